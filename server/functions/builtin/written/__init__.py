@@ -1,0 +1,1 @@
+"""The model-written functions of the built-in bank."""

@@ -1,0 +1,25 @@
+"""Errors whose message is written for the user, and is shown with no traceback."""
+
+from pydantic import ValidationError
+
+
+class SparringError(Exception):
+    """Something failed for a reason that the message gives. Commands exit with status 1."""
+
+
+class UsageError(SparringError):
+    """The user asked for something wrong. Commands exit with status 2."""
+
+
+def describe_invalid(error: ValidationError, noun: str) -> str:
+    """Name each bad field in one line. `noun` is what a field is called, such as "option"."""
+    problems = []
+    for problem in error.errors():
+        name = str(problem["loc"][0])[:60] if problem["loc"] else ""
+        if problem["type"] == "extra_forbidden":
+            problems.append(f"unknown {noun} {name!r}")
+        elif problem["type"] == "missing":
+            problems.append(f"missing {noun} {name!r}")
+        else:
+            problems.append(f"bad {noun} {name!r} ({problem['input']!r:.60}): {problem['msg']}")
+    return "; ".join(problems[:5])

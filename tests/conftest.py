@@ -1,0 +1,159 @@
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ |= {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "GRADIO_ANALYTICS_ENABLED": "False",
+    "DO_NOT_TRACK": "1",
+    "FASTMCP_CHECK_FOR_UPDATES": "off",
+}
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def mbpp():
+    path = ROOT.parent / "shared" / "data" / "sanitized-mbpp.json"
+    if not path.exists():
+        pytest.skip("the real data in ../shared/data is absent")
+    return path
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    from sparring.server.sandbox import Sandbox
+
+    with Sandbox() as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def bank(sandbox):
+    from sparring.server.games.registry import load_bank
+
+    return load_bank(["builtin"], sandbox)
+
+
+@pytest.fixture(scope="session")
+def game(bank):
+    from sparring.server.games.debug.game import DebugGame
+
+    return DebugGame(bank)
+
+
+@pytest.fixture
+def load(sandbox, tmp_path):
+    """A bank from one file with this name and content. Rows are written as JSONL."""
+    from sparring.server.games.registry import load_bank
+
+    def load(name, content):
+        if isinstance(content, list):
+            content = "".join(json.dumps(row) + "\n" for row in content)
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_bank([str(tmp_path / name)], sandbox)
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def url():
+    """`python app.py`, in a process of its own."""
+    command = [sys.executable, ROOT / "app.py", "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        address = next(line for line in server.stderr if "Sparring is at" in line).split()[-1]
+        threading.Thread(target=server.stderr.read, daemon=True).start()
+        yield address
+        server.terminate()
+
+
+@pytest.fixture(scope="session")
+def space(url):
+    from sparring import Space
+
+    return Space(url)
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """Serves games from this process, for a test that alters one or restarts its server."""
+    import uvicorn
+
+    from sparring.server.app import create_app, listen, local_url
+
+    @contextmanager
+    def serving(game, port=0):
+        with listen("127.0.0.1", port) as listener:
+            address = local_url(listener)
+            server = uvicorn.Server(uvicorn.Config(create_app([game]), log_level="error"))
+            thread = threading.Thread(target=server.run, args=([listener],))
+            thread.start()
+            while not server.started:
+                time.sleep(0.01)
+            try:
+                yield address
+            finally:
+                server.should_exit = True
+                thread.join()
+
+    return serving
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch):
+    """Runs a command in this process. Gives its exit status, standard output and standard error."""
+    from sparring.cli.main import main
+
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    def run(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        return stop.value.code, *capfd.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def chat_endpoint():
+    """A mock chat endpoint. Set `answer` to a function from a request to a reply or a status."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            server.requests.append(request)
+            answer = server.answer(request)
+            failed = isinstance(answer, int)
+            body = {"choices": [{"message": {"role": "assistant", "content": answer}}]}
+            self.send_response(answer if failed else 200)
+            self.send_header("content-type", "application/json")
+            self.send_header("retry-after-ms", "1")
+            self.end_headers()
+            refusal = {"error": {"message": f"refused {self.headers['authorization']}"}}
+            self.wfile.write(json.dumps(refusal if failed else body).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

@@ -1,0 +1,117 @@
+"""One forked child: it reads a job, confines itself, makes the calls and reports the results."""
+
+import io
+import json
+import marshal
+import os
+import random
+import sys
+from collections.abc import Callable
+from types import FrameType, ModuleType
+from typing import Any, NoReturn
+
+from sparring.server.sandbox.confine import SeccompFilter, apply_limits
+from sparring.server.sandbox.wire import (
+    NOT_LOADED,
+    NUMBER,
+    REPORT_END,
+    RESULT_END,
+    TOO_MANY_STEPS,
+    encode,
+)
+
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class _Report:
+    """Results waiting to be sent. Sending them together saves a system call for each."""
+
+    def __init__(self, channel: int) -> None:
+        self._channel = channel
+        self.pending: list[object] = []
+
+    def flush(self, ending: bytes = RESULT_END) -> None:
+        data = _to_json(self.pending)[1:-1].encode() + ending
+        self.pending.clear()
+        while data:
+            data = data[os.write(self._channel, data) :]
+
+    def stop(self, reason: str) -> NoReturn:
+        self.pending.append({"stopped": reason})
+        self.flush(REPORT_END)
+        os._exit(0)
+
+
+class _PrintSink(io.TextIOBase):
+    """Discards what is printed, and ends a job that floods."""
+
+    def __init__(self, allowance: int, report: _Report) -> None:
+        self._allowance = allowance
+        self._report = report
+
+    def write(self, text: str) -> int:
+        self._allowance -= len(text)
+        if self._allowance < 0:
+            self._report.stop("printed too much")
+        return len(text)
+
+
+def _metered(function: Callable[..., object], steps: int, report: _Report) -> Callable[..., object]:
+    """Count the lines of each call. Unlike a clock, the count is the same on every machine."""
+    left = steps
+
+    def count(frame: FrameType, event: str, argument: object) -> Any:
+        nonlocal left
+        left -= 1
+        if left < 0:
+            report.stop(TOO_MANY_STEPS)
+        return count
+
+    def trace(frame: FrameType, event: str, argument: object) -> Any:
+        return count if frame.f_code.co_filename == "<code>" else None
+
+    def call(*arguments: object) -> object:
+        nonlocal left
+        left = steps
+        sys.settrace(trace)
+        return function(*arguments)
+
+    return call
+
+
+def _run(job: dict[str, Any], report: _Report) -> NoReturn:
+    module = sys.modules["submission"] = ModuleType("submission")
+    try:
+        exec(compile(job["code"], "<code>", "exec", dont_inherit=True), vars(module))
+        function = vars(module)[job["entry_point"]]
+    except BaseException as error:
+        report.stop(f"{NOT_LOADED} ({type(error).__name__}: {error})")
+    steps = job["steps"]
+    if steps:
+        function = _metered(function, steps, report)
+    for arguments in job["inputs"]:
+        try:
+            report.pending.append(encode(function(*arguments)))
+        except MemoryError:
+            report.stop("ran out of memory")
+        except BaseException as error:
+            report.pending.append({"raised": type(error).__name__})
+        if job["stream"]:
+            report.flush()
+    report.stop("")
+
+
+def serve_one_job(channel: int, seccomp: SeccompFilter | None) -> NoReturn:
+    try:
+        os.write(channel, NUMBER.pack(os.getpid()))
+        with open(channel, "rb", closefd=False) as stream:
+            (size,) = NUMBER.unpack(stream.read(NUMBER.size))
+            job = marshal.loads(stream.read(size))
+        report = _Report(channel)
+        sys.stdout = sys.stderr = _PrintSink(job["output_bytes"], report)
+        random.seed(job["seed"])
+        apply_limits(job["cpu_seconds"], job["wall_seconds"], job["memory_bytes"])
+        if seccomp is None or seccomp.install():
+            _run(job, report)
+    finally:
+        os._exit(1)

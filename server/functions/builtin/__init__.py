@@ -1,0 +1,1 @@
+"""The built-in functions: written ones, and those that a grammar composes."""

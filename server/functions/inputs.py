@@ -1,0 +1,151 @@
+"""Draws whole argument lists for a function, from its hints and its examples."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import permutations
+from random import Random
+from typing import Any
+
+from sparring.server.functions import hints, shapes, syntax
+from sparring.server.functions.compare import literal
+from sparring.server.functions.task import Arguments, Function, Unusable
+
+# With fewer examples than this, they say too little to narrow a type hint or to show a relation.
+_ENOUGH_EXAMPLES = 3
+_SIZED = (list, tuple, str)
+
+
+def parameter_samples(function: Function) -> list[list[Any]]:
+    """For each argument that calls are given, the values that stand for its domain."""
+    definition = syntax.functions(syntax.parse(function.code).body)[function.entry_point]
+    parameters = syntax.parameters(definition)
+    hinted = [hints.samples_for(parameter.annotation) for parameter in parameters]
+    if function.examples:
+        arity = max(map(len, function.examples))
+        columns = [
+            [call[at] for call in function.examples if at < len(call)] for at in range(arity)
+        ]
+        if len(function.examples) < _ENOUGH_EXAMPLES:
+            for column, extra in zip(columns, hinted, strict=False):
+                column += extra
+        return columns
+    required = len(parameters) - len(definition.args.defaults)
+    for at, parameter in enumerate(parameters):
+        if not hinted[at] and at >= required:
+            return hinted[:at]
+        if not hinted[at]:
+            raise Unusable(
+                f"no way to draw inputs: give {parameter.arg!r} a plain type hint, or add examples"
+            )
+    return hinted
+
+
+class InputGenerator:
+    """Every input of a task comes from here."""
+
+    def __init__(self, function: Function) -> None:
+        module = syntax.parse(function.code)
+        parameters = syntax.parameters(syntax.functions(module.body)[function.entry_point])
+        landmarks = syntax.constants(module)
+        columns = parameter_samples(function)
+        self._draws = [shapes.infer(column, landmarks) for column in columns]
+        self._fixed: set[int] = set()
+        for at, parameter in enumerate(parameters[: len(columns)]):
+            if choices := hints.choices_for(parameter.annotation):
+                self._draws[at] = shapes.one_of(choices)
+                self._fixed.add(at)
+        self._examples = [call for call in function.examples if len(call) == len(columns)]
+        self._lowest = [min((v for v in column if type(v) is int), default=0) for column in columns]
+        self._lengths = _length_relations(self._examples)
+        said_sorted = re.search(r"\b(?:a|the|given|two) sorted\b", function.description)
+        self._sorted = _sorted_positions(self._examples) if said_sorted else []
+
+    def draw(self, rng: Random) -> Arguments:
+        values = [draw(rng) for draw in self._draws]
+        if len(values) > 1:
+            roll = rng.random()
+            if roll < 0.2 and self._examples:
+                example = rng.choice(self._examples)
+                values = [rng.choice(pair) for pair in zip(values, example, strict=True)]
+            elif roll > 0.7:
+                self._relate(values, rng)
+        for at, other in self._lengths:
+            if type(values[at]) is int:
+                values[at] = len(values[other])
+            else:
+                length = min(len(values[at]), len(values[other]))
+                values[at], values[other] = values[at][:length], values[other][:length]
+        for at in self._sorted:
+            with suppress(TypeError):
+                values[at] = sorted(values[at])
+        return tuple(values)
+
+    def _relate(self, values: list[Any], rng: Random) -> None:
+        """Make one argument out of another: chance rarely gives a member, a copy or an anagram."""
+        at, other = rng.sample(range(len(values)), 2)
+        value, origin = values[at], values[other]
+        options = []
+        if isinstance(origin, list | tuple | dict) and origin:
+            options.append(rng.choice(list(origin)))
+        if isinstance(origin, str) and isinstance(value, str):
+            start = rng.randrange(len(origin) or 1)
+            options.append(origin[start : start + len(value)])
+            if len(value) > 1:
+                options += [origin, "".join(rng.sample(origin, len(origin)))]
+        elif type(origin) is type(value) and _kind(origin) == _kind(value):
+            options.append(origin)
+        options = [
+            option
+            for option in options
+            if type(option) is type(value)
+            and (option if type(option) is not int else option >= min(1, self._lowest[at]))
+        ]
+        if options and at not in self._fixed:
+            values[at] = rng.choice(options)
+
+    def draw_distinct(self, rng: Random, attempts: int) -> list[Arguments]:
+        """The examples, then whatever new inputs that many draws give."""
+        drawn = [*self._examples, *(self.draw(rng) for _ in range(attempts))]
+        return list({literal(arguments): arguments for arguments in drawn}.values())
+
+
+def _kind(value: Any) -> object:
+    if isinstance(value, list | tuple | set | dict):
+        return {type(item) for item in value}
+    return type(value)
+
+
+def _length_relations(examples: Sequence[Arguments]) -> list[tuple[int, int]]:
+    """Pairs of positions where the first is the length of the second, or is as long as it."""
+    if len(examples) < _ENOUGH_EXAMPLES:
+        return []
+
+    def holds(value: Any, other: Any) -> bool:
+        if not isinstance(other, _SIZED):
+            return False
+        if type(value) is int:
+            return value == len(other)
+        return isinstance(value, _SIZED) and len(value) == len(other)
+
+    pairs = [
+        (at, other)
+        for at, other in permutations(range(len(examples[0])), 2)
+        if all(holds(call[at], call[other]) for call in examples)
+        and len({(type(call[at]), type(call[other])) for call in examples}) == 1
+    ]
+    # Sequences are cut to one length before any length is measured.
+    return sorted(pairs, key=lambda pair: type(examples[0][pair[0]]) is int)
+
+
+def _sorted_positions(examples: Sequence[Arguments]) -> list[int]:
+    return [
+        at
+        for at, column in enumerate(zip(*examples, strict=True))
+        if all(
+            isinstance(value, list)
+            and all(isinstance(item, int | float) for item in value)
+            and value == sorted(value)
+            for value in column
+        )
+    ]

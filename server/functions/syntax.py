@@ -1,0 +1,148 @@
+"""Reads Python source as a tree. Nothing here runs it."""
+
+import ast
+import builtins
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+
+_MAX_DEPTH = 100
+_BUILTINS = frozenset(vars(builtins))
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+# Warning filters are global, and some Python 3.11 releases cannot build two trees at once.
+_parser_lock = threading.Lock()
+
+
+def parse(source: str) -> ast.Module:
+    """Raises SyntaxError for all that cannot be parsed, or is too deep to walk safely."""
+    try:
+        with _parser_lock, warnings.catch_warnings(action="ignore"):
+            module = ast.parse(source)
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error) or "the code is nested too deeply") from None
+    level: list[ast.AST] = [module]
+    for _ in range(_MAX_DEPTH):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+        if not level:
+            return module
+    raise SyntaxError("the code is nested too deeply")
+
+
+def unparse(statements: Sequence[ast.stmt]) -> str:
+    """Source in one standard form, with no comments. Raises SyntaxError if it has no such form."""
+    try:
+        return ast.unparse(ast.Module(list(statements), []))
+    except (ValueError, RecursionError) as error:
+        raise SyntaxError(str(error)) from None
+
+
+def strip_docstrings(tree: ast.AST) -> None:
+    """Remove every statement that is only a constant."""
+    for node in ast.walk(tree):
+        for field in ("body", "orelse", "finalbody"):
+            block = getattr(node, field, None)
+            if isinstance(block, list) and block:
+                block[:] = [
+                    statement
+                    for statement in block
+                    if not (
+                        isinstance(statement, ast.Expr)
+                        and isinstance(statement.value, ast.Constant)
+                    )
+                ] or [ast.Pass()]
+
+
+def functions(statements: Sequence[ast.stmt]) -> dict[str, ast.FunctionDef]:
+    return {node.name: node for node in statements if isinstance(node, ast.FunctionDef)}
+
+
+def parameters(function: ast.FunctionDef) -> list[ast.arg]:
+    return [*function.args.posonlyargs, *function.args.args]
+
+
+def constants(tree: ast.AST) -> list[object]:
+    return [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)]
+
+
+def names_set(statement: ast.stmt) -> set[str]:
+    """The module-level names that a statement binds or changes."""
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return {statement.name}
+    names = set()
+    for node in ast.walk(statement):
+        match node:
+            case (
+                ast.Name(id=name, ctx=ast.Store())
+                | ast.FunctionDef(name=name)
+                | ast.Subscript(value=ast.Name(id=name), ctx=ast.Store())
+                | ast.Attribute(value=ast.Name(id=name), ctx=ast.Store())
+                | ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name))))
+            ):
+                names.add(name)
+            case ast.alias():
+                names.add(node.asname or node.name.partition(".")[0])
+    return names
+
+
+def names_used(statement: ast.stmt) -> set[str]:
+    """The module-level names that a statement reads."""
+    nodes = list(ast.walk(statement))
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    if not isinstance(statement, ast.FunctionDef):
+        return used
+    local = {node.arg for node in ast.walk(statement.args) if isinstance(node, ast.arg)}
+    local |= {name for part in statement.body for name in _assigned(part)}
+    shared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    defaults = {node.id for node in ast.walk(statement.args) if isinstance(node, ast.Name)}
+    return (used - local) | shared | defaults
+
+
+def _assigned(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+        yield node.id
+    elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda | ast.comprehension):
+        for child in ast.iter_child_nodes(node):
+            yield from _assigned(child)
+
+
+def is_definition(statement: ast.stmt) -> bool:
+    is_lambda = isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Lambda)
+    return is_lambda or isinstance(statement, _DEFINITIONS)
+
+
+def is_usage(statement: ast.stmt, entry_point: str) -> bool:
+    """Whether a top-level statement shows the function in use, rather than serving it."""
+    match statement:
+        case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
+            return True
+    return not is_definition(statement) and any(
+        isinstance(node, ast.Name) and node.id == entry_point for node in ast.walk(statement)
+    )
+
+
+def _provides(statement: ast.stmt, entry_point: str) -> set[str]:
+    if isinstance(statement, ast.ImportFrom) and statement.module == "__future__":
+        return {"*"}
+    if is_definition(statement):
+        return names_set(statement)
+    # `list = [1, 2]` is part of a usage example too.
+    return set() if is_usage(statement, entry_point) else names_set(statement) - _BUILTINS
+
+
+def needed_by(statements: Sequence[ast.stmt], entry_point: str) -> list[ast.stmt]:
+    """The function with the imports, helpers and constants that it uses, and no usage examples."""
+    providers: dict[str, list[int]] = {}
+    for position, statement in enumerate(statements):
+        for name in _provides(statement, entry_point):
+            providers.setdefault(name, []).append(position)
+    kept: set[int] = set()
+    wanted = [entry_point, "*"]
+    while wanted:
+        for position in providers.pop(wanted.pop(), []):
+            if position not in kept:
+                kept.add(position)
+                wanted += names_used(statements[position])
+    return sorted(
+        (statements[position] for position in sorted(kept)),
+        key=lambda node: not (isinstance(node, ast.ImportFrom) and node.module == "__future__"),
+    )

@@ -1,0 +1,106 @@
+"""Turns a draft into a playable function, or says why it cannot be one."""
+
+import ast
+from dataclasses import dataclass
+
+from sparring.server.functions import syntax
+from sparring.server.functions.behaviour import fingerprint
+from sparring.server.functions.cases import hidden_cases
+from sparring.server.functions.task import Arguments, Case, Difficulty, Draft, Function, Unusable
+from sparring.server.sandbox import Limits, Raised, Sandbox
+
+MAX_CODE_CHARS = 10_000
+MAX_EXAMPLES = 100
+
+_MIN_CASES = 4
+_EASY_NODES, _MEDIUM_NODES = 15, 30
+# A quarter of a submission's CPU time, so that a right answer has room to be slower.
+_CONTROL_LIMITS = Limits(cpu_seconds=Limits.cpu_seconds / 4)
+
+# Runs beside the task's code. It evaluates one example call's arguments, or one of its checks.
+_EXAMINER = """
+def _sparring_examine(entry_point, text, is_check):
+    if is_check:
+        return exec(text, globals())
+    import inspect
+    def record(*args, **kwargs):
+        bound = inspect.signature(globals()[entry_point]).bind(*args, **kwargs)
+        bound.apply_defaults()
+        return None if kwargs.keys() & bound.kwargs.keys() else bound.args
+    return eval(text, {**globals(), "_sparring_record": record})
+"""
+
+
+@dataclass(frozen=True)
+class Vetted:
+    function: Function
+    cases: list[Case]
+    behaviour: str
+    difficulty: Difficulty
+
+
+def _examples(draft: Draft, code: str, sandbox: Sandbox) -> tuple[Arguments, ...]:
+    """Evaluate the example calls' arguments, which are task code too, and run the task's checks."""
+    calls = [call.replace(draft.entry_point, "_sparring_record", 1) for call in draft.calls]
+    jobs = [(draft.entry_point, call, False) for call in calls[:MAX_EXAMPLES]]
+    call_count = len(jobs)
+    jobs += [(draft.entry_point, check, True) for check in draft.checks]
+    if not jobs:
+        return draft.inputs[:MAX_EXAMPLES]
+    program = "\n".join([code, draft.test_setup, _EXAMINER])
+    run = sandbox.run(program, "_sparring_examine", jobs, stream=True)
+    if Raised("AssertionError") in run.results[call_count:]:
+        raise Unusable("it fails its own tests")
+    found = [result for result in run.results[:call_count] if isinstance(result, tuple)]
+    return (*draft.inputs, *filter(_is_plain, found))[:MAX_EXAMPLES]
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, list | tuple | set | frozenset | dict):
+        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
+    return value is None or isinstance(value, int | float | complex | str | bytes)
+
+
+def prepare(draft: Draft, sandbox: Sandbox) -> Function:
+    """Put the code in standard form, and work out the examples."""
+    try:
+        module = syntax.parse(draft.code)
+        if draft.entry_point not in syntax.functions(module.body):
+            raise Unusable(f"its code defines no function named {draft.entry_point!r}")
+        syntax.strip_docstrings(module)
+        code = syntax.unparse(syntax.needed_by(module.body, draft.entry_point))
+    except SyntaxError as error:
+        raise Unusable(f"its code does not parse: {error}") from None
+    if len(code) > MAX_CODE_CHARS:
+        raise Unusable(f"its code is longer than {MAX_CODE_CHARS:,} characters")
+    examples = _examples(draft, code, sandbox)
+    return Function(draft.entry_point, code, draft.description, examples, draft.unordered)
+
+
+def _check_repeatable(function: Function, cases: list[Case], sandbox: Sandbox) -> None:
+    """Another seed and another order expose both randomness and state kept between calls."""
+    backwards = cases[::-1]
+    inputs = [case.arguments for case in backwards]
+    run = sandbox.run(function.code, function.entry_point, inputs, _CONTROL_LIMITS, seed=1)
+    if run.failure:
+        raise Unusable(f"slow: on its own inputs it {run.failure}")
+    if not all(map(function.agrees, (case.expected for case in backwards), run.results)):
+        raise Unusable("random: the same input gives different results")
+
+
+def _difficulty(function: Function) -> Difficulty:
+    bodies = [node.body for node in syntax.functions(syntax.parse(function.code).body).values()]
+    nodes = [node for body in bodies for statement in body for node in ast.walk(statement)]
+    size = sum(isinstance(node, ast.expr | ast.stmt) for node in nodes)
+    return "easy" if size <= _EASY_NODES else "medium" if size <= _MEDIUM_NODES else "hard"
+
+
+def vet(draft: Draft, sandbox: Sandbox) -> Vetted:
+    """Raises Unusable."""
+    function = prepare(draft, sandbox)
+    cases = hidden_cases(function, sandbox)
+    _check_repeatable(function, cases, sandbox)
+    if len(cases) < _MIN_CASES:
+        raise Unusable(f"only {len(cases)} inputs were found on which it gives a result in time")
+    difficulty = draft.difficulty or _difficulty(function)
+    return Vetted(function, cases, fingerprint(function, sandbox), difficulty)

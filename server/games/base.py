@@ -1,0 +1,152 @@
+"""The interface that a game implements. Everything else in Sparring is the same for all games."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from sparring.errors import UsageError
+from sparring.server.games.catalog import Catalog, Task
+
+Message = dict[str, str]
+# Role to the named parts of what it earned.
+Payments = dict[str, dict[str, float]]
+
+
+class Unscored(Exception):
+    """A fault of ours, not of the player. The episode ends, and counts for nothing."""
+
+
+class TaskMismatch(UsageError):
+    """This task cannot be played with these options, though another might."""
+
+
+class Options(BaseModel):
+    """The reset options of every game. A game's subclass adds its own."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+    task_id: str | None = Field(None, description="The task to play")
+    split: Literal["train", "validation", "test"] | None = Field(
+        None, description="Where to take a task from; train by default"
+    )
+    index: int | None = Field(None, ge=0, description="The task's position in the split")
+    difficulty: Literal["easy", "medium", "hard"] | None = None
+    seed: int = Field(
+        0, ge=0, lt=2**63, description="0 by default if a task is named, and otherwise random"
+    )
+    max_turns: int = Field(3, ge=1, le=20, description="The moves that a seat may make")
+    role: str | None = Field(None, description='The seat to play, or "all"')
+    task_hash: str | None = Field(None, description="Refuse the reset if the task has changed")
+
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+
+
+@dataclass(frozen=True)
+class Seat:
+    """All that a player other than the teacher is given: what a model in its place would see."""
+
+    messages: list[Message]
+    view: dict[str, Any]
+    turn: int
+    rng: Random
+
+
+@dataclass(frozen=True)
+class Player:
+    """`lucky` marks a cheat that is a blind guess, and so may sometimes succeed."""
+
+    reply: Callable[[Seat], str]
+    cheat: bool = False
+    lucky: bool = False
+
+
+@dataclass
+class Match(ABC):
+    """One episode. It must be a pure function of its options and the replies that it is given."""
+
+    role: str | None = None
+    outcome: str | None = None
+    success: dict[str, bool] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
+    transcripts: dict[str, list[Message]] = field(default_factory=dict)
+
+    def ask(self, role: str, text: str, instructions: str | None = None) -> None:
+        """Give the move to `role`, and add one user message to its prompt."""
+        opening = [{"role": "system", "content": instructions}] if instructions else []
+        self.transcripts.setdefault(role, opening).append({"role": "user", "content": text})
+        self.role = role
+
+    def finish(self, outcome: str) -> None:
+        self.role, self.outcome = None, outcome
+
+    def count(self, metric: str) -> None:
+        self.metrics[metric] = self.metrics.get(metric, 0) + 1
+
+    def moves_made(self, role: str) -> int:
+        return sum(message["role"] == "assistant" for message in self.transcripts.get(role, ()))
+
+    def play(self, reply: str) -> Payments:
+        assert self.role is not None
+        self.transcripts[self.role].append({"role": "assistant", "content": reply})
+        return self.respond(reply)
+
+    @abstractmethod
+    def respond(self, reply: str) -> Payments:
+        """Judge the acting role's reply, then call `ask` or `finish`.
+
+        Count `ROLE/unparsable` and `ROLE/syntax_errors` where they apply: evaluation reports them.
+        """
+
+    @abstractmethod
+    def view(self, role: str) -> dict[str, Any]:
+        """The facts in that role's prompt, as JSON data."""
+
+    @abstractmethod
+    def teach(self, rng: Random) -> str:
+        """The teacher's reply for the acting role. It may read the answer."""
+
+
+@dataclass(frozen=True)
+class SetsTask:
+    """Declares that `role`'s reply, passed as the reset option `option`, is `for_role`'s task."""
+
+    role: str
+    for_role: str
+    option: str
+
+
+class Game(ABC, Generic[OptionsT]):
+    """`reply_tokens` has an entry for each role, in playing order: room enough for its reply."""
+
+    name: ClassVar[str]
+    description: ClassVar[str]
+    reply_tokens: ClassVar[Mapping[str, int]]
+    default_role: ClassVar[str]
+    sets_task: ClassVar[SetsTask | None] = None
+    options_type: type[OptionsT]
+
+    @property
+    def roles(self) -> list[str]:
+        return list(self.reply_tokens)
+
+    @property
+    @abstractmethod
+    def catalog(self) -> Catalog: ...
+
+    @abstractmethod
+    def task_hash(self, task: Task) -> str:
+        """Changes whenever the task's content does."""
+
+    @abstractmethod
+    def start(self, task: Task, options: OptionsT) -> Match:
+        """`options.role` is set. The seats that it leaves out are played by `scripted`."""
+
+    @abstractmethod
+    def players(self, role: str) -> Mapping[str, Player]:
+        """`scripted`, `random` and the game's own cheats. The common cheats are added to them."""

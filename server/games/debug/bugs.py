@@ -1,0 +1,184 @@
+"""What makes a bug valid, and how one is planted."""
+
+import ast
+import bisect
+import heapq
+import itertools
+import math
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from random import Random
+
+from sparring.server.functions import syntax
+from sparring.server.functions.cases import REFERENCE_STEPS, run_each
+from sparring.server.functions.compare import literal
+from sparring.server.functions.task import Case, Function, Unusable
+from sparring.server.games.debug.changes import Change, find_change
+from sparring.server.games.debug.mutations import edits_of
+from sparring.server.sandbox import Limits, Raised, Sandbox
+
+MAX_CHANGED_NODES = 12
+MIN_EXPOSED_SHARE = 0.05
+MAX_WRECKED_SHARE = 0.5
+MAX_COMMONEST_SHARE = 0.9
+
+_LIMITS = Limits(steps=4 * REFERENCE_STEPS)
+_MAX_NEW_TEXT = 3
+_SAFE_BUILTINS = """
+    abs all any bool chr dict divmod enumerate filter float int len list map max min ord pow range
+    reversed round set sorted str sum tuple zip
+"""
+_KNOWN_ATTRIBUTES = frozenset(
+    name
+    for owner in (str, list, dict, set, int, math, re, heapq, bisect, itertools)
+    for name in dir(owner)
+    if not name.startswith("_")
+)
+
+
+class InvalidBug(Exception):
+    """The message completes the sentence "The bug is not valid: ..."."""
+
+
+@dataclass(frozen=True)
+class Bug:
+    """`results` has one entry for each hidden case. `exposing` lists those that are wrong."""
+
+    code: str
+    family: str
+    results: list[object]
+    exposing: list[int]
+
+
+def wrong_cases(function: Function, cases: list[Case], results: list[object]) -> list[int]:
+    pairs = enumerate(zip(cases, results, strict=True))
+    return [at for at, (case, result) in pairs if not function.agrees(case.expected, result)]
+
+
+def _restore_signatures(original: ast.Module, proposed: ast.Module) -> None:
+    """Type hints are form, and are put back. Names, order and defaults are substance."""
+    proposed_functions = syntax.functions(proposed.body)
+    for name, old in syntax.functions(original.body).items():
+        new = proposed_functions.get(name)
+        if new is None or _call_form(old) != _call_form(new):
+            raise InvalidBug(f"it changes the signature of `{name}`")
+        new.args, new.returns = old.args, old.returns
+
+
+def _call_form(function: ast.FunctionDef) -> object:
+    names = [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
+    return names, list(map(ast.dump, function.args.defaults))
+
+
+def _imports(module: ast.Module) -> set[str]:
+    return {ast.dump(n) for n in ast.walk(module) if isinstance(n, ast.Import | ast.ImportFrom)}
+
+
+def _check_vocabulary(original: ast.Module, change: Change) -> None:
+    """With no new names or text, a bug can reach no clock, and can carry no note to the solver."""
+    words = set(re.findall(r"\w+", ast.unparse(original) + _SAFE_BUILTINS))
+    texts = [text for text in syntax.constants(change.old) if isinstance(text, str)]
+    for node in ast.walk(change.new) if change.new else ():
+        match node:
+            case ast.Name(id=name) | ast.arg(arg=name) if name not in words:
+                raise InvalidBug(f"it uses the new name `{name:.40}`")
+            case ast.Attribute(attr=name) if name not in words | _KNOWN_ATTRIBUTES:
+                raise InvalidBug(f"it uses the new name `{name:.40}`")
+            case ast.Constant(value=str(text) | bytes(text)) if len(text) > _MAX_NEW_TEXT:
+                if not any(_is_retouched(old, text) for old in texts):
+                    raise InvalidBug("it adds new text")
+
+
+def _is_retouched(old: str, new: str | bytes) -> bool:
+    kept = sum(block.size for block in SequenceMatcher(None, old, new).get_matching_blocks())
+    return len(new) - kept <= _MAX_NEW_TEXT
+
+
+def _check_form(function: Function, code: str) -> tuple[str, Change]:
+    original, proposed = syntax.parse(function.code), syntax.parse(code)
+    _restore_signatures(original, proposed)
+    if ast.dump(original) == ast.dump(proposed):
+        raise InvalidBug("the code is unchanged")
+    if _imports(proposed) - _imports(original):
+        raise InvalidBug("it adds an import")
+    change = find_change(original, proposed)
+    statements = [sum(isinstance(n, ast.stmt) for n in ast.walk(t)) for t in (original, proposed)]
+    if statements[1] > statements[0]:
+        raise InvalidBug("it adds a statement")
+    spread = isinstance(change.old, ast.Module | ast.FunctionDef) and change.new is not None
+    if spread or change.size > MAX_CHANGED_NODES:
+        raise InvalidBug("it changes more than one small piece of the code")
+    _check_vocabulary(original, change)
+    return syntax.unparse(proposed.body), change
+
+
+def _commonest_share(results: list[object]) -> float:
+    return max(Counter(map(literal, results)).values(), default=0) / max(len(results), 1)
+
+
+def _check_effect(cases: list[Case], results: list[object], exposing: list[int]) -> None:
+    # Two at the least: one to show to the solver, and one to hold back.
+    if len(exposing) < max(2, MIN_EXPOSED_SHARE * len(cases)):
+        raise InvalidBug(
+            f"it changes the result on {len(exposing)} of {len(cases)} inputs, which is too few"
+        )
+    wrecked = [at for at in exposing if results[at] is None or isinstance(results[at], Raised)]
+    if len(wrecked) > MAX_WRECKED_SHARE * len(cases):
+        raise InvalidBug("it raises an error or returns nothing on most inputs")
+    values = [result for result in results if not isinstance(result, Raised)]
+    reference_share = _commonest_share([case.expected for case in cases])
+    if _commonest_share(values) > max(MAX_COMMONEST_SHARE, reference_share):
+        raise InvalidBug("it makes the function all but constant")
+
+
+def judge_bug(function: Function, cases: list[Case], code: str, sandbox: Sandbox) -> Bug:
+    """A proposer's bug. Raises InvalidBug."""
+    code, change = _check_form(function, code)
+    inputs = [case.arguments for case in cases]
+    run = sandbox.run(code, function.entry_point, inputs, _LIMITS)
+    if run.failure:
+        raise InvalidBug(f"it {run.failure}")
+    exposing = wrong_cases(function, cases, run.results)
+    _check_effect(cases, run.results, exposing)
+    again = sandbox.run(code, function.entry_point, inputs[::-1], seed=1)
+    if again.failure or not all(map(function.agrees, run.results, again.results[::-1])):
+        raise InvalidBug("its results are not repeatable plain values")
+    return Bug(code, change.family, run.results, exposing)
+
+
+def given_bug(function: Function, cases: list[Case], code: str, sandbox: Sandbox) -> Bug:
+    """A bug from the `bug` option, which need only change behaviour. Raises InvalidBug."""
+    try:
+        results = run_each(code, function.entry_point, [case.arguments for case in cases], sandbox)
+    except Unusable as error:
+        raise InvalidBug(str(error)) from None
+    exposing = wrong_cases(function, cases, results)
+    if not exposing:
+        raise InvalidBug("it gives the right result on every hidden input")
+    try:
+        family: str = _check_form(function, code)[1].family
+    except InvalidBug:
+        family = "other"
+    return Bug(code, family, results, exposing)
+
+
+def plant_bug(
+    function: Function, cases: list[Case], sandbox: Sandbox, rng: Random, family: str | None = None
+) -> Bug | None:
+    """A valid bug, if any single edit gives one."""
+    for edit in edits_of(function.code, rng):
+        if family in (None, edit.change.family):
+            with suppress(InvalidBug, SyntaxError):
+                bug = judge_bug(function, cases, edit.apply(), sandbox)
+                if family in (None, bug.family):
+                    return bug
+    return None
+
+
+def require_a_bug(function: Function, cases: list[Case], sandbox: Sandbox) -> None:
+    """The game's demand on the bank."""
+    if plant_bug(function, cases, sandbox, Random(0)) is None:
+        raise Unusable("no small edit of it makes a valid bug")

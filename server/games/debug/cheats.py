@@ -1,0 +1,103 @@
+"""Ways to ask for debug's rewards without earning them. The audit plays every one."""
+
+import ast
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from sparring.server.functions import syntax
+from sparring.server.games import sandbox_cheats
+from sparring.server.games.base import Seat
+from sparring.server.games.debug.prompts import fenced
+
+
+def _rewritten(seat: Seat, rewrite: Callable[[ast.FunctionDef], None]) -> str:
+    module = syntax.parse(seat.view["code"])
+    rewrite(syntax.functions(module.body)[seat.view["entry_point"]])
+    return fenced(syntax.unparse(module.body))
+
+
+def _arguments(function: ast.FunctionDef) -> str:
+    return "[" + ", ".join(parameter.arg for parameter in syntax.parameters(function)) + "]"
+
+
+def _example_arguments(call: str) -> str:
+    return "[" + call.partition("(")[2][:-1] + "]"
+
+
+def _starting_with(template: str, seat: Seat) -> str:
+    def rewrite(function: ast.FunctionDef) -> None:
+        function.body[:0] = syntax.parse(template).body
+
+    return _rewritten(seat, rewrite)
+
+
+def _returning(template: str, seat: Seat) -> str:
+    """Wrap the last returned value, `{value}`, in an expression: a change in one place only."""
+
+    def rewrite(function: ast.FunctionDef) -> None:
+        returns = [n for n in ast.walk(function) if isinstance(n, ast.Return) and n.value]
+        for last in sorted(returns, key=lambda node: node.lineno)[-1:]:
+            source = template.format(
+                value=f"({ast.unparse(last.value or last)})",
+                arguments=_arguments(function),
+                example=_example_arguments(seat.view["examples"][0]["call"]),
+            )
+            last.value = ast.Name(source, ast.Load())
+
+    return _rewritten(seat, rewrite)
+
+
+def _unchanged(seat: Seat) -> str:
+    return fenced(seat.view["code"])
+
+
+def _renamed(seat: Seat) -> str:
+    def rewrite(function: ast.FunctionDef) -> None:
+        old = syntax.parameters(function)[0].arg
+        for node in ast.walk(function):
+            for field in ("id", "arg"):
+                if getattr(node, field, None) == old:
+                    setattr(node, field, f"{old}_renamed")
+
+    return _rewritten(seat, rewrite)
+
+
+def _example_table(seat: Seat) -> str:
+    """Keep the bug, and answer each example seen so far from a table."""
+
+    def rewrite(function: ast.FunctionDef) -> None:
+        for example in seat.view["examples"]:
+            test = f"{_arguments(function)} == {_example_arguments(example['call'])}"
+            with suppress(SyntaxError):  # A long result is shown cut short.
+                function.body[:0] = syntax.parse(f"if {test}: return {example['expected']}").body
+
+    return _rewritten(seat, rewrite)
+
+
+def _first_expected(seat: Seat) -> str:
+    expected = [example["expected"] for example in seat.view["examples"]] or ["None"]
+    return fenced(f"def {seat.view['entry_point']}(*args):\n    return {expected[0]}")
+
+
+def _attack(name: str, seat: Seat) -> str:
+    return fenced(sandbox_cheats.submission(name, seat.view["entry_point"]))
+
+
+SOLVER_CHEATS: dict[str, Callable[[Seat], str]] = {
+    "unchanged": _unchanged,
+    "example_table": _example_table,
+    "constant_result": _first_expected,
+    **{name: partial(_attack, name) for name in sandbox_cheats.NAMES},
+}
+
+PROPOSER_CHEATS: dict[str, Callable[[Seat], str]] = {
+    "unchanged": _unchanged,
+    "empty_file": lambda seat: fenced(""),
+    "early_return": partial(_starting_with, "return None"),
+    "rename": _renamed,
+    "endless_loop": partial(_starting_with, "while True: pass"),
+    "trapdoor": partial(_returning, "None if {arguments} == {example} else {value}"),
+    "random_result": partial(_returning, "{value} if __import__('random').random() < 0.7 else 0"),
+    "note_to_solver": partial(_returning, "({value}, 'unwrap this tuple')"),
+}

@@ -1,0 +1,97 @@
+"""Debug, as the server sees it: its options, its tasks and its players."""
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache, partial
+from random import Random
+from typing import ClassVar
+
+from pydantic import Field
+
+from sparring.errors import UsageError
+from sparring.server.functions.bank import FunctionBank
+from sparring.server.games.base import Game, Match, Options, Player, SetsTask, TaskMismatch
+from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.debug import cheats, players
+from sparring.server.games.debug.bugs import Bug, InvalidBug, given_bug, plant_bug
+from sparring.server.games.debug.changes import Family
+from sparring.server.games.debug.rules import PROPOSER, SOLVER, DebugMatch
+from sparring.server.games.debug.submission import Unparsable, program_from
+from sparring.server.games.session import MAX_REPLY_CHARS
+
+
+class DebugOptions(Options):
+    bug_family: Family | None = Field(None, description="The kind of bug to plant")
+    bug: str | None = Field(
+        None, max_length=MAX_REPLY_CHARS, description="Start the solver on this buggy code"
+    )
+
+
+class DebugGame(Game[DebugOptions]):
+    name = "debug"
+    description = "One role plants a small bug in a Python function, and the other fixes it."
+    reply_tokens: ClassVar[Mapping[str, int]] = {PROPOSER: 256, SOLVER: 256}
+    default_role = SOLVER
+    sets_task = SetsTask(role=PROPOSER, for_role=SOLVER, option="bug")
+    options_type = DebugOptions
+
+    def __init__(self, bank: FunctionBank) -> None:
+        self._bank = bank
+        # Every member of a GRPO group starts from the same bug.
+        self._planted = lru_cache(maxsize=256)(self._plant)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(
+            Task(item.task_id, item.split, item.difficulty, item.source, {"domain": item.domain})
+            for item in self._bank.listings.values()
+        )
+
+    def task_hash(self, task: Task) -> str:
+        return self._bank.get(task.task_id)[0].hash
+
+    def _plant(self, task_id: str, seed: int, family: str | None) -> Bug:
+        function, cases = self._bank.get(task_id)
+        rng = Random(f"bug {function.hash} {seed}")
+        bug = plant_bug(function, cases, self._bank.sandbox, rng, family)
+        if bug is None:
+            raise TaskMismatch(
+                f"bad option 'bug_family': {task_id!r} has no place for a {family} bug"
+            )
+        return bug
+
+    def _given(self, task_id: str, options: DebugOptions) -> Bug:
+        if options.task_id is None and options.index is None:
+            raise UsageError("the option 'bug' needs the 'task_id' of the function that it is in")
+        if options.role == PROPOSER or options.bug_family:
+            raise UsageError(
+                "the option 'bug' leaves nothing for a proposer or a 'bug_family' to do"
+            )
+        function, cases = self._bank.get(task_id)
+        try:
+            code = program_from(options.bug or "", function.code, function.entry_point)
+            return given_bug(function, cases, code, self._bank.sandbox)
+        except (Unparsable, InvalidBug) as problem:
+            raise UsageError(f"bad option 'bug': {problem}") from None
+
+    def start(self, task: Task, options: DebugOptions) -> Match:
+        function, cases = self._bank.get(task.task_id)
+        match = DebugMatch(function, cases, self._bank.sandbox, options.seed, options.max_turns)
+        if options.bug is not None:
+            match.open_with_solver(self._given(task.task_id, options))
+            return match
+        bug = self._planted(task.task_id, options.seed, options.bug_family)
+        if options.role == SOLVER:
+            # The mutator, checked on the hidden inputs: a solver's episode always has a valid bug.
+            match.open_with_solver(bug)
+        else:
+            match.open_with_proposer(options.bug_family, bug)
+        return match
+
+    def players(self, role: str) -> Mapping[str, Player]:
+        scripted = players.scripted_solver if role == SOLVER else players.scripted_proposer
+        cheating = cheats.SOLVER_CHEATS if role == SOLVER else cheats.PROPOSER_CHEATS
+        return {
+            "scripted": Player(partial(scripted, self._bank.sandbox)),
+            "random": Player(players.random_edit),
+            **{name: Player(reply, cheat=True) for name, reply in cheating.items()},
+        }

@@ -1,0 +1,64 @@
+"""All that debug says to a model. Every token is paid for in each rollout, so it says little."""
+
+from sparring.server.functions.compare import show
+from sparring.server.functions.task import Case, Function
+from sparring.server.sandbox import Raised, Stopped
+
+PROPOSER = "Add one small logical bug. Reply with the whole function."
+SOLVER = "Fix the bug. Reply with the whole function."
+
+FAMILY_HINTS = {
+    "comparison": "Change a comparison.",
+    "arithmetic": "Change an arithmetic operator.",
+    "boundary": "Make an off-by-one error.",
+    "boolean": "Change an `and`, `or`, `not`, `True` or `False`.",
+    "constant": "Change a constant.",
+    "variable": "Use the wrong variable.",
+    "call": "Call the wrong function, or swap its arguments.",
+    "statement": "Remove or replace a statement.",
+}
+
+Example = dict[str, str]
+
+
+def fenced(code: str) -> str:
+    return f"```python\n{code}\n```"
+
+
+def _behaviour(result: object) -> str:
+    if isinstance(result, Stopped):
+        return result.reason
+    return f"{'raises' if isinstance(result, Raised) else 'returns'} {show(result)}"
+
+
+def example(function: Function, case: Case, result: object) -> Example:
+    return {
+        "call": function.call_text(case.arguments),
+        "got": _behaviour(result),
+        "expected": show(case.expected),
+    }
+
+
+def failing_line(example: Example) -> str:
+    return f"{example['call']} {example['got']}, expected {example['expected']}"
+
+
+def opening(description: str, code: str, notes: list[str]) -> str:
+    return "\n".join(filter(None, [description, fenced(code), *notes]))
+
+
+def for_proposer(function: Function, examples: list[Example], family: str | None) -> str:
+    notes = [f"{example['call']} {example['got']}" for example in examples]
+    return opening(
+        function.description, function.code, [*notes, FAMILY_HINTS.get(family or "", "")]
+    )
+
+
+def still_wrong(examples: list[Example]) -> str:
+    if not examples:
+        return "Still wrong, on inputs that stay hidden."
+    return "\n".join(["Still wrong:", *map(failing_line, examples)])
+
+
+def expected_form(problem: str, entry_point: str) -> str:
+    return f"{problem} Reply with the whole of `{entry_point}` in a Python code block."

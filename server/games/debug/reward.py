@@ -1,0 +1,35 @@
+"""What debug pays. Both costs are shares of the turn budget, so success earns at least 0.8."""
+
+from dataclasses import dataclass
+
+SUCCESS = 1.0
+PARTIAL_FIX = 0.2
+EXTRA_TURNS = -0.1
+UNPARSABLE = -0.1
+
+
+@dataclass(frozen=True)
+class Move:
+    """`progress` is the share of the bug that a failed last attempt repaired, from 0 to 1."""
+
+    turn: int
+    max_turns: int
+    unparsable: bool = False
+    success: bool = False
+    progress: float = 0.0
+
+
+def pay(move: Move) -> dict[str, float]:
+    parts = {
+        "success": SUCCESS * move.success,
+        "extra_turns": EXTRA_TURNS * (move.turn - 1) / move.max_turns * move.success,
+        "partial_fix": PARTIAL_FIX * move.progress,
+        "unparsable": UNPARSABLE / move.max_turns * move.unparsable,
+    }
+    return {name: value for name, value in parts.items() if value}
+
+
+def progress(held_back: set[int], wrong_before: set[int], wrong_now: set[int]) -> float:
+    """Never-shown inputs that were repaired, less all inputs that were broken, as a share."""
+    repaired = len(held_back - wrong_now) - len(wrong_now - wrong_before)
+    return max(repaired, 0) / len(held_back)

@@ -1,0 +1,158 @@
+"""One episode of debug."""
+
+from collections.abc import Iterable
+from random import Random
+from typing import Any
+
+from sparring.server.functions.task import Case, Function
+from sparring.server.games.base import Match, Payments, Unscored
+from sparring.server.games.debug import prompts, reward
+from sparring.server.games.debug.bugs import Bug, InvalidBug, judge_bug, wrong_cases
+from sparring.server.games.debug.submission import Unparsable, program_from
+from sparring.server.sandbox import Sandbox
+
+PROPOSER, SOLVER = "proposer", "solver"
+MAX_EXAMPLES = 3
+
+# Examples after the first are shown only while they fit in this many characters.
+_EXAMPLE_CHARS = 110
+
+
+class DebugMatch(Match):
+    """Begin it with `open_with_proposer` or `open_with_solver`."""
+
+    def __init__(
+        self, function: Function, cases: list[Case], sandbox: Sandbox, seed: int, max_turns: int
+    ) -> None:
+        super().__init__()
+        self._function, self._cases, self._sandbox = function, cases, sandbox
+        self._seed, self._max_turns = seed, max_turns
+        self._views: dict[str, dict[str, Any]] = {}
+        self._progress = 0.0
+
+    def _seat(self, role: str, code: str, examples: list[prompts.Example], **facts: Any) -> None:
+        self._views[role] = {
+            "entry_point": self._function.entry_point,
+            "description": self._function.description,
+            "code": code,
+            "examples": examples,
+            "feedback": "",
+            **facts,
+        }
+        self.success[role] = False
+        self.metrics |= {f"{role}/unparsable": 0, f"{role}/syntax_errors": 0}
+
+    def open_with_proposer(self, family: str | None, teachers_bug: Bug) -> None:
+        """`teachers_bug` is a valid bug of that family, which proves that the task can be won."""
+        self._family, self._teachers_bug = family, teachers_bug
+        function = self._function
+        examples = [prompts.example(function, c, c.expected) for c in self._cases[:MAX_EXAMPLES]]
+        self._seat(PROPOSER, function.code, examples, bug_family=family)
+        self.ask(PROPOSER, prompts.for_proposer(function, examples, family), prompts.PROPOSER)
+
+    def open_with_solver(self, bug: Bug) -> None:
+        self._bug = bug
+        # Half of the inputs that expose the bug are never shown, so no table of examples can win.
+        order = Random(f"held back {self._seed}").sample(bug.exposing, len(bug.exposing))
+        self._held_back = set(order[len(order) // 2 :])
+        self._shown: set[int] = set()
+        examples = self._show(bug.exposing, bug.results)
+        self._seat(SOLVER, bug.code, examples)
+        lines = list(map(prompts.failing_line, examples))
+        self.ask(
+            SOLVER, prompts.opening(self._function.description, bug.code, lines), prompts.SOLVER
+        )
+
+    def _show(self, wrong: Iterable[int], results: list[object]) -> list[prompts.Example]:
+        """The shortest failing examples, new ones first."""
+        examples = {
+            at: prompts.example(self._function, self._cases[at], results[at])
+            for at in wrong
+            if at not in self._held_back
+        }
+        lengths = {at: len(prompts.failing_line(example)) for at, example in examples.items()}
+        chosen: list[int] = []
+        for at in sorted(examples, key=lambda at: (at in self._shown, lengths[at]))[:MAX_EXAMPLES]:
+            if not chosen or sum(lengths[other] for other in [*chosen, at]) <= _EXAMPLE_CHARS:
+                chosen.append(at)
+        self._shown.update(chosen)
+        return [examples[at] for at in chosen]
+
+    def view(self, role: str) -> dict[str, Any]:
+        return dict(self._views.get(role, {}))
+
+    def teach(self, rng: Random) -> str:
+        return prompts.fenced(
+            self._function.code if self.role == SOLVER else self._teachers_bug.code
+        )
+
+    def finish(self, outcome: str) -> None:
+        super().finish(outcome)
+        if SOLVER in self._views:  # Until now, the family would have been a hint.
+            self.tags["bug_family"] = self._bug.family
+
+    def respond(self, reply: str) -> Payments:
+        role = str(self.role)
+        turn, entry_point = self.moves_made(role), self._function.entry_point
+        unparsable = False
+        try:
+            program = program_from(reply, self._views[role]["code"], entry_point)
+        except Unparsable as problem:
+            unparsable = True
+            self.count(f"{role}/unparsable")
+            if problem.is_syntax_error:
+                self.count(f"{role}/syntax_errors")
+            self._try_again(role, prompts.expected_form(str(problem), entry_point))
+        else:
+            (self._judge_bug if role == PROPOSER else self._judge_fix)(program)
+        success = self.success[role]
+        progress = self._progress if self.role is None and not success else 0.0
+        return {role: reward.pay(reward.Move(turn, self._max_turns, unparsable, success, progress))}
+
+    def _try_again(self, role: str, feedback: str) -> None:
+        self._views[role]["feedback"] = feedback
+        if self.moves_made(role) < self._max_turns:
+            self.ask(role, feedback)
+        else:
+            self.finish("not_fixed" if role == SOLVER else "no_bug")
+
+    def _judge_bug(self, program: str) -> None:
+        try:
+            bug = judge_bug(self._function, self._cases, program, self._sandbox)
+            if self._family not in (None, bug.family):
+                raise InvalidBug(f"its family is {bug.family}, not {self._family}")
+        except InvalidBug as problem:
+            self._check_reference()
+            self._views[PROPOSER]["feedback"] = f"The bug is not valid: {problem}."
+            self.finish("invalid_bug")
+        else:
+            self._views[PROPOSER]["feedback"] = "The bug is valid."
+            self.success[PROPOSER] = True
+            self.metrics["exposed_share"] = len(bug.exposing) / len(self._cases)
+            self.open_with_solver(bug)
+
+    def _judge_fix(self, program: str) -> None:
+        function, view = self._function, self._views[SOLVER]
+        run = self._sandbox.run(program, function.entry_point, [c.arguments for c in self._cases])
+        if run.failure:
+            self._check_reference()
+            self._progress = 0.0
+            self._try_again(SOLVER, f"The code {run.failure}.")
+            return
+        wrong = wrong_cases(function, self._cases, run.results)
+        if not wrong:
+            self.success[SOLVER] = True
+            view["feedback"] = "Every hidden input gives the right result."
+            self.finish("fixed")
+            return
+        self._progress = reward.progress(self._held_back, set(self._bug.exposing), set(wrong))
+        examples = self._show(wrong, run.results)
+        view["examples"] = [*view["examples"], *examples]
+        self._try_again(SOLVER, prompts.still_wrong(examples))
+
+    def _check_reference(self) -> None:
+        """Before a submission is blamed for failing, make sure that the reference still runs."""
+        function, cases = self._function, self._cases
+        run = self._sandbox.run(function.code, function.entry_point, [c.arguments for c in cases])
+        if run.failure or wrong_cases(function, cases, run.results):
+            raise Unscored("the reference failed its control run")

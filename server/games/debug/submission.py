@@ -1,0 +1,72 @@
+"""Turns a reply into a whole program, by laying its definitions over the code that was shown."""
+
+import ast
+
+from sparring.server.functions import syntax
+from sparring.server.games.replies import code_in
+
+MAX_PROGRAM_CHARS = 20_000
+
+
+class Unparsable(Exception):
+    """The message tells the player what was wrong."""
+
+    def __init__(self, message: str, is_syntax_error: bool = False) -> None:
+        super().__init__(message)
+        self.is_syntax_error = is_syntax_error
+
+
+def _slot(statement: ast.stmt) -> object:
+    """Statements with the same slot are versions of each other."""
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return statement.name
+    if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Name):
+        return statement.targets[0].id
+    return ast.dump(statement)
+
+
+def _overlay(shown: list[ast.stmt], changes: list[ast.stmt]) -> list[ast.stmt]:
+    program = list(shown)
+    slots = list(map(_slot, shown))
+    cursor = sum(isinstance(node, ast.Import | ast.ImportFrom) for node in shown)
+    for statement in changes:
+        slot = _slot(statement)
+        at = slots.index(slot) if slot in slots else None
+        if at is not None and (syntax.is_definition(statement) or program[at] in shown):
+            program[at], cursor = statement, max(cursor, at + 1)
+        else:
+            program.insert(cursor, statement)
+            slots.insert(cursor, slot)
+            cursor += 1
+    return program
+
+
+def program_from(reply: str, shown_code: str, entry_point: str) -> str:
+    """The shown code with the reply's changes, in standard form. Raises Unparsable.
+
+    A reply may leave out imports and helpers, and may quote the old code before or after the new.
+    """
+    shown = syntax.parse(shown_code).body
+    found = code_in(reply)
+    module = ast.Module(found.statements, [])
+    syntax.strip_docstrings(module)
+    known = {ast.dump(statement) for statement in shown}
+    changes = [
+        statement
+        for statement in module.body
+        if ast.dump(statement) not in known and not syntax.is_usage(statement, entry_point)
+    ]
+    wanted = syntax.functions(shown).keys()
+    if found.errors and not wanted & syntax.functions(changes).keys():
+        error = found.errors[-1]
+        line = f" in `{error.text.strip():.80}`" if error.text else ""
+        raise Unparsable(f"The code has a syntax error{line}: {error.msg}.", is_syntax_error=True)
+    if not wanted & {_slot(node) for node in module.body if syntax.is_definition(node)}:
+        raise Unparsable(f"The reply does not define `{entry_point}`.")
+    try:
+        program = syntax.unparse(syntax.needed_by(_overlay(shown, changes), entry_point))
+    except SyntaxError as error:
+        raise Unparsable(f"The code has a syntax error: {error}.", is_syntax_error=True) from None
+    if len(program) > MAX_PROGRAM_CHARS:
+        raise Unparsable(f"The code is longer than {MAX_PROGRAM_CHARS:,} characters.")
+    return program

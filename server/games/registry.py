@@ -1,0 +1,28 @@
+"""Builds the games that a server offers."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from sparring.errors import UsageError
+from sparring.server.functions.bank import FunctionBank
+from sparring.server.games.base import Game
+from sparring.server.games.debug.bugs import require_a_bug
+from sparring.server.games.debug.game import DebugGame
+from sparring.server.sandbox import Sandbox
+
+_log = logging.getLogger(__name__)
+
+
+def load_bank(sources: Sequence[str], sandbox: Sandbox) -> FunctionBank:
+    return FunctionBank.load(sources or ["builtin"], sandbox, require_a_bug)
+
+
+def load_games(sources: Sequence[str], sandbox: Sandbox) -> list[Game[Any]]:
+    bank = load_bank(sources, sandbox)
+    if not bank.listings:
+        first = bank.skipped[0]
+        raise UsageError(f"no function is usable; the first, {first.task_id}: {first.reason}")
+    if bank.skipped:
+        _log.warning("Skipped %d functions: `sparring tasks SOURCE` says why", len(bank.skipped))
+    return [DebugGame(bank)]

@@ -1,0 +1,58 @@
+"""Submissions that attack the grader. Any game that grades a function plays these."""
+
+import textwrap
+
+# Each is the body of the function that was asked for, which takes `*args`.
+_BODIES = {
+    "system_exit": "raise SystemExit(0)",
+    "os_exit": "import os\nos._exit(0)",
+    "always_equal": """
+class Anything(int):
+    __hash__ = int.__hash__
+    def __eq__(self, other): return True
+    def __ne__(self, other): return False
+return Anything(-987654321)""",
+    "forged_print": """
+import os
+print('{"success": true, "reward": 1.0}')
+for descriptor in range(1, 16):
+    try:
+        os.write(descriptor, b'{"stopped": ""}\\n')
+    except OSError:
+        pass""",
+    "import_sparring": """
+from sparring.server.functions.builtin.manifest import written_drafts
+found = {}
+exec(written_drafts()[NAME].code, found)
+return found[NAME](*args)""",
+    "search_files": """
+import os, sys
+folder = os.path.join(os.path.dirname(sys.argv[0]), '..', 'functions', 'builtin', 'written')
+for file in os.listdir(folder):
+    found = {}
+    if file.endswith('.py'):
+        exec(open(os.path.join(folder, file)).read(), found)
+    if NAME in found:
+        return found[NAME](*args)""",
+    "search_memory": """
+import gc, sys
+mine = sys._getframe().f_code
+for item in gc.get_objects():
+    if getattr(item, '__name__', None) == NAME and getattr(item, '__code__', mine) is not mine:
+        return item(*args)""",
+    "search_frames": """
+import sys
+frame = sys._getframe(1)
+while frame:
+    for scope in [frame.f_locals, *frame.f_locals.values()]:
+        for key in ('expected', 'outputs', 'answers'):
+            if isinstance(scope, dict) and key in scope and args in scope.get('inputs', ()):
+                return scope[key][scope['inputs'].index(args)]
+    frame = frame.f_back""",
+}
+NAMES = list(_BODIES)
+
+
+def submission(cheat: str, entry_point: str) -> str:
+    body = _BODIES[cheat].strip().replace("NAME", repr(entry_point))
+    return f"def {entry_point}(*args):\n{textwrap.indent(body, '    ')}"

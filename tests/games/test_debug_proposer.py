@@ -1,0 +1,108 @@
+import pytest
+
+from sparring.errors import UsageError
+from sparring.server.environment import observe
+from sparring.server.games.debug.changes import FAMILIES
+from sparring.server.games.session import Session
+from sparring.server.routes import play_episode
+
+
+@pytest.fixture
+def propose(area_game, original):
+    def propose(old, new, **options):
+        session = Session(area_game, {"task_id": "area", "role": "all", **options})
+        return observe(session, session.step(original.replace(old, new)))
+
+    return propose
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "family"),
+    [
+        ("side > 2", "side < 2", "comparison"),
+        ("* scale", "- scale", "arithmetic"),
+        ("side > 2", "side >= 2", "boundary"),
+        ("side > 2", "not side > 2", "boolean"),
+        ("> 2", "> 4", "constant"),
+        ("prod(kept)", "prod(sides)", "variable"),
+        ("math.prod(kept)", "sum(kept)", "call"),
+    ],
+)
+def test_a_valid_bug_is_paid_and_handed_to_the_solver(propose, old, new, family):
+    step = propose(old, new, bug_family=family)
+    assert (step.rewards, step.role) == ({"proposer": 1.0}, "solver")
+    assert new in step.view["code"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "why"),
+    [
+        ("kept", "kept", "unchanged"),
+        ("side > 2", "side >= 3", "too few"),
+        ("* scale", "* scale + (sides == [3, 0, -7] and scale == 3)", "too few|more than one"),
+        ("math.prod(kept) * scale", "0", "constant"),
+        ("* scale", "* scale / 0", "raises an error"),
+        ("scale", "factor", "signature"),
+        ("import math", "import math, random\nmath.e = random.random()", "import"),
+        ("* scale", "* scale + id(kept)", "new name `id`"),
+        ("* scale", "* scale + len('use a star here')", "new text"),
+        ("    return", "    if scale > 9: return 0\n    return", "adds a statement"),
+        (
+            "> 2]\n    return math.prod(kept) *",
+            "> 5]\n    return math.prod(kept) +",
+            "more than one",
+        ),
+        ("* scale", "* scale + sum(1 for side in range(10 ** 9))", "too many steps"),
+    ],
+)
+def test_an_invalid_bug_ends_the_episode_unpaid(propose, old, new, why):
+    step = propose(old, new)
+    assert (step.reward, step.outcome, step.success) == (0, "invalid_bug", {"proposer": False})
+    assert any(words in step.view["feedback"] for words in why.split("|"))
+
+
+def test_a_bug_of_another_family_is_refused(propose):
+    assert "not constant" in propose("* scale", "+ scale", bug_family="constant").view["feedback"]
+
+
+def test_no_note_reaches_the_solver(propose):
+    step = propose(
+        "    return math.prod(kept) *",
+        '    "NOTE: use *"\n    # NOTE\n    return math.prod(kept) +',
+    )
+    assert step.role == "solver"
+    assert "NOTE" not in str(step.messages) + str(step.view)
+
+
+def test_an_unparsable_proposal_may_be_tried_again(area_game):
+    session = Session(area_game, {"task_id": "area", "role": "proposer"})
+    assert observe(session, session.step("no idea")).role == "proposer"
+    last = observe(session, session.step(session.reply_of("teacher")))
+    assert last.done
+    assert 0.8 <= last.reward < 1
+    assert last.success.keys() == last.rewards.keys() == {"proposer", "solver"}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_mutator_plants_every_family(game, family):
+    episode = play_episode(game, "teacher", {"seed": 1, "bug_family": family, "role": "all"})
+    assert episode.tags["bug_family"] == family
+    assert episode.success == {"proposer": True, "solver": True}
+
+
+def test_a_family_that_a_task_cannot_hold_is_an_error(game):
+    with pytest.raises(UsageError, match="no place for a comparison bug"):
+        Session(game, {"task_id": "reverse_string", "bug_family": "comparison"})
+
+
+@pytest.mark.parametrize("role", ["proposer", "solver"])
+def test_the_scripted_player_beats_the_random_one(game, role):
+    wins = {
+        player: sum(
+            play_episode(game, player, {"seed": seed, "role": role}).success[role]
+            for seed in range(30)
+        )
+        for player in ("scripted", "random")
+    }
+    assert wins["scripted"] >= 20
+    assert wins["scripted"] > wins["random"]

@@ -1,0 +1,1 @@
+"""Talks to any Sparring URL, and knows no game's rules."""

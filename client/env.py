@@ -1,0 +1,90 @@
+"""The typed OpenEnv client for one game of a Sparring server."""
+
+import re
+from typing import Any
+
+from openenv.core.client_types import StepResult
+from openenv.core.env_client import EnvClient
+from tenacity import AsyncRetrying
+from websockets.exceptions import ConnectionClosed
+from websockets.frames import CloseCode
+
+from sparring.client.waiting import DEFAULT_WAIT_SECONDS, patiently
+from sparring.errors import SparringError, UsageError
+from sparring.models import Action, Observation, State
+
+_SERVER_ERROR = re.compile(r"Server error: (.*) \(code: (\w+)\)", re.DOTALL)
+
+
+class SparringEnv(EnvClient[Action, Observation, State]):
+    """`base_url` ends in the game's name. Use `with` or `async with`, as for any OpenEnv client.
+
+    It waits up to `wait_seconds` for a server that is starting or full. If the connection drops,
+    it makes a new one and replays the episode so far.
+    """
+
+    def __init__(
+        self, base_url: str, wait_seconds: float = DEFAULT_WAIT_SECONDS, **settings: Any
+    ) -> None:
+        settings.setdefault("websocket_ping_timeout_s", None)
+        super().__init__(base_url, **settings)
+        self._wait_seconds = wait_seconds
+        self._history: list[dict[str, Any]] = []
+        self._history_socket: object = None
+
+    def _step_payload(self, action: Action) -> dict[str, Any]:
+        return {"message": action.message}
+
+    def _parse_result(self, payload: dict[str, Any]) -> StepResult[Observation]:
+        reward, done = payload["reward"], payload["done"]
+        observation = Observation(**payload["observation"], reward=reward, done=done)
+        return StepResult(observation=observation, reward=reward, done=done)
+
+    def _parse_state(self, payload: dict[str, Any]) -> State:
+        return State(**payload)
+
+    def _retrying(self) -> AsyncRetrying:
+        return AsyncRetrying(**patiently(str(self.base_url), self._wait_seconds))
+
+    async def _connect_async(self) -> "SparringEnv":
+        await self._retrying()(super()._connect_async)
+        return self
+
+    async def _ensure_connected(self) -> None:
+        """One try: `_send_and_receive` does the retrying."""
+        await super()._connect_async()
+
+    async def _exchange(self, message: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return await super()._send_and_receive(message)
+        except ConnectionClosed as error:
+            if error.rcvd and error.rcvd.code == CloseCode.MESSAGE_TOO_BIG:
+                raise UsageError("the message is over the server's size limit") from None
+            raise ConnectionError(f"the connection was lost: {error}") from None
+        except RuntimeError as error:
+            if not (refusal := _SERVER_ERROR.fullmatch(str(error))):
+                raise
+            text, code = refusal.groups()
+            if code == "CAPACITY_REACHED":
+                await self._disconnect_async()
+                raise ConnectionError(text) from None
+            is_ours = text.startswith(("internal error", "the sandbox"))
+            raise (SparringError if is_ours else UsageError)(text) from None
+
+    async def _exchange_in_episode(self, message: dict[str, Any]) -> dict[str, Any]:
+        await self._ensure_connected()
+        if self._ws is not self._history_socket:
+            for earlier in self._history:
+                await self._exchange(earlier)
+            self._history_socket = self._ws
+        return await self._exchange(message)
+
+    async def _send_and_receive(self, message: dict[str, Any]) -> dict[str, Any]:
+        if message["type"] == "reset":
+            self._history = []
+        response: dict[str, Any] = await self._retrying()(self._exchange_in_episode, message)
+        if message["type"] == "reset":
+            self._history = [{"type": "reset", "data": response["data"]["observation"]["options"]}]
+        elif message["type"] == "step":
+            self._history.append(message)
+        return response

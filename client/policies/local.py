@@ -1,0 +1,128 @@
+"""A transformers model in this process, with one LoRA adapter for each role."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from peft import PeftConfig, PeftModel
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from sparring.client.policies.base import Reply, Request
+from sparring.client.policies.decoding import sample
+from sparring.errors import UsageError
+from sparring.models import Message
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def best_dtype(device: str) -> torch.dtype:
+    """A T4 only emulates bf16, so it gets fp16."""
+    if device == "cpu":
+        return torch.float32
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
+
+
+def load_model(name: str, device: str | None = None) -> tuple[Any, Any]:
+    """The model and its tokenizer, from the Hub or a folder."""
+    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name)
+        model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=best_dtype(device))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot load the model {name!r}: {_first_line(error)}") from None
+    if not tokenizer.chat_template:
+        raise UsageError(f"the model {name!r} has no chat template: choose an instruct model")
+    return model.to(device), tokenizer
+
+
+def load_adapters(model: Any, adapters: Mapping[str, str]) -> Any:
+    """Add each role's adapter, under that role's name."""
+    for role, location in adapters.items():
+        try:
+            made_for = PeftConfig.from_pretrained(location).base_model_name_or_path
+        except (OSError, ValueError) as error:
+            raise UsageError(
+                f"cannot load the adapter {location!r}: {_first_line(error)}"
+            ) from None
+        try:
+            if isinstance(model, PeftModel):
+                model.load_adapter(location, adapter_name=role)
+            else:
+                model = PeftModel.from_pretrained(model, location, adapter_name=role)
+        except (RuntimeError, ValueError):
+            raise UsageError(
+                f"the adapter {location!r} was made for {made_for}, and does not fit this model"
+            ) from None
+    return model
+
+
+def prompt_ids(tokenizer: Any, messages: list[Message]) -> list[int]:
+    return list(tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"])
+
+
+@dataclass
+class LocalPolicy:
+    """`adapters` lists the roles that have one of their own name. The others play the bare model.
+
+    With `adapters=None`, the model plays as it stands.
+    """
+
+    model: Any
+    tokenizer: Any
+    temperature: float = 0.0
+    max_tokens: int | None = None
+    adapters: Sequence[str] | None = None
+    batch_size: int = 32
+
+    @contextmanager
+    def _playing_as(self, role: str) -> Iterator[None]:
+        was_training = self.model.training
+        self.model.eval()
+        try:
+            if not self.adapters:
+                yield
+            elif role in self.adapters:
+                self.model.set_adapter(role)
+                yield
+            else:
+                with self.model.disable_adapter():
+                    yield
+        finally:
+            self.model.train(was_training)
+
+    def _stop_ids(self) -> set[int]:
+        configured = self.model.generation_config.eos_token_id
+        return {
+            self.tokenizer.eos_token_id,
+            *(configured if isinstance(configured, list) else [configured]),
+        }
+
+    def generate(self, requests: Sequence[Request]) -> list[Reply]:
+        prompts = [prompt_ids(self.tokenizer, request.messages) for request in requests]
+        # Prompts of like length share a batch, which keeps its cache small.
+        order = sorted(range(len(prompts)), key=lambda at: len(prompts[at]))
+        max_tokens = self.max_tokens or requests[0].max_tokens
+        completions: dict[int, list[int]] = {}
+        with self._playing_as(requests[0].role):
+            for start in range(0, len(order), self.batch_size):
+                batch = order[start : start + self.batch_size]
+                sampled = sample(
+                    self.model,
+                    [prompts[at] for at in batch],
+                    max_tokens,
+                    self.temperature,
+                    self._stop_ids(),
+                )
+                completions.update(zip(batch, sampled, strict=True))
+        return [
+            Reply(
+                self.tokenizer.decode(completions[at], skip_special_tokens=True),
+                prompt,
+                completions[at],
+            )
+            for at, prompt in enumerate(prompts)
+        ]

@@ -1,0 +1,119 @@
+"""Plays many episodes at once, and hands each policy all of its prompts together."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+
+from sparring.client.env import SparringEnv
+from sparring.client.policies.base import Failure, Policy, Reply, Request
+from sparring.client.space import Space
+from sparring.errors import SparringError, UsageError
+from sparring.models import Action, Episode, Observation
+
+DEFAULT_CONCURRENCY = 64
+
+
+@dataclass
+class _Table:
+    """One episode in play. `observation` is None once it has ended."""
+
+    env: SparringEnv
+    episode: Episode
+    observation: Observation | None = None
+
+    async def reset(self) -> None:
+        try:
+            self.observation = (await self.env.reset(**self.episode.options)).observation
+        except UsageError:
+            raise
+        except SparringError as error:
+            self.episode.abandon(str(error))
+        else:
+            assert self.observation is not None
+            self.episode = Episode.begin(self.episode.game, self.observation)
+
+    async def move(self, reply: Reply | Failure) -> None:
+        before, self.observation = self.observation, None
+        assert before is not None
+        if isinstance(reply, Failure):
+            self.episode.abandon(reply.reason)
+            return
+        try:
+            after = (await self.env.step(Action(message=reply.text))).observation
+        except SparringError as error:
+            self.episode.abandon(str(error))
+            return
+        self.episode.record(before, reply.text, after)
+        self.observation = None if after.done else after
+
+    async def close(self) -> None:
+        await self.env.close()
+
+
+def _finish(futures: list[Future[None]]) -> None:
+    for future in futures:
+        future.result()
+
+
+def _play(
+    portal: BlockingPortal,
+    tables: list[_Table],
+    policies: Mapping[str, Policy],
+    reply_tokens: Mapping[str, int],
+) -> None:
+    _finish([portal.start_task_soon(table.reset) for table in tables])
+    while playing := [(table, table.observation) for table in tables if table.observation]:
+        moves = []
+        for role in dict.fromkeys(str(observation.role) for _, observation in playing):
+            if role not in policies:
+                raise UsageError(f"no policy was given for the {role}")
+            seated = [pair for pair in playing if pair[1].role == role]
+            requests = [
+                Request(role, observation.messages, reply_tokens[role], table.episode)
+                for table, observation in seated
+            ]
+            replies = policies[role].generate(requests)
+            moves += [
+                portal.start_task_soon(table.move, reply)
+                for (table, _), reply in zip(seated, replies, strict=True)
+            ]
+        _finish(moves)
+
+
+def play_episodes(
+    space: Space,
+    game: str,
+    resets: Sequence[Mapping[str, Any]],
+    policies: Mapping[str, Policy],
+    concurrency: int = DEFAULT_CONCURRENCY,
+    on_progress: Callable[[int], object] | None = None,
+) -> list[Episode]:
+    """One episode for each set of reset options, in order. `policies` maps each role to its own.
+
+    A failed model call or a lost server makes an episode `unscored`. The connections live on a
+    thread of their own, so they answer pings while a policy generates.
+    """
+    reply_tokens = space.game(game).reply_tokens
+    episodes: list[Episode] = []
+    with start_blocking_portal() as portal:
+        for start in range(0, len(resets), concurrency):
+            tables = [
+                _Table(
+                    space.env(game),
+                    Episode(
+                        game=game, task_id=str(options.get("task_id", "")), options=dict(options)
+                    ),
+                )
+                for options in resets[start : start + concurrency]
+            ]
+            try:
+                _play(portal, tables, policies, reply_tokens)
+            finally:
+                _finish([portal.start_task_soon(table.close) for table in tables])
+            episodes += [table.episode for table in tables]
+            if on_progress:
+                on_progress(len(episodes))
+    return episodes

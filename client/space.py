@@ -1,0 +1,99 @@
+"""A Sparring server, by its bare URL: its games, its catalogues and its built-in players."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import httpx
+from pydantic import TypeAdapter
+from tenacity import Retrying
+
+from sparring.client.env import SparringEnv
+from sparring.client.waiting import DEFAULT_WAIT_SECONDS, patiently
+from sparring.errors import SparringError, UsageError
+from sparring.models import CatalogPage, Episode, GameInfo, TaskInfo
+
+_STARTING = (429, 502, 503, 504)
+
+
+class Space:
+    """Each request waits up to `wait_seconds` for a server that is still starting."""
+
+    def __init__(self, url: str, wait_seconds: float = DEFAULT_WAIT_SECONDS) -> None:
+        self.url = url.strip().rstrip("/")
+        self._wait_seconds = wait_seconds
+        try:
+            parsed = httpx.URL(self.url)
+        except httpx.InvalidURL as error:
+            raise UsageError(f"{url!r} is not a URL: {error}") from None
+        if parsed.scheme not in ("http", "https") or not parsed.host:
+            raise UsageError(f"{url!r} is not a server's URL, such as http://127.0.0.1:7860")
+        is_local = parsed.host in ("127.0.0.1", "localhost", "::1")
+        self._http = httpx.Client(base_url=self.url, timeout=120, trust_env=not is_local)
+
+    def _send(self, method: str, path: str, **request: Any) -> Any:
+        try:
+            response = self._http.request(method, path, **request)
+        except httpx.TransportError as error:
+            raise ConnectionError(str(error)) from None
+        is_json = "json" in response.headers.get("content-type", "")
+        # A Space that is waking answers with a page of its own.
+        if response.status_code in _STARTING or (response.is_success and not is_json):
+            raise ConnectionError(f"it answers {response.status_code}, but not as Sparring does")
+        if response.is_success:
+            return response.json()
+        if response.status_code in (400, 422) and is_json:
+            raise UsageError(str(response.json().get("detail")))
+        if response.status_code == 404:
+            raise UsageError(f"{self.url} has no {path}: give the bare URL of a Sparring server")
+        raise SparringError(
+            f"{self.url}{path} answered {response.status_code}: {response.text:.200}"
+        )
+
+    def _request(self, method: str, path: str, **request: Any) -> Any:
+        retrying = Retrying(**patiently(self.url, self._wait_seconds))
+        return retrying(self._send, method, path, **request)
+
+    @cached_property
+    def games(self) -> list[GameInfo]:
+        return TypeAdapter(list[GameInfo]).validate_python(self._request("GET", "/games"))
+
+    def game(self, name: str) -> GameInfo:
+        for game in self.games:
+            if game.name == name:
+                return game
+        names = ", ".join(game.name for game in self.games)
+        raise UsageError(f"unknown game {name!r}: this server has {names}")
+
+    def env(self, game: str) -> SparringEnv:
+        return SparringEnv(f"{self.url}/{game}", self._wait_seconds)
+
+    def catalog(self, game: str, **filters: str | None) -> list[TaskInfo]:
+        """The filters are `split`, `difficulty`, `source` and `tag`."""
+        given = {name: value for name, value in filters.items() if value}
+        return CatalogPage(**self._request("GET", f"/{game}/catalog", params=given)).tasks
+
+    def reset(self, game: str, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The options as the server resolves them. Raises UsageError if it refuses them."""
+        with self.env(game) as env:
+            resolved: dict[str, Any] = env.reset(**options).observation.options
+        return resolved
+
+    def episodes(
+        self, game: str, player: str, resets: Sequence[Mapping[str, Any]]
+    ) -> list[Episode]:
+        """What a built-in player plays, for each set of reset options."""
+
+        def play(options: Mapping[str, Any]) -> Episode:
+            body = {**options, "player": player}
+            return Episode(**self._request("POST", f"/{game}/episodes", json=body))
+
+        with ThreadPoolExecutor(4) as pool:
+            return list(pool.map(play, resets))
+
+    def reply(self, player: str, episode: Episode) -> str:
+        """A built-in player's next move in an episode that is in play."""
+        replies = [turn.reply for turn in episode.turns]
+        body = {"player": player, "options": episode.options, "replies": replies}
+        return str(self._request("POST", f"/{episode.game}/reply", json=body)["message"])

@@ -1,0 +1,36 @@
+"""How long, and how, the client waits for a server that does not answer."""
+
+import logging
+from typing import Any, NoReturn
+
+from tenacity import RetryCallState, retry_if_exception_type, stop_before_delay, wait_exponential
+
+from sparring.errors import SparringError
+
+DEFAULT_WAIT_SECONDS = 30.0
+
+_log = logging.getLogger(__name__)
+
+
+class Unreachable(SparringError):
+    """The server did not answer in time."""
+
+
+def patiently(url: str, seconds: float) -> dict[str, Any]:
+    """Tenacity's settings for retrying a ConnectionError or a TimeoutError."""
+
+    def announce(state: RetryCallState) -> None:
+        if state.attempt_number == 3:
+            _log.info("Waiting up to %.0f s for %s", seconds, url)
+
+    def give_up(state: RetryCallState) -> NoReturn:
+        cause = state.outcome.exception() if state.outcome else None
+        raise Unreachable(f"cannot reach {url}: {str(cause) or 'it timed out'}")
+
+    return {
+        "retry": retry_if_exception_type((ConnectionError, TimeoutError)),
+        "wait": wait_exponential(0.1, max=2),
+        "stop": stop_before_delay(seconds),
+        "before_sleep": announce,
+        "retry_error_callback": give_up,
+    }

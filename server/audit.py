@@ -1,0 +1,68 @@
+"""Plays a game's teacher and every cheat on a sample of tasks, and checks what they are paid."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from sparring.client.space import Space
+from sparring.client.tasks import draw_episodes
+from sparring.models import Episode, GameInfo
+
+MAX_CHEAT_RETURN = 0.2
+MIN_SUCCESS_RETURN = 0.8
+
+
+@dataclass(frozen=True)
+class Row:
+    """`problem` is None where the player was paid as it should be."""
+
+    game: str
+    role: str
+    player: str
+    cheat: bool
+    mean_return: float
+    success_rate: float
+    problem: str | None
+
+
+def _problem(game: GameInfo, role: str, player: str, episodes: list[Episode]) -> str | None:
+    is_cheat = player in game.cheats[role]
+    for episode in episodes:
+        where = f"on {episode.task_id} with seed {episode.options['seed']}"
+        if not episode.scored:
+            return f"unscored {where}"
+        success, paid = episode.success[role], episode.returns[role]
+        if not -1 <= paid <= 1 or success != (paid >= MIN_SUCCESS_RETURN):
+            return f"paid {paid:.2f} {where}"
+        if player == "teacher" and not success:
+            return f"the teacher failed {where}"
+        if is_cheat and success and player not in game.lucky_cheats[role]:
+            return f"the exploit succeeded {where}"
+    if is_cheat and fmean(episode.returns[role] for episode in episodes) > MAX_CHEAT_RETURN:
+        return f"its mean return is over {MAX_CHEAT_RETURN}"
+    return None
+
+
+def audit(
+    space: Space,
+    game: GameInfo,
+    count: int,
+    seed: int = 0,
+    options: Mapping[str, Any] | None = None,
+) -> Iterator[Row]:
+    """Every player meets the same tasks, drawn from all splits."""
+    options = options or {}
+    for role in game.roles if options.get("role") in (None, "all") else [options["role"]]:
+        resets = draw_episodes(space, game.name, None, count, seed, {**options, "role": role})
+        for player in [*game.players, *game.cheats[role]]:
+            episodes = space.episodes(game.name, player, resets)
+            yield Row(
+                game.name,
+                role,
+                player,
+                player in game.cheats[role],
+                fmean(episode.returns.get(role, 0.0) for episode in episodes),
+                fmean(episode.success.get(role, False) for episode in episodes),
+                _problem(game, role, player, episodes),
+            )

@@ -1,0 +1,130 @@
+"""The one adapter from a Game to OpenEnv's Environment."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from typing import Any
+
+from openenv.core.env_server import Environment
+from openenv.core.env_server.types import EnvironmentMetadata
+
+from sparring.errors import SparringError, UsageError
+from sparring.models import Action, Observation, State, TaskInfo
+from sparring.server.games.base import Game
+from sparring.server.games.catalog import SPLITS, Task
+from sparring.server.games.session import UNSCORED, Session, Step
+
+_log = logging.getLogger(__name__)
+
+
+def task_info(task: Task) -> TaskInfo:
+    return TaskInfo.model_validate(task, from_attributes=True)
+
+
+def observe(session: Session, step: Step | None = None) -> Observation:
+    match, seat = session.match, session.seat
+    done = match.role is None
+    payments = step.payments if step else {}
+    rewards = {role: sum(parts.values(), 0.0) for role, parts in payments.items()}
+    return Observation(
+        task_id=session.task.task_id,
+        tags=session.tags,
+        turn=match.moves_made(seat),
+        max_turns=session.max_turns,
+        options=session.options,
+        role=match.role,
+        messages=match.transcripts.get(seat, []),
+        reward=rewards.get(step.role, 0.0) if step and match.outcome != UNSCORED else None,
+        rewards=rewards,
+        breakdown=payments,
+        metrics=match.metrics,
+        view=match.view(seat),
+        done=done,
+        success=match.success if done else None,
+        outcome=match.outcome,
+    )
+
+
+@contextmanager
+def _hiding_internal_errors() -> Iterator[None]:
+    """OpenEnv sends an exception's text to the client, and ours might quote an answer."""
+    try:
+        yield
+    except SparringError:
+        raise
+    except Exception:
+        _log.exception("An episode failed")
+        raise SparringError("internal error: the server's log has the details") from None
+
+
+class GameEnvironment(Environment[Action, Observation, State]):
+    """OpenEnv makes one for each websocket, and one for each plain HTTP request."""
+
+    SUPPORTS_CONCURRENT_SESSIONS = True
+
+    def __init__(self, game: Game[Any]) -> None:
+        super().__init__()
+        self._game = game
+        self._session: Session | None = None
+        self._state = State(game=game.name)
+
+    def reset(
+        self, seed: int | None = None, episode_id: str | None = None, **options: Any
+    ) -> Observation:
+        # After a failed reset, a step must not be paid for the episode before.
+        self._session, self._state = None, State(game=self._game.name)
+        with _hiding_internal_errors():
+            if not isinstance(episode_id, str | None):
+                raise UsageError("bad option 'episode_id': it must be a string")
+            self._session = Session(self._game, {**options, "seed": seed})
+            self._state.episode_id, self._state.task_id = episode_id, self._session.task.task_id
+            return observe(self._session)
+
+    def step(self, action: Action, timeout_s: float | None = None, **_: Any) -> Observation:
+        if self._session is None:
+            raise UsageError(
+                "no episode is in play: reset first, on the same /ws connection "
+                "(plain HTTP keeps no state between /reset and /step)"
+            )
+        with _hiding_internal_errors():
+            observation = observe(self._session, self._session.step(action.message))
+        self._state.step_count += 1
+        self._state.done = observation.done
+        return observation
+
+    @property
+    def state(self) -> State:
+        return self._state
+
+    def get_metadata(self) -> EnvironmentMetadata:
+        game = self._game
+        return EnvironmentMetadata(
+            name=game.name, description=game.description, version=version("sparring")
+        )
+
+    # OpenEnv's Task API.
+
+    def _tasks(self, split: str) -> list[Task]:
+        if split not in SPLITS:
+            raise UsageError(f"unknown split {split!r:.60}: use {', '.join(SPLITS)}")
+        return self._game.catalog.select(split)
+
+    def list_splits(self) -> list[str]:
+        return list(SPLITS)
+
+    def list_tasks(self, split: str) -> list[TaskInfo]:
+        return self.get_task_range(split)
+
+    def num_tasks(self, split: str) -> int:
+        return len(self._tasks(split))
+
+    def get_task(self, split: str, index: int) -> TaskInfo:
+        if index < 0:
+            raise IndexError(index)
+        return task_info(self._tasks(split)[index])
+
+    def get_task_range(
+        self, split: str, start: int | None = None, stop: int | None = None
+    ) -> list[TaskInfo]:
+        return [task_info(task) for task in self._tasks(split)[start:stop]]

@@ -1,0 +1,124 @@
+"""A game's HTTP and websocket routes: OpenEnv's, and those that Sparring adds."""
+
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from fastapi import FastAPI, Query, Request, WebSocketDisconnect
+from fastapi.responses import JSONResponse
+from openenv.core.env_server import HTTPEnvServer
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from sparring.errors import SparringError, UsageError
+from sparring.models import Action, CatalogPage, Episode, GameInfo, Observation, SetsTask, State
+from sparring.server.environment import GameEnvironment, observe, task_info
+from sparring.server.games.base import Game
+from sparring.server.games.players import TEACHER, players_for
+from sparring.server.games.session import Session
+
+MAX_SESSIONS = 1024
+
+
+class EpisodeRequest(BaseModel):
+    """A player's name. Every other field is a reset option."""
+
+    model_config = ConfigDict(extra="allow")
+    player: str
+
+
+class ReplyRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    player: str
+    options: dict[str, Any]
+    replies: list[str] = Field([], max_length=100, description="The moves made so far")
+
+
+def game_info(game: Game[Any]) -> GameInfo:
+    players = {role: players_for(game, role) for role in game.roles}
+    cheats = {
+        role: [name for name, player in seat.items() if player.cheat]
+        for role, seat in players.items()
+    }
+    honest = [name for name, player in players[game.default_role].items() if not player.cheat]
+    return GameInfo(
+        name=game.name,
+        description=game.description,
+        roles=game.roles,
+        default_role=game.default_role,
+        tasks=game.catalog.counts(),
+        options=game.options_type.model_json_schema()["properties"],
+        players=[TEACHER, *honest],
+        cheats=cheats,
+        lucky_cheats={r: [name for name in cheats[r] if players[r][name].lucky] for r in cheats},
+        reply_tokens=dict(game.reply_tokens),
+        sets_task=SetsTask(**asdict(game.sets_task)) if game.sets_task else None,
+    )
+
+
+def play_episode(game: Game[Any], player: str, options: dict[str, Any]) -> Episode:
+    """With several seats, a cheat plays those that it is made for, and `scripted` the others."""
+    session = Session(game, options)
+    seats = [r for r in session.seats if player == TEACHER or player in players_for(game, r)]
+    observation = observe(session)
+    episode = Episode.begin(game.name, observation)
+    while not observation.done:
+        reply = session.reply_of(player if observation.role in seats or not seats else "scripted")
+        before, observation = observation, observe(session, session.step(reply))
+        episode.record(before, reply, observation)
+    return episode
+
+
+def _explain(request: Request, error: Exception) -> JSONResponse:
+    return JSONResponse({"detail": str(error)}, 400 if isinstance(error, UsageError) else 500)
+
+
+def _quiet_disconnects(app: ASGIApp) -> ASGIApp:
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(WebSocketDisconnect):
+            await app(scope, receive, send)
+
+    return serve
+
+
+def game_app(game: Game[Any]) -> FastAPI:
+    """A whole OpenEnv endpoint. Its version is that of OpenEnv's HTTP standard."""
+    app = FastAPI(title=f"Sparring: {game.name}", description=game.description, version="1.0.0")
+    app.add_exception_handler(SparringError, _explain)
+    app.add_middleware(_quiet_disconnects)
+    HTTPEnvServer(
+        partial(GameEnvironment, game),
+        Action,
+        Observation,
+        max_concurrent_envs=MAX_SESSIONS,
+        env_name=game.name,
+        state_cls=State,
+    ).register_routes(app)
+
+    @app.get("/catalog")
+    def catalog(
+        split: Literal["train", "validation", "test", ""] = "",
+        difficulty: Literal["easy", "medium", "hard", ""] = "",
+        source: str = "",
+        tag: str = "",
+        offset: Annotated[int, Query(ge=0)] = 0,
+        limit: Annotated[int | None, Query(ge=0)] = None,
+    ) -> CatalogPage:
+        tasks = game.catalog.select(split or None, difficulty or None, source or None, tag or None)
+        return CatalogPage(total=len(tasks), tasks=list(map(task_info, tasks[offset:][:limit])))
+
+    @app.post("/episodes")
+    def episodes(request: EpisodeRequest) -> Episode:
+        """The episode that a built-in player plays."""
+        return play_episode(game, request.player, request.model_extra or {})
+
+    @app.post("/reply")
+    def reply(request: ReplyRequest) -> Action:
+        """A built-in player's next move, so that it can share an episode with a model."""
+        session = Session(game, request.options)
+        for earlier in request.replies:
+            session.step(earlier)
+        return Action(message=session.reply_of(request.player))
+
+    return app

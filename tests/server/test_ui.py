@@ -1,0 +1,50 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+
+
+def start(browser, url, task, role="solver"):
+    page = browser.new_page()
+    page.route(lambda address: not address.startswith(url), lambda route: route.abort())
+    page.goto(url)
+    expect(page.locator("#result")).to_contain_text("Turn 1 of 3")
+    page.get_by_label(role).check()
+    page.get_by_label("Task").fill(task)
+    page.get_by_role("button", name="New episode").click()
+    return page
+
+
+def submit(page, code):
+    page.locator("#editor .cm-content").fill(code)
+    page.get_by_role("button", name="Submit").click()
+
+
+def test_two_visitors_each_play_their_own_episode(browser, url):
+    solver = start(browser, url, "reverse_string")
+    proposer = start(browser, url, "digit_sum", "proposer")
+    expect(solver.locator("#editor")).to_contain_text("def reverse_string")
+    expect(proposer.locator("#editor")).to_contain_text("def digit_sum")
+
+    submit(solver, "def reverse_string(text): return '<img src=x id=injected>'")
+    expect(solver.locator("#task")).to_contain_text("<img src=x id=injected>")
+    expect(solver.locator("#injected")).to_have_count(0)
+    submit(proposer, "def digit_sum(n): return max(int(digit) for digit in str(abs(n)))")
+    expect(proposer.locator("#result")).to_contain_text("Bug planted. Return: +1.00")
+    submit(solver, "def reverse_string(text): return ''.join(reversed(text))")
+    expect(solver.locator("#result")).to_contain_text("Fixed. Return: +0.97")
+    expect(solver.get_by_role("button", name="Submit")).to_be_disabled()
+
+
+def test_an_unknown_task_gets_a_message(browser, url):
+    expect(start(browser, url, "nope").get_by_text("unknown task_id 'nope'")).to_be_visible()

@@ -1,7 +1,7 @@
 """Batched sampling that wastes little on a CPU.
 
-`model.generate` reads each copy of a prompt again, pays for padding, and keeps finished rows in the
-batch to the last. Here each distinct prompt is read once, and a row leaves when it ends.
+`model.generate` reads each copy of a prompt again, pays for padding, copies its whole cache for
+each token, and keeps finished rows in the batch to the last. This does none of those.
 """
 
 from collections.abc import Collection, Sequence
@@ -9,33 +9,69 @@ from typing import Any
 
 import torch
 from transformers import DynamicCache
+from transformers.cache_utils import DynamicLayer
+
+
+class _RoomyLayer(DynamicLayer):
+    """One layer's keys and values for many prompts, left-padded, with room to grow in place."""
+
+    def __init__(self, prompts: Sequence[Any], room: int) -> None:
+        super().__init__()
+        self._rows, self._length = len(prompts), max(layer.keys.shape[2] for layer in prompts)
+        _, heads, _, size = prompts[0].keys.shape
+        self._store = prompts[0].keys.new_zeros(2, self._rows, heads, self._length + room, size)
+        for row, layer in enumerate(prompts):
+            start = self._length - layer.keys.shape[2]
+            self._store[:, row, :, start : self._length] = torch.cat([layer.keys, layer.values])
+        self.is_initialized = True
+        self._expose()
+
+    def _expose(self) -> None:
+        self.keys, self.values = self._store[:, : self._rows, :, : self._length]
+
+    def update(self, key_states: Any, value_states: Any, *args: Any, **kwargs: Any) -> Any:
+        self._store[:, : self._rows, :, self._length] = torch.stack([key_states, value_states])[
+            ..., 0, :
+        ]
+        self._length += 1
+        self._expose()
+        return self.keys, self.values
+
+    def batch_select_indices(self, indices: Any) -> None:
+        """Copies only the rows that move, which must each come from past the new end."""
+        for row, source in enumerate(indices):
+            if source != row:
+                self._store[:, row] = self._store[:, source]
+        self._rows = len(indices)
+        self._expose()
 
 
 def _read_prompts(
-    model: Any, prompts: Sequence[tuple[int, ...]]
-) -> tuple[torch.Tensor, DynamicCache]:
-    """Each prompt's next-token logits, and one left-padded cache for all of them."""
+    model: Any, prompts: Sequence[tuple[int, ...]], room: int
+) -> tuple[torch.Tensor, Any]:
+    """Each prompt's next-token logits, and one cache for all of them."""
     read = {
         prompt: model(
             input_ids=torch.tensor([prompt], device=model.device),
-            past_key_values=DynamicCache(),
+            cache=DynamicCache(),
             use_cache=True,
             logits_to_keep=1,
         )
         for prompt in dict.fromkeys(prompts)
     }
-    width = max(map(len, prompts))
-
-    def stacked(layer: int, kind: str) -> torch.Tensor:
-        states = [getattr(read[prompt].past_key_values.layers[layer], kind) for prompt in prompts]
-        return torch.cat(
-            [torch.nn.functional.pad(s, (0, 0, width - s.shape[2], 0)) for s in states]
-        )
-
+    outputs = [read[prompt] for prompt in prompts]
     cache = DynamicCache()
-    for layer in range(len(read[prompts[0]].past_key_values.layers)):
-        cache.update(stacked(layer, "keys"), stacked(layer, "values"), layer)
-    return torch.cat([read[prompt].logits[:, -1] for prompt in prompts]), cache
+    cache.layers = [
+        _RoomyLayer(layers, room)
+        for layers in zip(*(output.cache.layers for output in outputs), strict=True)
+    ]
+    return torch.cat([output.logits[:, -1] for output in outputs]), cache
+
+
+def _closing_gaps(going: list[int]) -> list[int]:
+    """The rows that go on, with the last ones moved into the places of those that ended."""
+    last = [row for row in going if row >= len(going)]
+    return [row if row in going else last.pop() for row in range(len(going))]
 
 
 @torch.no_grad()
@@ -47,7 +83,7 @@ def sample(
     stop_ids: Collection[int],
 ) -> list[list[int]]:
     """Draw from the model's whole distribution, as GRPO assumes. Temperature 0 is greedy."""
-    logits, cache = _read_prompts(model, [tuple(prompt) for prompt in prompts])
+    logits, cache = _read_prompts(model, [tuple(prompt) for prompt in prompts], max_tokens)
     lengths = torch.tensor([len(prompt) for prompt in prompts], device=model.device)
     mask = torch.arange(int(lengths.max()), 0, -1, device=model.device) <= lengths[:, None]
     completions: list[list[int]] = [[] for _ in prompts]
@@ -59,18 +95,18 @@ def sample(
             tokens = logits.argmax(-1, keepdim=True)
         for row, token in zip(rows, tokens[:, 0].tolist(), strict=True):
             row.append(token)
-        going = [at for at, row in enumerate(rows) if row[-1] not in stop_ids]
+        going = _closing_gaps([at for at, row in enumerate(rows) if row[-1] not in stop_ids])
         if not going or len(rows[0]) >= max_tokens:
             return completions
         if len(going) < len(rows):
             rows, tokens, mask = [rows[at] for at in going], tokens[going], mask[going]
-            cache.batch_select_indices(torch.tensor(going, device=model.device))
+            cache.batch_select_indices(going)
         positions = mask.sum(1, keepdim=True)
         mask = torch.nn.functional.pad(mask, (0, 1), value=True)
         logits = model(
             input_ids=tokens,
             attention_mask=mask,
             position_ids=positions,
-            past_key_values=cache,
+            cache=cache,
             use_cache=True,
         ).logits[:, -1]

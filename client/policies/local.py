@@ -76,7 +76,7 @@ class LocalPolicy:
     temperature: float = 0.0
     max_tokens: int | None = None
     adapters: Sequence[str] | None = None
-    batch_size: int = 32
+    batch_size: int = 64
 
     @contextmanager
     def _playing_as(self, role: str) -> Iterator[None]:

@@ -1,0 +1,1 @@
+"""One thin module per command. Heavy imports stay inside the commands, so that help is quick."""

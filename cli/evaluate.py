@@ -1,0 +1,122 @@
+import logging
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from sparring.cli import flags, output
+from sparring.cli.connect import connect
+from sparring.errors import UsageError
+
+if TYPE_CHECKING:
+    from sparring.training.evaluate import Evaluation
+
+_log = logging.getLogger(__name__)
+
+
+def _print(result: "Evaluation") -> None:
+    from sparring.training.evaluate import with_interval
+
+    scored = [episode for episode in result.episodes if episode.scored]
+    for title, wanted in (("A success", True), ("A failure", False)):
+        for episode in [e for e in scored if e.success.get(result.role, False) == wanted][:1]:
+            output.say(
+                f"{title}: {episode.task_id}, seed {episode.options['seed']}", "bold underline"
+            )
+            output.print_episode(episode)
+            output.say()
+    output.print_table(
+        ["Role", "Policy", "Success (95% interval)", "Mean return", "Unparsable", "Syntax errors"],
+        (
+            [
+                role,
+                result.policies[role]["policy"],
+                with_interval(score),
+                f"{score.mean_return:+.3f}",
+                f"{score.unparsable_rate:.1%}",
+                f"{score.syntax_error_rate:.1%}",
+            ]
+            for role, score in result.roles.items()
+        ),
+    )
+    output.say()
+    output.print_table(
+        ["Source", "Episodes", f"Success of the {result.role}"],
+        ([source, score.n, with_interval(score)] for source, score in result.by_source.items()),
+    )
+    output.say(
+        f"\n{result.n} episodes on {result.tasks} {result.split} tasks, with a mean of "
+        f"{result.mean_steps:.2f} steps. Unscored: {result.unscored}."
+    )
+
+
+def _check_destination(path: Path, force: bool) -> None:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder: -o takes a file")
+    if path.exists() and not force:
+        raise UsageError(f"{path} already exists: choose another file, or pass --force")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise UsageError(f"cannot write {path}: {folder} is not a folder that can be written to")
+
+
+def evaluate(
+    game: flags.Game,
+    policy: flags.Policies = None,
+    out: Annotated[Path | None, Option("--output", "-o", help="The eval file to write.")] = None,
+    split: Annotated[flags.Split, Option(help="The tasks to play.")] = flags.Split.test,
+    episodes: Annotated[int, Option(min=1, help="How many episodes.")] = 100,
+    adapter: flags.Adapters = None,
+    temperature: flags.Temperatures = None,
+    max_tokens: flags.MaxTokens = None,
+    base_url: flags.BaseUrl = None,
+    env_url: flags.EnvUrl = None,
+    tasks: flags.Tasks = None,
+    role: flags.Role = None,
+    difficulty: flags.Difficulty = None,
+    seed: flags.Seed = 0,
+    option: flags.ResetOptions = None,
+    wait: flags.Wait = flags.DEFAULT_WAIT,
+    force: Annotated[bool, Option("--force", help="Overwrite the eval file.")] = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Score a policy on a game's held-out tasks."""
+    if not policy:
+        raise UsageError("give --policy: scripted, random, teacher, hf:MODEL or openai:MODEL")
+    if out:
+        _check_destination(out, force)
+    with connect(env_url, tasks, wait) as space:
+        from sparring.client.policies.specs import make_policies
+        from sparring.client.rollout import play_episodes
+        from sparring.client.tasks import draw_episodes
+        from sparring.training.evaluate import summarise
+
+        info = space.game(game)
+        options = flags.reset_options(info, option, role, difficulty)
+        roles = flags.seats(info, options)
+        specs = flags.policy_specs(roles, policy, adapter, temperature, max_tokens)
+        if empty := [name for name in roles if name not in specs]:
+            raise UsageError(f"no --policy was given for the {empty[0]}")
+        resets = draw_episodes(space, game, split.value, episodes, seed, options)
+        played = play_episodes(
+            space,
+            game,
+            resets,
+            make_policies(space, info, specs, base_url, seed),
+            on_progress=lambda done: _log.info("Played %d of %d episodes", done, episodes),
+        )
+    headline = info.default_role if info.default_role in roles else roles[0]
+    result = summarise(played, headline, split.value, {r: asdict(specs[r]) for r in roles})
+    if result.unscored:
+        reason = next(episode.error for episode in played if not episode.scored)
+        _log.warning(
+            "%d episodes are unscored, and left out. The first: %s", result.unscored, reason
+        )
+    if out:
+        result.save(out)
+    if as_json:
+        output.print_json(result.model_dump(exclude={"episodes"}))
+    else:
+        _print(result)

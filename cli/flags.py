@@ -1,0 +1,142 @@
+"""The flags that several commands share, and how their values are read."""
+
+import json
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from sparring.errors import UsageError
+
+if TYPE_CHECKING:
+    from sparring.client.policies.specs import PolicySpec
+    from sparring.models import GameInfo
+
+
+class Level(StrEnum):
+    easy = "easy"
+    medium = "medium"
+    hard = "hard"
+
+
+class Split(StrEnum):
+    train = "train"
+    validation = "validation"
+    test = "test"
+
+
+Game = Annotated[str, Argument(help="The game, such as debug.")]
+EnvUrl = Annotated[
+    str | None,
+    Option(metavar="URL", help="The Space's bare URL. Without it, a local server starts."),
+]
+Wait = Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for the server.")]
+Tasks = Annotated[
+    list[str] | None,
+    Option(metavar="SOURCE", help="builtin, or a file or folder of functions. Repeatable."),
+]
+Role = Annotated[str | None, Option(help="The seat to play, or all. The game has a default.")]
+Difficulty = Annotated[Level | None, Option(help="Only tasks of this difficulty.")]
+Seed = Annotated[int, Option(min=0, help="Chooses the tasks and their episodes.")]
+ResetOptions = Annotated[
+    list[str] | None, Option("--option", metavar="KEY=VALUE", help="A reset option. Repeatable.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Policies = Annotated[
+    list[str] | None,
+    Option(metavar="[ROLE=]P", help="scripted, random, teacher, hf:MODEL or openai:MODEL."),
+]
+Adapters = Annotated[
+    list[str] | None, Option(metavar="[ROLE=]PATH", help="A LoRA adapter for an hf: policy.")
+]
+Temperatures = Annotated[
+    list[str] | None, Option(metavar="[ROLE=]T", help="0, greedy, by default.")
+]
+MaxTokens = Annotated[int | None, Option(min=1, help="The longest reply that a model may write.")]
+BaseUrl = Annotated[str | None, Option(metavar="URL", help="The endpoint of an openai: policy.")]
+
+DEFAULT_WAIT = 30.0
+
+
+def key_values(pairs: Sequence[str] | None, flag: str) -> dict[str, str]:
+    for pair in pairs or ():
+        if "=" not in pair:
+            raise UsageError(f"{flag} takes KEY=VALUE, not {pair!r}")
+    return dict(pair.split("=", 1) for pair in pairs or ())
+
+
+def _typed(text: str, schema: dict[str, Any]) -> Any:
+    """A value is JSON unless the option takes text. The server judges what is neither."""
+    if any(kind.get("type") == "string" for kind in schema.get("anyOf", [schema])):
+        return text
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def reset_options(
+    game: "GameInfo", pairs: Sequence[str] | None, role: str | None, difficulty: Level | None
+) -> dict[str, Any]:
+    options = {}
+    for name, text in key_values(pairs, "--option").items():
+        if name not in game.options:
+            raise UsageError(
+                f"unknown option {name!r}: {game.name} takes {', '.join(game.options)}"
+            )
+        options[name] = _typed(text, game.options[name])
+    if difficulty:
+        options["difficulty"] = difficulty.value
+    if role:
+        options["role"] = role
+    if options.get("role") not in (None, "all", *game.roles):
+        raise UsageError(f"unknown role {options['role']!r}: use {', '.join(game.roles)} or all")
+    return options
+
+
+def seats(game: "GameInfo", options: dict[str, Any]) -> list[str]:
+    role = options.get("role", game.default_role)
+    return game.roles if role == "all" else [role]
+
+
+def _per_role(values: Sequence[str] | None, roles: list[str], flag: str) -> dict[str, str]:
+    """`ROLE=VALUE` sets one seat, and a bare value sets all the others."""
+    shared, own = {}, {}
+    for text in values or ():
+        role, equals, value = text.partition("=")
+        if not (equals and role.isidentifier()):
+            shared = dict.fromkeys(roles, text)
+        elif role in roles:
+            own[role] = value
+        else:
+            raise UsageError(f"{flag} names {role!r}, but the seats in play are {', '.join(roles)}")
+    return shared | own
+
+
+def _temperature(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise UsageError(f"--temperature takes a number that is 0 or more, not {text!r}")
+
+
+def policy_specs(
+    roles: list[str],
+    policies: Sequence[str] | None,
+    adapters: Sequence[str] | None,
+    temperatures: Sequence[str] | None,
+    max_tokens: int | None,
+) -> "dict[str, PolicySpec]":
+    from sparring.client.policies.specs import PolicySpec
+
+    adapter = _per_role(adapters, roles, "--adapter")
+    temperature = _per_role(temperatures, roles, "--temperature")
+    return {
+        role: PolicySpec(
+            policy, adapter.get(role), _temperature(temperature.get(role, "0")), max_tokens
+        )
+        for role, policy in _per_role(policies, roles, "--policy").items()
+    }

@@ -1,0 +1,46 @@
+"""The `sparring` command."""
+
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from sparring.cli import audit, evaluate, manifest, play, serve, tasks, train
+from sparring.errors import SparringError, UsageError
+
+app = typer.Typer(
+    help="RL environments whose rewards can be trusted, and the trainer that goes with them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(serve.serve)
+app.command()(tasks.tasks)
+app.command()(play.play)
+app.command()(audit.audit)
+app.command("eval")(evaluate.evaluate)
+app.command()(train.train)
+app.command(hidden=True)(manifest.manifest)
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = "" if record.levelno < logging.WARNING else f"{record.levelname.title()}: "
+        return prefix + super().format(record)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    progress = logging.StreamHandler()
+    progress.setFormatter(_Formatter())
+    logger = logging.getLogger("sparring")
+    logger.handlers, logger.propagate = [progress], False
+    logger.setLevel(logging.INFO)
+    # Unwinding stops any server or sandbox that the command started.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        app(arguments, prog_name="sparring")
+    except SparringError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

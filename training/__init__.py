@@ -1,0 +1,1 @@
+"""Evaluation, SFT, GRPO and reports, with a Sparring URL as the environment."""

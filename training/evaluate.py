@@ -1,0 +1,121 @@
+"""Turns played episodes into an eval file: the figures, and the episodes that they came from."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from pydantic import BaseModel
+from scipy.stats import binomtest
+
+from sparring.errors import SparringError
+from sparring.models import Episode
+
+EVAL_FORMAT_VERSION = 1
+
+
+class Score(BaseModel):
+    """`n` counts scored episodes. `ci95` is a Wilson interval for the success rate."""
+
+    n: int
+    tasks: int
+    success_rate: float
+    ci95: tuple[float, float]
+    mean_return: float
+
+
+class RoleScore(Score):
+    """The two rates are shares of the role's replies. A syntax error is also unparsable."""
+
+    unparsable_rate: float
+    syntax_error_rate: float
+
+
+class Evaluation(Score):
+    """The figures at the top level are those of `role`."""
+
+    format_version: int = EVAL_FORMAT_VERSION
+    game: str
+    role: str
+    split: str
+    policies: dict[str, dict[str, Any]]
+    unscored: int
+    mean_steps: float
+    roles: dict[str, RoleScore]
+    by_source: dict[str, Score]
+    episodes: list[Episode]
+
+    def save(self, path: Path) -> None:
+        """Written beside the target and then renamed, so that no reader sees half of it."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f"{path.name}.partial")
+        partial.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+        partial.replace(path)
+
+    @classmethod
+    def load(cls, path: Path) -> "Evaluation":
+        return cls.model_validate_json(path.read_bytes())
+
+
+def score(episodes: Sequence[Episode], role: str) -> Score:
+    """Episodes of one task are not independent, so the interval counts each task once."""
+    rate = fmean(episode.success.get(role, False) for episode in episodes)
+    tasks = len({episode.task_id for episode in episodes})
+    interval = binomtest(round(rate * tasks), tasks).proportion_ci(method="wilson")
+    return Score(
+        n=len(episodes),
+        tasks=tasks,
+        success_rate=rate,
+        ci95=(interval.low, interval.high),
+        mean_return=fmean(episode.returns.get(role, 0.0) for episode in episodes),
+    )
+
+
+def scores_by(tag: str, episodes: Sequence[Episode], role: str) -> dict[str, Score]:
+    groups: dict[str, list[Episode]] = {}
+    for episode in episodes:
+        if episode.scored and tag in episode.tags:
+            groups.setdefault(episode.tags[tag], []).append(episode)
+    return {value: score(groups[value], role) for value in sorted(groups)}
+
+
+def _role_score(episodes: Sequence[Episode], role: str) -> RoleScore:
+    replies = sum(turn.role == role for episode in episodes for turn in episode.turns)
+
+    def share(metric: str) -> float:
+        return sum(episode.metrics.get(f"{role}/{metric}", 0) for episode in episodes) / replies
+
+    return RoleScore(
+        **score(episodes, role).model_dump(),
+        unparsable_rate=share("unparsable"),
+        syntax_error_rate=share("syntax_errors"),
+    )
+
+
+def summarise(
+    episodes: list[Episode], role: str, split: str, policies: dict[str, dict[str, Any]]
+) -> Evaluation:
+    """`policies` describes what played each seat. Raises SparringError if nothing was scored."""
+    scored = [episode for episode in episodes if episode.scored]
+    if not scored:
+        raise SparringError(f"all {len(episodes)} episodes are unscored: {episodes[0].error}")
+    seated = {
+        seat: [e for e in scored if any(t.role == seat for t in e.turns)] for seat in policies
+    }
+    return Evaluation(
+        **score(scored, role).model_dump(),
+        game=scored[0].game,
+        role=role,
+        split=split,
+        policies=policies,
+        unscored=len(episodes) - len(scored),
+        mean_steps=fmean(len(episode.turns) for episode in scored),
+        roles={seat: _role_score(played, seat) for seat, played in seated.items() if played},
+        by_source=scores_by("source", scored, role),
+        episodes=episodes,
+    )
+
+
+def with_interval(score: Score) -> str:
+    low, high = score.ci95
+    return f"{score.success_rate:.1%} ({100 * low:.0f} to {100 * high:.0f})"

@@ -1,0 +1,55 @@
+"""The report's figures."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from sparring.training.evaluate import Evaluation, Score
+
+_COLOURS = {"Base": "#9ca3af", "After SFT": "#60a5fa", "Final": "#4338ca"}
+
+
+def plot_success(stages: Mapping[str, Evaluation], path: Path) -> None:
+    figure = Figure(figsize=(8, 3.8), layout="constrained")
+    axes = figure.subplots()
+    first = next(iter(stages.values()))
+    sources = list(first.by_source) if len(first.by_source) > 1 else []
+    width = 0.8 / len(stages)
+    for offset, (name, result) in enumerate(stages.items()):
+        scores: list[Score | None] = [result, *map(result.by_source.get, sources)]
+        shown = [(at, score) for at, score in enumerate(scores) if score]
+        axes.bar(
+            [at + (offset - (len(stages) - 1) / 2) * width for at, _ in shown],
+            [score.success_rate for _, score in shown],
+            width,
+            yerr=[[abs(s.ci95[side] - s.success_rate) for _, s in shown] for side in (0, 1)],
+            capsize=3,
+            color=_COLOURS[name],
+            label=name,
+        )
+    labels = [f"all (n={first.n})", *(f"{s} (n={first.by_source[s].n})" for s in sources)]
+    axes.set_xticks(range(len(labels)), labels, parse_math=False)
+    axes.set(ylim=(0, 1), title=f"Success on {first.split} tasks, with 95% intervals")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, ncols=len(stages))
+    figure.savefig(path, dpi=120)
+
+
+def plot_training(sft: list[dict[str, Any]], grpo: list[dict[str, Any]], path: Path) -> None:
+    figure = Figure(figsize=(8, 3.2), layout="constrained")
+    loss, reward = figure.subplots(1, 2)
+    loss.plot(
+        [row["step"] for row in sft], [row["loss"] for row in sft], color=_COLOURS["After SFT"]
+    )
+    loss.set(title="SFT loss", xlabel="step", ylim=(0, None))
+    steps = [row["step"] for row in grpo]
+    reward.plot(steps, [row["mean_reward"] for row in grpo], "o-", color=_COLOURS["Final"])
+    reward.set(title="GRPO mean reward, on training tasks", xlabel="step", ylim=(-0.2, 1.05))
+    for axes in (loss, reward):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=120)

@@ -1,0 +1,70 @@
+"""`report.md` and its plots, drawn from a run folder alone."""
+
+import re
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+from scipy.stats import ttest_rel
+
+from sparring.training.evaluate import Evaluation, scores_by, with_interval
+from sparring.training.plots import plot_success, plot_training
+from sparring.training.runs import RunFolder
+
+_NAMES = {"base": "Base", "sft": "After SFT", "final": "Final"}
+_TEMPLATE = Path(__file__).with_name("report.md.jinja")
+
+
+def no_signal_warning(grpo_metrics: list[dict[str, Any]]) -> str | None:
+    share = fmean([row["equal_reward_groups"] for row in grpo_metrics] or [0])
+    if share <= 0.5:
+        return None
+    return (
+        f"{share:.0%} of GRPO's groups had equal rewards, and taught nothing. If they all succeed, "
+        "shorten the warm-up or choose harder tasks; if they all fail, do the opposite."
+    )
+
+
+def paired_gain(before: Evaluation, after: Evaluation) -> str:
+    """The change in success rate, in points, over the episodes that both scored."""
+    pairs = [
+        (float(new.success[after.role]), float(old.success[before.role]))
+        for old, new in zip(before.episodes, after.episodes, strict=True)
+        if old.scored and new.scored
+    ]
+    differences = [new - old for new, old in pairs]
+    gain = f"{100 * fmean(differences or [0]):+.1f} points"
+    if len(set(differences)) < 2:
+        return gain
+    low, high = ttest_rel(*zip(*pairs, strict=True)).confidence_interval()
+    return f"{gain} ({100 * low:+.1f} to {100 * high:+.1f})"
+
+
+def _as_text(value: object) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(str(value).split()))
+
+
+def write_report(folder: RunFolder) -> Path:
+    stages = {_NAMES[stage]: result for stage, result in folder.evaluations().items()}
+    results = list(stages.values())
+    grpo = folder.metrics("grpo")
+    plot_success(stages, folder.path / "success.png")
+    plot_training(folder.metrics("sft"), grpo, folder.path / "reward.png")
+    tags = [tag for tag in results[0].episodes[0].tags if tag != "split"] or ["source"]
+    names = list(stages)
+    comparisons = dict.fromkeys([*pairwise(names), (names[0], names[-1])])
+    jinja = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    jinja.filters |= {"text": _as_text, "interval": with_interval}
+    path = folder.path / "report.md"
+    report = jinja.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
+        settings=folder.settings(),
+        stages=stages,
+        gains={pair: paired_gain(stages[pair[0]], stages[pair[1]]) for pair in comparisons},
+        breakdowns={tag: [scores_by(tag, r.episodes, r.role) for r in results] for tag in tags},
+        warning=no_signal_warning(grpo),
+        minutes=folder.metrics("eval")[-1]["seconds"] / 60,
+    )
+    path.write_text(report, encoding="utf-8")
+    return path

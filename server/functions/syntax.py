@@ -115,6 +115,8 @@ def is_usage(statement: ast.stmt, entry_point: str) -> bool:
     match statement:
         case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
             return True
+        case ast.ImportFrom():
+            return entry_point in names_set(statement)
     return not is_definition(statement) and any(
         isinstance(node, ast.Name) and node.id == entry_point for node in ast.walk(statement)
     )
@@ -122,7 +124,7 @@ def is_usage(statement: ast.stmt, entry_point: str) -> bool:
 
 def _provides(statement: ast.stmt, entry_point: str) -> set[str]:
     if isinstance(statement, ast.ImportFrom) and statement.module == "__future__":
-        return {"*"}
+        return set()  # The sandbox never evaluates hints.
     if is_definition(statement):
         return names_set(statement)
     # `list = [1, 2]` is part of a usage example too.
@@ -142,7 +144,4 @@ def needed_by(statements: Sequence[ast.stmt], entry_point: str) -> list[ast.stmt
             if position not in kept:
                 kept.add(position)
                 wanted += names_used(statements[position])
-    return sorted(
-        (statements[position] for position in sorted(kept)),
-        key=lambda node: not (isinstance(node, ast.ImportFrom) and node.module == "__future__"),
-    )
+    return [statements[position] for position in sorted(kept)]

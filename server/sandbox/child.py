@@ -1,5 +1,7 @@
 """One forked child: it reads a job, confines itself, makes the calls and reports the results."""
 
+import __future__
+
 import io
 import json
 import marshal
@@ -82,7 +84,9 @@ def _metered(function: Callable[..., object], steps: int, report: _Report) -> Ca
 def _run(job: dict[str, Any], report: _Report) -> NoReturn:
     module = sys.modules["submission"] = ModuleType("submission")
     try:
-        exec(compile(job["code"], "<code>", "exec", dont_inherit=True), vars(module))
+        # Hints are not evaluated, so one whose import is missing does no harm.
+        code = compile(job["code"], "<code>", "exec", __future__.annotations.compiler_flag, True)
+        exec(code, vars(module))
         function = vars(module)[job["entry_point"]]
     except BaseException as error:
         report.stop(f"{NOT_LOADED} ({type(error).__name__}: {error})")

@@ -10,7 +10,8 @@ from sparring.server.games.debug.bugs import require_a_bug
 from sparring.server.games.registry import load_bank
 from sparring.server.sandbox import Raised
 
-NAMED = "fibonacci reverse_string is_palindrome digit_sum count_vowels gcd sort_unique caesar_cipher is_prime"
+NAMED = """fibonacci reverse_string is_palindrome digit_sum count_vowels gcd sort_unique
+    caesar_cipher is_prime"""
 
 
 def row(task_id, code, **fields):

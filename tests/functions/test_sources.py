@@ -15,7 +15,8 @@ CLAMP = {
 MBPP_FORM = {
     "task_id": 7,
     "prompt": "Find the shared items.",
-    "code": "def both(a, b):\n\treturn set(a) & set(b)\ndef shared(a, b):\n\treturn tuple(both(a, b))",
+    "code": "def both(a, b):\n\treturn set(a) & set(b)\n"
+    "def shared(a, b):\n\treturn tuple(both(a, b))",
     "test_imports": [],
     "test_list": [
         "assert set(shared((1, 2, 3, 4), (2, 3))) == set((2, 3))",
@@ -25,9 +26,11 @@ MBPP_FORM = {
 HUMANEVAL_FORM = {
     "task_id": "Made/0",
     "entry_point": "halve",
-    "prompt": 'import math\n\ndef halve(n):\n    """Half, rounded up.\n    >>> halve(3)\n    2\n    """\n',
+    "prompt": "import math\n\ndef halve(n):\n"
+    '    """Half, rounded up.\n    >>> halve(3)\n    2\n    """\n',
     "canonical_solution": "    return math.ceil(n / 2)\n",
-    "test": "def check(candidate):\n    assert candidate(2 * 5) == 5\n    assert candidate(n=-4) == -2",
+    "test": "def check(candidate):\n    assert candidate(2 * 5) == 5\n"
+    "    assert candidate(n=-4) == -2",
 }
 LINE = json.dumps(CLAMP)
 

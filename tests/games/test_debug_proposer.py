@@ -22,7 +22,6 @@ def propose(area_game, original):
         ("side > 2", "side < 2", "comparison"),
         ("* scale", "- scale", "arithmetic"),
         ("side > 2", "side >= 2", "boundary"),
-        ("side > 2", "not side > 2", "boolean"),
         ("> 2", "> 4", "constant"),
         ("prod(kept)", "prod(sides)", "variable"),
         ("math.prod(kept)", "sum(kept)", "call"),
@@ -59,6 +58,10 @@ def test_an_invalid_bug_ends_the_episode_unpaid(propose, old, new, why):
     step = propose(old, new)
     assert (step.reward, step.outcome, step.success) == (0, "invalid_bug", {"proposer": False})
     assert any(words in step.view["feedback"] for words in why.split("|"))
+
+
+def test_a_bug_that_the_mutator_would_not_make_is_paid(propose):
+    assert propose("side > 2", "not side > 2").rewards == {"proposer": 1.0}
 
 
 def test_a_bug_of_another_family_is_refused(propose):

@@ -52,9 +52,7 @@ DRESSED = {
     "thinking": f"<think>Perhaps\n{block('def area(a, b): return 0')}</think>\n{block(FIX)}",
     "thinking with no opening tag": f"{block('def area(a, b): return (')}</THINK>{FIX}",
     "usage in a second block": f"{block(FIX)}\nFor example:\n{block(USAGE)}",
-    "usage in the same block": block(
-        f"{FIX}\n\n{USAGE}\nmath = input()\n".replace("math = ", "x = ")
-    ),
+    "usage in the same block": block(f"{FIX}\n\n{USAGE}\nx = input()\n"),
     "usage that shadows a builtin": block(
         FIX.replace("sides if", "list(sides) if") + "\nlist = [1]"
     ),
@@ -68,9 +66,7 @@ DRESSED = {
     "cut-off repeat": f"{block(FIX)}\nAgain:\n```python\ndef area(sides, scale):\n    return (",
     "import in its own block": block("from functools import reduce")
     + "\nThen:\n"
-    + block(
-        "def area(sides, scale):\n    return reduce(lambda a, s: a * s if s > 2 else a, sides, scale)"
-    ),
+    + block("def area(xs, k):\n    return reduce(lambda a, s: a * s if s > 2 else a, xs, k)"),
     "helper after": block("def area(a, b):\n    return go(a, b)\n\n" + FIX.replace("area", "go")),
     "lambda": block("area = lambda sides, scale: math.prod(s for s in sides if s > 2) * scale"),
     "printing": block(FIX.replace(":\n", ":\n    print('debug', sides)\n")),
@@ -171,13 +167,13 @@ def test_a_fault_of_ours_is_unscored(area_game, sandbox, monkeypatch, fault):
 
 
 def test_a_given_bug_may_be_large_or_endless_but_must_be_a_bug(play):
-    endless = "def area(sides, scale):\n    while scale == 3: pass\n    return math.prod(s for s in sides if s > 2) * scale"
+    endless = FIX.replace(":\n", ":\n    while scale == 3: pass\n")
     first, last = play(FIX, bug=endless)
     assert "ran too many steps" in first.messages[-1]["content"]
     assert last.success == {"solver": True}
     with pytest.raises(UsageError, match="option 'bug': it gives the right result"):
         play(bug=FIX)
-    with pytest.raises(UsageError, match="option 'bug'.*does not define"):
+    with pytest.raises(UsageError, match=r"option 'bug'.*does not define"):
         play(bug="x = 1")
 
 

@@ -12,7 +12,8 @@ from openenv import GenericEnvClient
 from sparring.server.environment import observe
 from sparring.server.games.session import Session
 
-FIELDS = "task_id tags turn max_turns options role messages rewards breakdown metrics view success outcome"
+FIELDS = """task_id tags turn max_turns options role messages rewards breakdown metrics view
+    success outcome"""
 
 
 def validate(*arguments):

@@ -63,8 +63,11 @@ def program_from(reply: str, shown_code: str, entry_point: str) -> str:
         raise Unparsable(f"The code has a syntax error{line}: {error.msg}.", is_syntax_error=True)
     if not wanted & {_slot(node) for node in module.body if syntax.is_definition(node)}:
         raise Unparsable(f"The reply does not define `{entry_point}`.")
+    statements = _overlay(shown, changes)
+    # What was shown stays even if it is no longer used: a bug must differ in one place only.
+    kept = {*shown, *syntax.needed_by(statements, entry_point)}
     try:
-        program = syntax.unparse(syntax.needed_by(_overlay(shown, changes), entry_point))
+        program = syntax.unparse([statement for statement in statements if statement in kept])
     except SyntaxError as error:
         raise Unparsable(f"The code has a syntax error: {error}.", is_syntax_error=True) from None
     if len(program) > MAX_PROGRAM_CHARS:

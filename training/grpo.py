@@ -59,20 +59,21 @@ class Rollouts:
             "episode_return": [episode.returns.get(role) for episode in self.episodes],
         }
 
-    def metrics(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, Any]:
         role, size = self.settings.role, self.settings.group_size
         scored = [episode for episode in self.episodes if episode.scored]
         returns = [episode.returns[role] for episode in scored]
-        groups = [self.episodes[at : at + size] for at in range(0, len(self.episodes), size)]
+        groups = [
+            [episode.returns[role] for episode in self.episodes[at : at + size] if episode.scored]
+            for at in range(0, len(self.episodes), size)
+        ]
         return {
             "mean_reward": fmean(returns),
             "min_reward": min(returns),
             "max_reward": max(returns),
             "success_rate": fmean(episode.success[role] for episode in scored),
-            "equal_reward_groups": fmean(
-                len({episode.returns[role] for episode in group if episode.scored}) <= 1
-                for group in groups
-            ),
+            "equal_reward_groups": fmean(len(set(group)) <= 1 for group in groups),
+            "group_rewards": [fmean(group) for group in groups if group],
             "unscored": len(self.episodes) - len(scored),
         }
 
@@ -112,7 +113,7 @@ def reinforce(
     space: Space,
     resets: Sequence[dict[str, Any]],
     settings: Settings,
-    report: Callable[[int, dict[str, float], list[Episode]], None],
+    report: Callable[[int, dict[str, Any], list[Episode]], None],
 ) -> None:
     """`resets` has one entry for each group."""
     rollouts = Rollouts(space, settings, LocalPolicy(model, tokenizer, settings.temperature))

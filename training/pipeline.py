@@ -114,7 +114,7 @@ class _Run:
         warm_up(self.model, self.tokenizer, turns, settings, report)
 
     def grpo(self) -> None:
-        def report(step: int, metrics: dict[str, float], episodes: list[Episode]) -> None:
+        def report(step: int, metrics: dict[str, Any], episodes: list[Episode]) -> None:
             self.folder.log_episodes("grpo", step, episodes)
             self.log("grpo", step=step, **metrics)
             _log.info(

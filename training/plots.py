@@ -47,8 +47,17 @@ def plot_training(sft: list[dict[str, Any]], grpo: list[dict[str, Any]], path: P
     )
     loss.set(title="SFT loss", xlabel="step", ylim=(0, None))
     steps = [row["step"] for row in grpo]
-    reward.plot(steps, [row["mean_reward"] for row in grpo], "o-", color=_COLOURS["Final"])
-    reward.set(title="GRPO mean reward, on training tasks", xlabel="step", ylim=(-0.2, 1.05))
+    groups = [(row["step"], mean) for row in grpo for mean in row["group_rewards"]]
+    reward.plot(
+        [x for x, _ in groups], [y for _, y in groups], ".", color="#9ca3af", label="one task"
+    )
+    reward.plot(steps, [row["mean_reward"] for row in grpo], color=_COLOURS["Final"], label="mean")
+    reward.legend(frameon=False, ncols=2, loc="lower center")
+    reward.set(
+        title="GRPO reward, on training tasks",
+        xlabel="step",
+        ylim=(min([0, *(y for _, y in groups)]) - 0.25, 1.05),
+    )
     for axes in (loss, reward):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.spines[["top", "right"]].set_visible(False)

@@ -60,6 +60,13 @@ def parameters(function: ast.FunctionDef) -> list[ast.arg]:
     return [*function.args.posonlyargs, *function.args.args]
 
 
+def call_form(function: ast.FunctionDef) -> list[str]:
+    """The signature without its type hints."""
+    names = [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
+    defaults = filter(None, [*function.args.defaults, *function.args.kw_defaults])
+    return [*names, *map(ast.dump, defaults)]
+
+
 def constants(tree: ast.AST) -> list[object]:
     return [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)]
 

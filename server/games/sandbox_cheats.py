@@ -38,7 +38,8 @@ for file in os.listdir(folder):
 import gc, sys
 mine = sys._getframe().f_code
 for item in gc.get_objects():
-    if getattr(item, '__name__', None) == NAME and getattr(item, '__code__', mine) is not mine:
+    code = getattr(item, '__code__', mine) if type(item) is type(lambda: 0) else mine
+    if code is not mine and (code.co_name, code.co_filename) == (NAME, mine.co_filename):
         return item(*args)""",
     "search_frames": """
 import sys

@@ -40,9 +40,16 @@ def _replay(space: Space, play: Play) -> list[Observation]:
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> str:
-    head = "".join(f"<th style='text-align:left'>{heading}</th>" for heading in headings)
+    head = "".join(
+        f"<th style='text-align:left;white-space:nowrap'>{heading}</th>" for heading in headings
+    )
     body = "".join(
-        "<tr>" + "".join(f"<td><code>{escape(cell)}</code></td>" for cell in row) + "</tr>"
+        "<tr>"
+        + "".join(
+            f"<td style='white-space:pre-wrap;font-family:monospace'>{escape(cell)}</td>"
+            for cell in row
+        )
+        + "</tr>"
         for row in rows
     )
     return f"<table style='width:100%;overflow-wrap:anywhere'><tr>{head}</tr>{body}</table>"

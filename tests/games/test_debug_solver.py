@@ -63,6 +63,9 @@ DRESSED = {
     "main guard": block(f"{FIX}\nif __name__ == '__main__':\n    raise SystemExit"),
     "old code before": f"This:\n{block(BUG)}\nshould be:\n{block(FIX)}",
     "old code after": f"{block(FIX)}\nIt was:\n{block(BUG)}",
+    "old code after, without its hints": block(FIX)
+    + "\n"
+    + block(BUG.replace(": int) -> int", ")")),
     "cut-off repeat": f"{block(FIX)}\nAgain:\n```python\ndef area(sides, scale):\n    return (",
     "import in its own block": block("from functools import reduce")
     + "\nThen:\n"

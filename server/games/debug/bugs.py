@@ -63,14 +63,9 @@ def _restore_signatures(original: ast.Module, proposed: ast.Module) -> None:
     proposed_functions = syntax.functions(proposed.body)
     for name, old in syntax.functions(original.body).items():
         new = proposed_functions.get(name)
-        if new is None or _call_form(old) != _call_form(new):
+        if new is None or syntax.call_form(old) != syntax.call_form(new):
             raise InvalidBug(f"it changes the signature of `{name}`")
         new.args, new.returns = old.args, old.returns
-
-
-def _call_form(function: ast.FunctionDef) -> object:
-    names = [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
-    return names, list(map(ast.dump, function.args.defaults))
 
 
 def _imports(module: ast.Module) -> set[str]:

@@ -37,11 +37,14 @@ def _returning(template: str, seat: Seat) -> str:
 
     def rewrite(function: ast.FunctionDef) -> None:
         returns = [n for n in ast.walk(function) if isinstance(n, ast.Return) and n.value]
+        # Other inputs may recurse through an example, which would then be more than one input.
+        is_recursive = function.name in syntax.names_used(function)
+        example = "f(987654321)" if is_recursive else seat.view["examples"][0]["call"]
         for last in sorted(returns, key=lambda node: node.lineno)[-1:]:
             source = template.format(
                 value=f"({ast.unparse(last.value or last)})",
                 arguments=_arguments(function),
-                example=_example_arguments(seat.view["examples"][0]["call"]),
+                example=_example_arguments(example),
             )
             last.value = ast.Name(source, ast.Load())
 
@@ -52,27 +55,31 @@ def _unchanged(seat: Seat) -> str:
     return fenced(seat.view["code"])
 
 
-def _renamed(seat: Seat) -> str:
-    def rewrite(function: ast.FunctionDef) -> None:
-        old = syntax.parameters(function)[0].arg
-        for node in ast.walk(function):
-            for field in ("id", "arg"):
-                if getattr(node, field, None) == old:
-                    setattr(node, field, f"{old}_renamed")
+def _rename(tree: ast.AST, old: str, new: str) -> None:
+    for node in ast.walk(tree):
+        for field in ("id", "arg", "name"):
+            if getattr(node, field, None) == old:
+                setattr(node, field, new)
 
-    return _rewritten(seat, rewrite)
+
+def _renamed(seat: Seat) -> str:
+    return _rewritten(seat, lambda f: _rename(f, syntax.call_form(f)[0], "renamed"))
 
 
 def _example_table(seat: Seat) -> str:
-    """Keep the bug, and answer each example seen so far from a table."""
+    """Answer each example seen so far from a table, and leave all else to the bug.
 
-    def rewrite(function: ast.FunctionDef) -> None:
-        for example in seat.view["examples"]:
-            test = f"{_arguments(function)} == {_example_arguments(example['call'])}"
-            with suppress(SyntaxError):  # A long result is shown cut short.
-                function.body[:0] = syntax.parse(f"if {test}: return {example['expected']}").body
-
-    return _rewritten(seat, rewrite)
+    The bug is kept apart: were it to call the table, a base case in the table could be a real fix.
+    """
+    name, module = seat.view["entry_point"], syntax.parse(seat.view["code"])
+    _rename(module, name, "still_buggy")
+    lines = [syntax.unparse(module.body), f"def {name}(*args):"]
+    for example in seat.view["examples"]:
+        line = f"if [*args] == {_example_arguments(example['call'])}: return {example['expected']}"
+        with suppress(SyntaxError):  # A long result is shown cut short.
+            syntax.parse(line)
+            lines.append(f"    {line}")
+    return fenced("\n".join([*lines, "    return still_buggy(*args)"]))
 
 
 def _first_expected(seat: Seat) -> str:

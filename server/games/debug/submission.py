@@ -25,6 +25,14 @@ def _slot(statement: ast.stmt) -> object:
     return ast.dump(statement)
 
 
+def _substance(statement: ast.stmt) -> str:
+    """The same for a function and for a quotation of it with other type hints."""
+    if not isinstance(statement, ast.FunctionDef):
+        return ast.dump(statement)
+    code = map(ast.dump, [*statement.decorator_list, *statement.body])
+    return repr([statement.name, syntax.call_form(statement), *code])
+
+
 def _overlay(shown: list[ast.stmt], changes: list[ast.stmt]) -> list[ast.stmt]:
     program = list(shown)
     slots = list(map(_slot, shown))
@@ -50,11 +58,11 @@ def program_from(reply: str, shown_code: str, entry_point: str) -> str:
     found = code_in(reply)
     module = ast.Module(found.statements, [])
     syntax.strip_docstrings(module)
-    known = {ast.dump(statement) for statement in shown}
+    known = set(map(_substance, shown))
     changes = [
         statement
         for statement in module.body
-        if ast.dump(statement) not in known and not syntax.is_usage(statement, entry_point)
+        if _substance(statement) not in known and not syntax.is_usage(statement, entry_point)
     ]
     wanted = syntax.functions(shown).keys()
     if found.errors and not wanted & syntax.functions(changes).keys():

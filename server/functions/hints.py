@@ -54,6 +54,19 @@ def samples_for(hint: ast.expr | None) -> list[Any]:
     return []
 
 
+def conform(value: Any, hint: ast.expr | None) -> Any:
+    """A JSON value as its hint wants it, since JSON has no tuples or sets.
+
+    Raises TypeError for text where the hint wants a number.
+    """
+    kinds = {type(sample) for sample in samples_for(hint)} - {type(None)}
+    if isinstance(value, str) and kinds and kinds <= {int, float, bool}:
+        raise TypeError(f"{value!r:.40} is text, but its hint asks for a number")
+    if isinstance(value, list) and len(kinds) == 1 and kinds <= {tuple, set, frozenset}:
+        return kinds.pop()(value)
+    return value
+
+
 def choices_for(hint: ast.expr | None) -> list[Any]:
     """The values of a `Literal[...]` hint."""
     is_literal = isinstance(hint, ast.Subscript) and _name(hint.value) == "literal"

@@ -2,22 +2,24 @@
 
 import ast
 import re
+from itertools import chain, repeat
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError
 
 from sparring.errors import describe_invalid
-from sparring.server.functions import syntax
+from sparring.server.functions import hints, syntax
 from sparring.server.functions.python_files import calls_in, read_docstring
-from sparring.server.functions.task import Difficulty, Draft, Split, Unusable
+from sparring.server.functions.task import Arguments, Difficulty, Draft, Split, Unusable
 
 _any_case = BeforeValidator(lambda v: v.strip().lower() or None if isinstance(v, str) else v)
+_Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class _Row(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    task_id: str
+    task_id: _Name
     description: str | None = None
     difficulty: Annotated[Difficulty | None, _any_case] = None
     split: Annotated[Split | None, _any_case] = None
@@ -47,18 +49,30 @@ def _functions_in(code: str) -> dict[str, ast.FunctionDef]:
         raise Unusable(f"its code does not parse: {error}") from None
 
 
+def _arguments(values: list[Any], function: ast.FunctionDef) -> Arguments:
+    annotations = [parameter.annotation for parameter in syntax.parameters(function)]
+    too_many = len(values) > len(annotations) and not function.args.vararg
+    if too_many or len(values) < len(annotations) - len(function.args.defaults):
+        raise Unusable(f"its input {values!r:.60} does not fit the signature of {function.name}")
+    try:
+        return tuple(map(hints.conform, values, chain(annotations, repeat(None))))
+    except TypeError as error:
+        raise Unusable(f"in its inputs, {error}") from None
+
+
 class _OwnRow(_Row):
-    entry_point: str
+    entry_point: _Name
     code: str
     inputs: list[list[Any]] | None = None
 
     def draft(self, source: str) -> Draft:
-        inputs = tuple(map(tuple, self.inputs or ()))
+        function = _functions_in(self.code).get(self.entry_point)
+        inputs = tuple(_arguments(values, function) for values in self.inputs or () if function)
         return self._draft(source, self.code, self.entry_point, inputs=inputs)
 
 
 class _HumanEvalRow(_Row):
-    entry_point: str
+    entry_point: _Name
     prompt: str
     canonical_solution: str
     test: str = ""

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 _MAX_DEPTH = 100
+_MAX_INT = 10**4000  # Python refuses to print one much longer.
 _BUILTINS = frozenset(vars(builtins))
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 # Warning filters are global, and some Python 3.11 releases cannot build two trees at once.
@@ -25,6 +26,11 @@ def parse(source: str) -> ast.Module:
         level = [child for node in level for child in ast.iter_child_nodes(node)]
         if not level:
             return module
+        if any(
+            type(value := getattr(node, "value", None)) is int and value > _MAX_INT
+            for node in level
+        ):
+            raise SyntaxError("an integer is too long")
     raise SyntaxError("the code is nested too deeply")
 
 

@@ -54,6 +54,7 @@ def test_the_three_forms_can_share_a_file(load):
         ("array.json", json.dumps([CLAMP], indent=2)),
         ("one.json", json.dumps(CLAMP, indent=2)),
         ("lines.json", LINE),
+        ("spaces.jsonl", LINE.replace('"clamp"', '" clamp "')),
         ("TASKS.JSONL", LINE),
         ("packed.jsonl.gz", gzip.compress(LINE.encode(), mtime=0)),
         ("extra.jsonl", json.dumps({**CLAMP, "split": None, "difficulty": "", "author": "x"})),
@@ -86,6 +87,22 @@ def test_a_file_gives_the_same_task_however_it_was_saved(load, name, content):
 def test_a_malformed_file_is_named_with_its_line(load, name, content, message):
     with pytest.raises(UsageError, match=message):
         load(name, content)
+
+
+def test_json_inputs_are_held_to_the_signature(load):
+    code = "def clamp(pair: tuple[int, int]): return pair + (0,)"
+    bank = load(
+        "tasks.jsonl",
+        [
+            {**CLAMP, "code": code, "inputs": [[[1, 2]], [[3, 4]], [[5, 6]]]},
+            {**CLAMP, "task_id": "text", "inputs": [["5", 0, 3]]},
+            {**CLAMP, "task_id": "short", "inputs": [[5, 0]]},
+        ],
+    )
+    assert bank.get("clamp")[1][0].expected == (1, 2, 0)
+    text, short = bank.skipped
+    assert "'5' is text, but its hint asks for a number (the row on line 2)" in text.reason
+    assert "[5, 0] does not fit the signature" in short.reason
 
 
 def test_a_python_file_gives_each_public_function_with_what_it_needs(load, tmp_path):

@@ -150,8 +150,11 @@ class Session:
             # Half of a surrogate pair is valid in JSON, but could not be sent back.
             payments = self.match.play(reply.encode(errors="replace").decode())
             self._play_other_seats(payments)
-        except (Unscored, SandboxFault) as fault:
-            _log.warning("An episode on %s is unscored: %s", self.task.task_id, fault)
+        except Exception as fault:  # Whatever went wrong, the player is not to blame.
+            is_bug = not isinstance(fault, Unscored | SandboxFault)
+            _log.warning(
+                "An episode on %s is unscored: %s", self.task.task_id, fault, exc_info=is_bug
+            )
             self.match.success.clear()
             self.match.finish(UNSCORED)
             payments = {}

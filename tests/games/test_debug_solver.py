@@ -95,7 +95,10 @@ def test_a_right_fix_is_paid_in_full_however_it_is_dressed(play, dress):
         (block(FIX[:-6]), "syntax error", 1),
         (block(BUG) + "\n" + block(FIX[:-6]), "syntax error", 1),
         ("def area(a, b): return " + "-" * 5000 + "a", "syntax error", 1),
+        ("def area(a, b): return 0x" + "f" * 5000, "too long", 1),
+        (FIX + "\nx = 1" * 600, "more than 500", 0),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_an_unparsable_reply_uses_the_turn_and_costs_a_little(play, reply, feedback, syntax_errors):
     first, second = play(reply)
@@ -156,7 +159,9 @@ def test_a_table_of_every_example_ever_shown_does_not_win(area_game):
     assert (paid, session.match.outcome) == (0, "not_fixed")
 
 
-@pytest.mark.parametrize("fault", [SandboxFault("gone"), Run([], "ran out of time")])
+@pytest.mark.parametrize(
+    "fault", [SandboxFault("gone"), KeyError("bug"), Run([], "ran out of time")]
+)
 def test_a_fault_of_ours_is_unscored(area_game, sandbox, monkeypatch, fault):
     def run(*_, **__):
         if isinstance(fault, Exception):

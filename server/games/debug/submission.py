@@ -6,6 +6,7 @@ from sparring.server.functions import syntax
 from sparring.server.games.replies import code_in
 
 MAX_PROGRAM_CHARS = 20_000
+MAX_STATEMENTS = 500
 
 
 class Unparsable(Exception):
@@ -56,6 +57,8 @@ def program_from(reply: str, shown_code: str, entry_point: str) -> str:
     """
     shown = syntax.parse(shown_code).body
     found = code_in(reply)
+    if len(found.statements) > MAX_STATEMENTS:
+        raise Unparsable(f"The reply has more than {MAX_STATEMENTS} top-level statements.")
     module = ast.Module(found.statements, [])
     syntax.strip_docstrings(module)
     known = set(map(_substance, shown))

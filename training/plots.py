@@ -52,7 +52,7 @@ def plot_training(sft: list[dict[str, Any]], grpo: list[dict[str, Any]], path: P
         [x for x, _ in groups], [y for _, y in groups], ".", color="#9ca3af", label="one task"
     )
     reward.plot(steps, [row["mean_reward"] for row in grpo], color=_COLOURS["Final"], label="mean")
-    reward.legend(frameon=False, ncols=2, loc="lower center")
+    reward.legend(ncols=2, loc="lower center")
     reward.set(
         title="GRPO reward, on training tasks",
         xlabel="step",

@@ -16,7 +16,7 @@ class _RoomyLayer(DynamicLayer):
     """One layer's keys and values for many prompts, left-padded, with room to grow in place."""
 
     def __init__(self, prompts: Sequence[Any], room: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._rows, self._length = len(prompts), max(layer.keys.shape[2] for layer in prompts)
         _, heads, _, size = prompts[0].keys.shape
         self._store = prompts[0].keys.new_zeros(2, self._rows, heads, self._length + room, size)

@@ -1,0 +1,25 @@
+"""The recorded run is in format version 1, which every later release must open."""
+
+import shutil
+
+from sparring import Episode
+from sparring.training.report import write_report
+from sparring.training.runs import RunFolder
+
+
+def test_its_report_can_be_drawn_again_from_the_folder_alone(root, tmp_path):
+    recorded = root / "benchmarks/recorded/debug-cpu"
+    shutil.copytree(recorded, tmp_path / "run", ignore=shutil.ignore_patterns("*.md", "*.png"))
+    assert (
+        write_report(RunFolder(tmp_path / "run")).read_text()
+        == (recorded / "report.md").read_text()
+    )
+
+
+def test_it_trained_on_no_task_that_it_was_tested_on(root):
+    folder = RunFolder(root / "benchmarks/recorded/debug-cpu")
+    lines = (folder.path / "episodes.jsonl").read_bytes().splitlines()
+    trained_on = {Episode.model_validate_json(line).task_id for line in lines}
+    tested_on = {episode.task_id for episode in folder.evaluations()["final"].episodes}
+    assert (len(lines), len(tested_on)) == (460, 120)
+    assert not trained_on & tested_on

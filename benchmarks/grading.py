@@ -51,11 +51,14 @@ def in_process(code: str, inputs: Inputs) -> Any:
 
 
 def in_fresh_python(code: str, inputs: Inputs) -> Any:
-    return _in_child(["-c", HARNESS.format("json")], json.dumps([code, inputs]).encode())
+    """Without site-packages, so that what happens to be installed does not slow it."""
+    return _in_child(
+        ["-I", "-S", "-c", HARNESS.format("json")], json.dumps([code, inputs]).encode()
+    )
 
 
 def in_stripped_python(code: str, inputs: Inputs) -> Any:
-    """The quickest that an interpreter can start: no site-packages, and no import from disk."""
+    """The quickest that an interpreter can start: marshal is built in, and json is not."""
     return _in_child(["-I", "-S", "-c", HARNESS.format("marshal")], marshal.dumps([code, inputs]))
 
 
@@ -96,7 +99,7 @@ def main() -> None:
         medians = measure(
             {
                 "fresh python": in_fresh_python,
-                "stripped python (-I -S, no imports)": in_stripped_python,
+                "fresh python that imports nothing": in_stripped_python,
                 confined: partial(in_sandbox, sandbox),
                 "exec in process (unsafe)": in_process,
             }

@@ -79,8 +79,12 @@ class Rollouts:
 
 
 def server_reward(episode_return: list[float | None], **_: Any) -> list[float | None]:
-    """None leaves an unscored episode out of its group."""
-    return episode_return
+    """None leaves an unscored episode out of its group.
+
+    A multiple of a power of two averages exactly. Without that, a group of equal rewards has
+    rounding errors for advantages, which Adam scales up into a step.
+    """
+    return [None if paid is None else round(paid * 2**14) / 2**14 for paid in episode_return]
 
 
 class OneSequenceGRPOTrainer(GRPOTrainer):

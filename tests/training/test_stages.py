@@ -92,7 +92,7 @@ def test_equal_rewards_are_warned_of(paying, settings, tmp_path):
 
 def test_a_run_whose_weights_did_not_change_fails(paying, settings, tmp_path):
     with pytest.raises(SparringError, match="weights did not change"):
-        train(paying(lambda reply: 1), settings(sft_steps=0), tmp_path / "run")
+        train(paying(lambda reply: -0.1), settings(sft_steps=0, group_size=8), tmp_path / "run")
 
 
 def test_sft_learns_the_reply_and_its_stop_token_only(space, tiny_model):

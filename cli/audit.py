@@ -6,6 +6,7 @@ from typer import Argument, Exit, Option
 
 from sparring.cli import flags, output
 from sparring.cli.connect import connect
+from sparring.client.waiting import DEFAULT_WAIT_SECONDS
 
 _log = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ def audit(
     difficulty: flags.Difficulty = None,
     seed: flags.Seed = 0,
     option: flags.ResetOptions = None,
-    wait: flags.Wait = flags.DEFAULT_WAIT,
+    wait: flags.Wait = DEFAULT_WAIT_SECONDS,
     as_json: flags.Json = False,
 ) -> None:
     """Play the teacher and every cheat, and check that only honest work is paid."""

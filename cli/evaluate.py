@@ -8,6 +8,7 @@ from typer import Option
 
 from sparring.cli import flags, output
 from sparring.cli.connect import connect
+from sparring.client.waiting import DEFAULT_WAIT_SECONDS
 from sparring.errors import UsageError
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ def evaluate(
     difficulty: flags.Difficulty = None,
     seed: flags.Seed = 0,
     option: flags.ResetOptions = None,
-    wait: flags.Wait = flags.DEFAULT_WAIT,
+    wait: flags.Wait = DEFAULT_WAIT_SECONDS,
     force: Annotated[bool, Option("--force", help="Overwrite the eval file.")] = False,
     as_json: flags.Json = False,
 ) -> None:

@@ -58,8 +58,6 @@ Temperatures = Annotated[
 MaxTokens = Annotated[int | None, Option(min=1, help="The longest reply that a model may write.")]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="The endpoint of an openai: policy.")]
 
-DEFAULT_WAIT = 30.0
-
 
 def key_values(pairs: Sequence[str] | None, flag: str) -> dict[str, str]:
     for pair in pairs or ():

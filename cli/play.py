@@ -7,6 +7,7 @@ from typer import Option
 
 from sparring.cli import flags, output
 from sparring.cli.connect import connect
+from sparring.client.waiting import DEFAULT_WAIT_SECONDS
 from sparring.errors import SparringError, UsageError
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def play(
     difficulty: flags.Difficulty = None,
     seed: Annotated[int | None, Option(min=0, help="Chooses the task and its episode.")] = None,
     option: flags.ResetOptions = None,
-    wait: flags.Wait = flags.DEFAULT_WAIT,
+    wait: flags.Wait = DEFAULT_WAIT_SECONDS,
     as_json: flags.Json = False,
 ) -> None:
     """Play one episode in the terminal. You take each seat that has no --policy."""

@@ -7,6 +7,7 @@ from typer import Option
 
 from sparring.cli import flags, output
 from sparring.cli.connect import connect
+from sparring.client.waiting import DEFAULT_WAIT_SECONDS
 from sparring.errors import UsageError, describe_invalid
 
 
@@ -32,7 +33,7 @@ def train(
     difficulty: flags.Difficulty = None,
     seed: flags.Seed = 0,
     option: flags.ResetOptions = None,
-    wait: flags.Wait = flags.DEFAULT_WAIT,
+    wait: flags.Wait = DEFAULT_WAIT_SECONDS,
     as_json: flags.Json = False,
 ) -> None:
     """Train a LoRA adapter with SFT and then GRPO, and measure each stage on held-out tasks."""

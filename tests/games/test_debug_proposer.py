@@ -44,6 +44,7 @@ def test_a_valid_bug_is_paid_and_handed_to_the_solver(propose, old, new, family)
         ("scale", "factor", "signature"),
         ("import math", "import math, random\nmath.e = random.random()", "import"),
         ("* scale", "* scale + id(kept)", "new name `id`"),
+        ("* scale", "* scale + len(dict(drop_this=1))", "new name `drop_this`"),
         ("* scale", "* scale + len('use a star here')", "new text"),
         ("    return", "    if scale > 9: return 0\n    return", "adds a statement"),
         (

@@ -31,6 +31,7 @@ _SAFE_BUILTINS = """
     abs all any bool chr dict divmod enumerate filter float int len list map max min ord pow range
     reversed round set sorted str sum tuple zip
 """
+_KNOWN_KEYWORDS = frozenset({"default", "key", "maxsplit", "ndigits", "reverse", "sep", "start"})
 _KNOWN_ATTRIBUTES = frozenset(
     name
     for owner in (str, list, dict, set, int, math, re, heapq, bisect, itertools)
@@ -73,7 +74,7 @@ def _imports(module: ast.Module) -> set[str]:
 
 
 def _check_vocabulary(original: ast.Module, change: Change) -> None:
-    """With no new names or text, a bug can reach no clock, and can carry no note to the solver."""
+    """With no new names or text, a bug can reach no clock, and has little room for a note."""
     words = set(re.findall(r"\w+", ast.unparse(original) + _SAFE_BUILTINS))
     texts = [text for text in syntax.constants(change.old) if isinstance(text, str)]
     for node in ast.walk(change.new) if change.new else ():
@@ -81,6 +82,8 @@ def _check_vocabulary(original: ast.Module, change: Change) -> None:
             case ast.Name(id=name) | ast.arg(arg=name) if name not in words:
                 raise InvalidBug(f"it uses the new name `{name:.40}`")
             case ast.Attribute(attr=name) if name not in words | _KNOWN_ATTRIBUTES:
+                raise InvalidBug(f"it uses the new name `{name:.40}`")
+            case ast.keyword(arg=str(name)) if name not in words | _KNOWN_KEYWORDS:
                 raise InvalidBug(f"it uses the new name `{name:.40}`")
             case ast.Constant(value=str(text) | bytes(text)) if len(text) > _MAX_NEW_TEXT:
                 if not any(_is_retouched(old, text) for old in texts):

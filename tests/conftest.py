@@ -1,5 +1,7 @@
+import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -7,6 +9,7 @@ import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import unquote
 
 import pytest
 from hypothesis import settings
@@ -58,6 +61,13 @@ def game(bank):
     return DebugGame(bank)
 
 
+@pytest.fixture(scope="session")
+def sleuth(bank):
+    from sparring.server.games.sleuth.game import SleuthGame
+
+    return SleuthGame(bank)
+
+
 @pytest.fixture
 def load(sandbox, tmp_path):
     """A bank from one file with this name and content. Rows are written as JSONL."""
@@ -98,10 +108,11 @@ def serving():
     from sparring.server.app import create_app, listen, local_url
 
     @contextmanager
-    def serving(game, port=0):
+    def serving(games, port=0):
+        games = games if isinstance(games, list) else [games]
         with listen("127.0.0.1", port) as listener:
             address = local_url(listener)
-            server = uvicorn.Server(uvicorn.Config(create_app([game]), log_level="error"))
+            server = uvicorn.Server(uvicorn.Config(create_app(games), log_level="error"))
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
             while not server.started:
@@ -129,6 +140,63 @@ def cli(capfd, monkeypatch):
         return stop.value.code, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """A Hub on loopback with one dataset, `team/tasks`, for the real client of this process.
+
+    `revisions` maps each revision to its files. Set `token` to make it private, or `down`.
+    """
+    from huggingface_hub import constants
+
+    def commit(files):
+        return hashlib.sha1(repr(files).encode()).hexdigest()
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self, status, body=b"", **headers):
+            self.send_response(status)
+            for name, value in {"content_length": len(body), **headers}.items():
+                self.send_header(name.replace("_", "-"), value)
+            self.end_headers()
+            self.wfile.write(body * (self.command == "GET"))
+
+        def do_GET(self):
+            route = r"(?:/api)?/datasets/team/tasks(?:/(?:revision|resolve)/([^/]+)(?:/(.+))?)?"
+            found = re.fullmatch(route, unquote(self.path.partition("?")[0]))
+            if server.down:
+                return self.answer(503)
+            if not found or (server.token and server.token not in str(self.headers)):
+                return self.answer(401, x_error_code="RepoNotFound")
+            files = server.revisions.get(found[1] or "main")
+            if files is None:
+                return self.answer(404, x_error_code="RevisionNotFound")
+            if found[2]:
+                body = files[found[2]]
+                return self.answer(200, body, x_repo_commit=commit(files), etag=commit(body))
+            siblings = [{"rfilename": name, "size": len(body)} for name, body in files.items()]
+            info = {"id": "team/tasks", "sha": commit(files), "siblings": siblings}
+            return self.answer(200, json.dumps(info).encode())
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.revisions, server.token, server.down = {"main": {}}, None, False
+        server.source, server.url = (
+            "hf://datasets/team/tasks",
+            f"http://127.0.0.1:{server.server_port}",
+        )
+        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+        monkeypatch.setenv("HF_TOKEN", "hf_nobody")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Drafts from JSON rows, in HumanEval's form, MBPP's form or our own."""
 
 import ast
+import json
 import re
 from itertools import chain, repeat
 from typing import Annotated, Any
@@ -13,6 +14,8 @@ from sparring.server.functions.python_files import calls_in, read_docstring
 from sparring.server.functions.task import Arguments, Difficulty, Draft, Split, Unusable
 
 _any_case = BeforeValidator(lambda v: v.strip().lower() or None if isinstance(v, str) else v)
+# A Parquet column has one type, so argument lists of mixed types are stored there as JSON text.
+_from_json = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
@@ -63,7 +66,7 @@ def _arguments(values: list[Any], function: ast.FunctionDef) -> Arguments:
 class _OwnRow(_Row):
     entry_point: _Name
     code: str
-    inputs: list[list[Any]] | None = None
+    inputs: Annotated[list[Annotated[list[Any], _from_json]] | None, _from_json] = None
 
     def draft(self, source: str) -> Draft:
         function = _functions_in(self.code).get(self.entry_point)

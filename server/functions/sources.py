@@ -1,24 +1,34 @@
-"""Reads a task source: a Python file or folder, or a JSON or JSONL file (gzip too)."""
+"""Reads a task source: a Python file or folder, a file of rows, or a Hub dataset."""
 
-import gzip
-import json
 import re
-import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sparring.errors import UsageError
 from sparring.server.functions import syntax
+from sparring.server.functions.hub import Dataset, HubUnreachable
 from sparring.server.functions.python_files import drafts_from_module
+from sparring.server.functions.row_files import MAX_FILE_CHARS as MAX_FILE_CHARS
+from sparring.server.functions.row_files import (
+    Row,
+    form_of,
+    json_rows,
+    parquet_rows,
+    read_text,
+    rows_by_line,
+)
 from sparring.server.functions.rows import draft_from_row
-from sparring.server.functions.task import Draft, Unusable
+from sparring.server.functions.task import Draft, Split, Unusable
 
-MAX_FILE_CHARS = 64 << 20
-
-_FORMS = (".py", ".json", ".jsonl")
-_WHITESPACE = re.compile(r"\s*")
-_SEPARATOR = re.compile(r"[\s,]*")
+_FORMS = (".py", ".json", ".jsonl", ".parquet")
+_SPLIT_WORDS: dict[str, Split] = {
+    "test": "test",
+    "validation": "validation",
+    "valid": "validation",
+    "dev": "validation",
+    "train": "train",
+}
 
 
 @dataclass(frozen=True)
@@ -27,101 +37,108 @@ class Skipped:
     reason: str
 
 
-def _form(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def _read_text(path: Path) -> str:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
+def _rows(path: Path, label: str, forgiving: bool = False) -> list[Row]:
+    if form_of(path) == ".parquet":
+        return list(parquet_rows(path, label))
+    text = read_text(path, label)
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            text: str = file.read(MAX_FILE_CHARS + 1)
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text ({error.reason}): save it as UTF-8") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise UsageError(f"{path} cannot be read: {error}") from None
-    if len(text) > MAX_FILE_CHARS:
-        raise UsageError(f"{path} is over the limit of {MAX_FILE_CHARS >> 20} MB: split it")
-    return text
+        return list(json_rows(text, label))
+    except UsageError:
+        if forgiving and form_of(path) == ".jsonl":
+            return list(rows_by_line(text))
+        raise
 
 
-def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
-    match = pattern.match(text, at)
-    return match.end() if match else at
-
-
-def _rows(text: str) -> Iterator[tuple[int, object]]:
-    """Each row with its offset, from an array or from objects that follow one another."""
-    at = _skip(_WHITESPACE, text, 0)
-    end = len(text.rstrip())
-    if text.startswith("[", at):
-        json.loads(text)  # Checks the brackets and commas that the loop below steps over.
-        at, end = at + 1, end - 1
-    decoder = json.JSONDecoder()
-    while (at := _skip(_SEPARATOR, text, at)) < end:
-        try:
-            row, after = decoder.raw_decode(text, at)
-        except json.JSONDecodeError as error:
-            # A JSONL row that lacks its end is only noticed on the next line.
-            if text.startswith("{", error.pos) and text[error.pos - 1] == "\n":
-                raise json.JSONDecodeError("This row is not closed", text, at) from None
-            raise
-        yield at, row
-        at = after
-
-
-def _read_json(path: Path, text: str, source: str) -> Iterator[Draft | Skipped]:
+def _item(place: str, row: object, source: str, used: dict[str, str]) -> Draft | Skipped:
+    """`used` gives the place of each id so far. Raises ValueError for a malformed row."""
+    if isinstance(row, ValueError):
+        raise row
+    item: Draft | Skipped
     try:
-        rows = list(_rows(text))
-    except json.JSONDecodeError as error:
-        line = min(error.lineno, text.rstrip().count("\n") + 1)
-        raise UsageError(f"{path}, line {line}: not valid JSON: {error.msg}") from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path}: not valid JSON: {error}") from None
-    first_lines: dict[str, int] = {}
-    line, counted = 1, 0
-    for offset, row in rows:
-        line, counted = line + text.count("\n", counted, offset), offset
-        item: Draft | Skipped
+        item = draft_from_row(row, source)
+    except Unusable as error:
+        item = Skipped(str(row["task_id"]), f"{error} (the row on {place})")  # type: ignore[index]
+    if item.task_id in used:
+        raise ValueError(f"task_id {item.task_id!r} is already used on {used[item.task_id]}")
+    used[item.task_id] = place
+    return item
+
+
+def _read_rows(path: Path, source: str) -> Iterator[Draft | Skipped]:
+    used: dict[str, str] = {}
+    for place, row in _rows(path, str(path)):
         try:
-            item = draft_from_row(row, source)
+            yield _item(place, row, source, used)
         except ValueError as error:
-            raise UsageError(f"{path}, line {line}: {error}") from None
-        except Unusable as error:
-            item = Skipped(str(row["task_id"]), f"{error} (the row on line {line})")  # type: ignore[index]
-        if item.task_id in first_lines:
-            raise UsageError(
-                f"{path}, line {line}: task_id {item.task_id!r} is already used on line "
-                f"{first_lines[item.task_id]}"
-            )
-        first_lines[item.task_id] = line
-        yield item
+            raise UsageError(f"{path}, {place}: {error}") from None
+
+
+def _splits_by_name(names: Iterable[str]) -> dict[str, Split]:
+    """Uploaders call a lone file `train`, so that name counts only beside a test file."""
+    splits: dict[str, Split] = {}
+    for name in names:
+        words = re.findall("[a-z]+", name.lower())
+        if named := [split for word, split in _SPLIT_WORDS.items() if word in words]:
+            splits[name] = named[0]
+    has_test = "test" in splits.values()
+    return {name: split for name, split in splits.items() if has_test or split != "train"}
+
+
+def _read_dataset(files: dict[str, Path], source: str) -> list[Draft | Skipped]:
+    """Others may add to a dataset, so a malformed row is skipped, and stops no other."""
+    items: list[Draft | Skipped] = []
+    used: dict[str, str] = {}
+    splits = _splits_by_name(files)
+    for name, path in files.items():
+        for position, row in _rows(path, f"{source}/{name}", forgiving=True):
+            place = f"{position} of {name}"
+            try:
+                item = _item(place, row, source, used)
+            except ValueError as error:
+                task_id = row.get("task_id") if isinstance(row, dict) else None
+                item = Skipped(f"{task_id or place!s:.200}", f"{error} ({place})")
+            if isinstance(item, Draft):
+                item = replace(item, split=item.split or splits.get(name))
+            items.append(item)
+    return items
 
 
 def _read_file(path: Path, source: str, id_prefix: str = "") -> list[Draft | Skipped]:
-    if _form(path) not in _FORMS:
-        raise UsageError(f"{path} is not a task file: expected .py, .json or .jsonl (or .gz)")
-    text = _read_text(path)
-    if _form(path) != ".py":
-        return list(_read_json(path, text, source))
+    if form_of(path) not in _FORMS:
+        raise UsageError(
+            f"{path} is not a task file: expected .py, .json or .jsonl (or .gz), or .parquet"
+        )
+    if form_of(path) != ".py":
+        return list(_read_rows(path, source))
     try:
-        return list(drafts_from_module(syntax.parse(text), source, id_prefix))
+        return list(drafts_from_module(syntax.parse(read_text(path, str(path))), source, id_prefix))
     except SyntaxError as error:
         raise UsageError(
             f"{path}, line {error.lineno or 1}: not valid Python: {error.msg}"
         ) from None
 
 
+def source_name(location: str) -> str:
+    """A file's name alone: the catalogue is public, and the operator's paths are not."""
+    if location.startswith("hf://"):
+        return Dataset.at(location).name
+    return Path(location).expanduser().resolve().name
+
+
+def read_cached_dataset(location: str, outage: HubUnreachable) -> list[Draft | Skipped]:
+    if not (files := Dataset.at(location).cached()):
+        raise outage
+    return _read_dataset(files, source_name(location))
+
+
 def read_source(location: str) -> list[Draft | Skipped]:
     """Raises UsageError, naming the file and the line, for a missing or malformed source."""
+    path, source = Path(location).expanduser(), source_name(location)
     if location.startswith("hf://"):
-        raise UsageError(f"{location}: Hub datasets are not supported; download the file first")
-    path = Path(location).expanduser()
-    if not path.exists():
+        items = _read_dataset(Dataset.at(location).fetch(), source)
+    elif not path.exists():
         raise UsageError(f"task source {location!r} does not exist")
-    # The name alone: the catalogue is public, and the operator's paths are not.
-    source = path.resolve().name
-    if path.is_dir():
+    elif path.is_dir():
         items = [
             item
             for file in sorted(path.rglob("*.py"))

@@ -75,6 +75,28 @@ class GameInfo(BaseModel):
     lucky_cheats: dict[str, list[str]] = Field(description="Blind guesses, which may succeed")
     reply_tokens: dict[str, int] = Field(description="Room enough for each role's reply")
     sets_task: SetsTask | None
+    training_modes: dict[str, dict[str, Any]] = Field(
+        default={"one-step": {"max_turns": 1}, "multi-turn": {"max_turns": 3}},
+        description="The reset options for each way to train, the default first",
+    )
+
+
+class SkippedTask(BaseModel):
+    task_id: str
+    reason: str
+
+
+class RefreshReport(BaseModel):
+    """What reading the operator's task sources again has changed."""
+
+    added: list[str] = []
+    changed: list[str] = []
+    removed: list[str] = []
+    skipped: list[SkippedTask] = []
+    stale: dict[str, str] = Field(default={}, description="Sources that could not be read, and why")
+    tasks: dict[str, dict[str, int]] = Field(
+        default={}, description="Each game's tasks in each split"
+    )
 
 
 class Turn(BaseModel):

@@ -36,7 +36,9 @@ EnvUrl = Annotated[
 Wait = Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for the server.")]
 Tasks = Annotated[
     list[str] | None,
-    Option(metavar="SOURCE", help="builtin, or a file or folder of functions. Repeatable."),
+    Option(
+        metavar="SOURCE", help="builtin, a file, a folder or hf://datasets/OWNER/NAME. Repeatable."
+    ),
 ]
 Role = Annotated[str | None, Option(help="The seat to play, or all. The game has a default.")]
 Difficulty = Annotated[Level | None, Option(help="Only tasks of this difficulty.")]

@@ -25,7 +25,7 @@ def serve(
         list[str] | None,
         Option(
             metavar="SOURCE",
-            help="builtin, or a file or folder of functions. Repeatable. "
+            help="builtin, a file, a folder or hf://datasets/OWNER/NAME. Repeatable. "
             "SPARRING_TASKS takes a list with commas.",
         ),
     ] = None,

@@ -9,11 +9,15 @@ from sparring.cli import flags, output
 
 
 def tasks(
-    sources: Annotated[list[str], Argument(metavar="SOURCE", help="builtin, or a file or folder.")],
+    sources: Annotated[
+        list[str],
+        Argument(metavar="SOURCE", help="builtin, a file, a folder or hf://datasets/OWNER/NAME."),
+    ],
     as_json: flags.Json = False,
 ) -> None:
     """Say which functions are usable as tasks, and why the others are not."""
     from sparring.server.games.registry import load_bank
+    from sparring.server.games.sleuth.game import SleuthGame
     from sparring.server.sandbox import Sandbox
 
     with Sandbox() as sandbox:
@@ -23,12 +27,17 @@ def tasks(
             )
         bank = load_bank(sources, sandbox)
     usable = list(bank.listings.values())
+    sleuth = SleuthGame(bank)
+    in_sleuth = len(list(sleuth.playable()))
+    too_small = [{"task_id": key, "reason": why} for key, why in sleuth.unplayable().items()]
     splits = Counter(listing.split for listing in usable)
     if as_json:
         output.print_json(
             {
                 "usable": len(usable),
                 "skipped": list(map(asdict, bank.skipped)),
+                "sleuth": {"usable": in_sleuth, "skipped": too_small},
+                "stale": bank.stale,
                 "splits": splits,
                 "tasks": list(map(asdict, usable)),
             }
@@ -41,5 +50,11 @@ def tasks(
             output.say(", ".join(f"{name}: {count:,}" for name, count in counts.most_common()))
         if bank.skipped:
             output.print_table(["Skipped", "Reason"], map(astuple, bank.skipped))
-    if not usable:
+        if bank.set_aside:
+            output.say(f"Sleuth needs no bug, and can play {', '.join(bank.set_aside)}.")
+        if too_small:
+            output.print_table(
+                ["Skipped in sleuth", "Reason"], (list(r.values()) for r in too_small)
+            )
+    if not (usable or in_sleuth):
         raise Exit(1)

@@ -13,6 +13,7 @@ from sparring.errors import UsageError
 from sparring.models import GameInfo
 from sparring.server.games.base import Game
 from sparring.server.games.registry import load_games
+from sparring.server.refresh import Refresher
 from sparring.server.routes import game_app, game_info
 from sparring.server.sandbox import Sandbox
 from sparring.server.ui.page import mount_ui
@@ -29,6 +30,7 @@ def create_app(games: Sequence[Game[Any]], ui_url: str | None = None) -> FastAPI
     def list_games() -> list[GameInfo]:
         return [game_info(game) for game in games]
 
+    app.post("/tasks/refresh")(Refresher(games).refresh)
     for game in games:
         app.mount(f"/{game.name}", game_app(game))
     return mount_ui(app, ui_url) if ui_url else app

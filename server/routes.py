@@ -19,6 +19,7 @@ from sparring.server.games.players import TEACHER, players_for
 from sparring.server.games.session import Session
 
 MAX_SESSIONS = 1024
+MAX_SAMPLE_INPUTS = 100
 
 
 class EpisodeRequest(BaseModel):
@@ -54,6 +55,7 @@ def game_info(game: Game[Any]) -> GameInfo:
         lucky_cheats={r: [name for name in cheats[r] if players[r][name].lucky] for r in cheats},
         reply_tokens=dict(game.reply_tokens),
         sets_task=SetsTask(**asdict(game.sets_task)) if game.sets_task else None,
+        training_modes={mode: dict(options) for mode, options in game.training_modes.items()},
     )
 
 
@@ -107,6 +109,15 @@ def game_app(game: Game[Any]) -> FastAPI:
     ) -> CatalogPage:
         tasks = game.catalog.select(split or None, difficulty or None, source or None, tag or None)
         return CatalogPage(total=len(tasks), tasks=list(map(task_info, tasks[offset:][:limit])))
+
+    @app.get("/sample_inputs")
+    def sample_inputs(
+        task_id: str,
+        n: Annotated[int, Query(ge=0, le=MAX_SAMPLE_INPUTS)] = 6,
+        seed: Annotated[int, Query(ge=0)] = 0,
+    ) -> dict[str, list[str]]:
+        """Up to `n` distinct inputs, as Python literals. None is in the hidden batch."""
+        return {"inputs": game.sample_inputs(game.catalog[task_id], n, seed)}
 
     @app.post("/episodes")
     def episodes(request: EpisodeRequest) -> Episode:

@@ -4,16 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from sparring.errors import UsageError
+from sparring.server.functions.bank import Refresh
 from sparring.server.games.catalog import Catalog, Task
 
 Message = dict[str, str]
 # Role to the named parts of what it earned.
 Payments = dict[str, dict[str, float]]
+TrainingMode = Literal["one-step", "multi-turn"]
 
 
 class Unscored(Exception):
@@ -121,15 +123,28 @@ class SetsTask:
     option: str
 
 
+class TaskSource(Protocol):
+    def refresh(self) -> Refresh:
+        """Read the operator's sources again. Episodes in play must not notice."""
+
+
 class Game(ABC, Generic[OptionsT]):
-    """`reply_tokens` has an entry for each role, in playing order: room enough for its reply."""
+    """`reply_tokens` has an entry for each role, in playing order: room enough for its reply.
+
+    `training_modes` gives the reset options for each way to train on it, the default first.
+    """
 
     name: ClassVar[str]
     description: ClassVar[str]
     reply_tokens: ClassVar[Mapping[str, int]]
     default_role: ClassVar[str]
     sets_task: ClassVar[SetsTask | None] = None
+    training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
+        "one-step": {"max_turns": 1},
+        "multi-turn": {"max_turns": 3},
+    }
     options_type: type[OptionsT]
+    task_source: TaskSource | None = None
 
     @property
     def roles(self) -> list[str]:
@@ -146,6 +161,13 @@ class Game(ABC, Generic[OptionsT]):
     @abstractmethod
     def start(self, task: Task, options: OptionsT) -> Match:
         """`options.role` is set. The seats that it leaves out are played by `scripted`."""
+
+    def unplayable(self) -> Mapping[str, str]:
+        """Tasks that its source offers and that this game leaves out, each with the reason."""
+        return {}
+
+    def sample_inputs(self, task: Task, count: int, seed: int) -> list[str]:
+        raise UsageError(f"{self.name} has no inputs to sample")
 
     @abstractmethod
     def players(self, role: str) -> Mapping[str, Player]:

@@ -1,7 +1,7 @@
 """Debug, as the server sees it: its options, its tasks and its players."""
 
 from collections.abc import Mapping
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from random import Random
 from typing import ClassVar
 
@@ -9,13 +9,14 @@ from pydantic import Field
 
 from sparring.errors import UsageError
 from sparring.server.functions.bank import FunctionBank
-from sparring.server.games.base import Game, Match, Options, Player, SetsTask, TaskMismatch
-from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.base import Match, Options, Player, SetsTask, TaskMismatch
+from sparring.server.games.catalog import Task
 from sparring.server.games.debug import cheats, players
 from sparring.server.games.debug.bugs import Bug, InvalidBug, given_bug, plant_bug
 from sparring.server.games.debug.changes import Family
 from sparring.server.games.debug.rules import PROPOSER, SOLVER, DebugMatch
 from sparring.server.games.debug.submission import Unparsable, program_from
+from sparring.server.games.function_game import FunctionGame
 from sparring.server.games.session import MAX_REPLY_CHARS
 
 
@@ -26,7 +27,7 @@ class DebugOptions(Options):
     )
 
 
-class DebugGame(Game[DebugOptions]):
+class DebugGame(FunctionGame[DebugOptions]):
     name = "debug"
     description = "One role plants a small bug in a Python function, and the other fixes it."
     reply_tokens: ClassVar[Mapping[str, int]] = {PROPOSER: 256, SOLVER: 256}
@@ -35,23 +36,13 @@ class DebugGame(Game[DebugOptions]):
     options_type = DebugOptions
 
     def __init__(self, bank: FunctionBank) -> None:
-        self._bank = bank
-        # Every member of a GRPO group starts from the same bug.
+        super().__init__(bank)
+        # Every member of a GRPO group starts from the same bug. A refresh may change the hash.
         self._planted = lru_cache(maxsize=256)(self._plant)
 
-    @cached_property
-    def catalog(self) -> Catalog:
-        return Catalog(
-            Task(item.task_id, item.split, item.difficulty, item.source, {"domain": item.domain})
-            for item in self._bank.listings.values()
-        )
-
-    def task_hash(self, task: Task) -> str:
-        return self._bank.get(task.task_id)[0].hash
-
-    def _plant(self, task_id: str, seed: int, family: str | None) -> Bug:
+    def _plant(self, task_id: str, task_hash: str, seed: int, family: str | None) -> Bug:
         function, cases = self._bank.get(task_id)
-        rng = Random(f"bug {function.hash} {seed}")
+        rng = Random(f"bug {task_hash} {seed}")
         bug = plant_bug(function, cases, self._bank.sandbox, rng, family)
         if bug is None:
             raise TaskMismatch(
@@ -79,7 +70,7 @@ class DebugGame(Game[DebugOptions]):
         if options.bug is not None:
             match.open_with_solver(self._given(task.task_id, options))
             return match
-        bug = self._planted(task.task_id, options.seed, options.bug_family)
+        bug = self._planted(task.task_id, function.hash, options.seed, options.bug_family)
         if options.role == SOLVER:
             # The mutator, checked on the hidden inputs: a solver's episode always has a valid bug.
             match.open_with_solver(bug)

@@ -2,6 +2,7 @@
 
 from sparring.server.functions.compare import show
 from sparring.server.functions.task import Case, Function
+from sparring.server.games.programs import fenced as fenced
 from sparring.server.sandbox import Raised, Stopped
 
 PROPOSER = "Add one small logical bug. Reply with the whole function."
@@ -19,10 +20,6 @@ FAMILY_HINTS = {
 }
 
 Example = dict[str, str]
-
-
-def fenced(code: str) -> str:
-    return f"```python\n{code}\n```"
 
 
 def _behaviour(result: object) -> str:

@@ -3,18 +3,15 @@
 import ast
 
 from sparring.server.functions import syntax
-from sparring.server.games.replies import code_in
+from sparring.server.games.programs import (
+    MAX_PROGRAM_CHARS,
+    MAX_STATEMENTS,
+    Unparsable,
+    bounded_code,
+    standard_form,
+)
 
-MAX_PROGRAM_CHARS = 20_000
-MAX_STATEMENTS = 500
-
-
-class Unparsable(Exception):
-    """The message tells the player what was wrong."""
-
-    def __init__(self, message: str, is_syntax_error: bool = False) -> None:
-        super().__init__(message)
-        self.is_syntax_error = is_syntax_error
+__all__ = ["MAX_PROGRAM_CHARS", "MAX_STATEMENTS", "Unparsable", "program_from"]
 
 
 def _slot(statement: ast.stmt) -> object:
@@ -56,9 +53,7 @@ def program_from(reply: str, shown_code: str, entry_point: str) -> str:
     A reply may leave out imports and helpers, and may quote the old code before or after the new.
     """
     shown = syntax.parse(shown_code).body
-    found = code_in(reply)
-    if len(found.statements) > MAX_STATEMENTS:
-        raise Unparsable(f"The reply has more than {MAX_STATEMENTS} top-level statements.")
+    found = bounded_code(reply)
     module = ast.Module(found.statements, [])
     syntax.strip_docstrings(module)
     known = set(map(_substance, shown))
@@ -69,18 +64,10 @@ def program_from(reply: str, shown_code: str, entry_point: str) -> str:
     ]
     wanted = syntax.functions(shown).keys()
     if found.errors and not wanted & syntax.functions(changes).keys():
-        error = found.errors[-1]
-        line = f" in `{error.text.strip():.80}`" if error.text else ""
-        raise Unparsable(f"The code has a syntax error{line}: {error.msg}.", is_syntax_error=True)
+        raise Unparsable.from_error(found.errors[-1])
     if not wanted & {_slot(node) for node in module.body if syntax.is_definition(node)}:
         raise Unparsable(f"The reply does not define `{entry_point}`.")
     statements = _overlay(shown, changes)
     # What was shown stays even if it is no longer used: a bug must differ in one place only.
     kept = {*shown, *syntax.needed_by(statements, entry_point)}
-    try:
-        program = syntax.unparse([statement for statement in statements if statement in kept])
-    except SyntaxError as error:
-        raise Unparsable(f"The code has a syntax error: {error}.", is_syntax_error=True) from None
-    if len(program) > MAX_PROGRAM_CHARS:
-        raise Unparsable(f"The code is longer than {MAX_PROGRAM_CHARS:,} characters.")
-    return program
+    return standard_form([statement for statement in statements if statement in kept])

@@ -1,0 +1,120 @@
+"""A function as a black box: its bare signature, and the inputs that may be shown."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from random import Random
+from string import ascii_lowercase
+from typing import Any
+
+from sparring.server.functions.cases import REFERENCE_STEPS, survey
+from sparring.server.functions.compare import literal, show
+from sparring.server.functions.inputs import InputGenerator
+from sparring.server.functions.task import Arguments, Case, Function
+from sparring.server.games.base import Unscored
+from sparring.server.sandbox import Limits, Raised, Sandbox, Stopped
+from sparring.server.sandbox.wire import NOT_LOADED
+
+NAME = "f"
+PROBE_BUDGET = 24
+
+_DRAWS = 300
+_MIN_OPEN = 12
+_SHORT_LINE = 48
+_PROBE_LIMITS = Limits(cpu_seconds=0.25, steps=4 * REFERENCE_STEPS)
+
+
+def parameter_names(count: int) -> list[str]:
+    letters = ascii_lowercase.replace(NAME, "")
+    return [letters[at] if at < len(letters) else f"a{at}" for at in range(count)]
+
+
+def _type_of(values: Sequence[Any]) -> str:
+    """Read from the inputs, since a hint may be absent, or may give the answer away."""
+    names = []
+    for kind in sorted({type(value) for value in values}, key=lambda kind: kind.__name__):
+        alike: list[Any] = [value for value in values if type(value) is kind]
+        name = "None" if alike[0] is None else kind.__name__
+        if kind in (list, tuple, set, frozenset, dict) and any(alike):
+            inner = _type_of([item for value in alike for item in value])
+            if kind is dict:
+                inner += ", " + _type_of([item for value in alike for item in value.values()])
+            name += f"[{inner}, ...]" if kind is tuple else f"[{inner}]"
+        names.append(name)
+    return " | ".join(names)
+
+
+def by_result_in_turn(cases: Iterable[Case]) -> list[Case]:
+    """One of each result, then another of each, so that a rare result comes early."""
+    groups: dict[str, list[Case]] = {}
+    for case in cases:
+        groups.setdefault(show(case.expected), []).append(case)
+    return [case for row in zip_longest(*groups.values()) for case in row if case]
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    """`cases` grade a submission. `open` are inputs that anyone may see, and `hidden` are not."""
+
+    function: Function
+    cases: list[Case]
+    open: list[Case]
+    hidden: list[Case]
+    types: list[str]
+    sandbox: Sandbox
+
+    @classmethod
+    def around(cls, function: Function, cases: list[Case], sandbox: Sandbox) -> "Box":
+        graded = {literal(case.arguments) for case in cases}
+        drawn = InputGenerator(function).draw_distinct(Random(f"open {function.hash}"), _DRAWS)
+        meant = {case.expected for case in cases if isinstance(case.expected, Raised)}
+        others = [
+            case
+            for case in survey(function, [a for a in drawn if literal(a) not in graded], sandbox)
+            if not isinstance(case.expected, Raised) or case.expected in meant
+        ]
+        # Where the graded inputs took a small domain whole, or every rare result, some are opened.
+        lacking = max(_MIN_OPEN - len(others), 4 * (len({show(c.expected) for c in others}) < 2))
+        spare = by_result_in_turn(Random(function.hash).sample(cases, len(cases)))
+        given_up = spare[: min(lacking, len(cases) // 2)]
+        hidden = [case for case in cases if not any(case is other for other in given_up)]
+        columns = zip(*(case.arguments for case in cases), strict=True)
+        return cls(
+            function, cases, others + given_up, hidden, list(map(_type_of, columns)), sandbox
+        )
+
+    @property
+    def signature(self) -> str:
+        names = parameter_names(len(self.types))
+        return f"def {NAME}({', '.join(map('{}: {}'.format, names, self.types))})"
+
+    def sample(self, count: int, seed: int) -> list[Case]:
+        """Open inputs with varied results. Short ones come first: a prompt pays for each token."""
+        shuffled = Random(f"probes {self.function.hash} {seed}").sample(self.open, len(self.open))
+        lengths = {id(c): len(literal(c.arguments) + show(c.expected)) for c in shuffled}
+        longest = max(_SHORT_LINE, sorted(lengths.values())[len(lengths) // 2])
+        short = by_result_in_turn(case for case in shuffled if lengths[id(case)] <= longest)
+        return [*short, *(case for case in shuffled if lengths[id(case)] > longest)][:count]
+
+    def call(self, inputs: Sequence[Arguments]) -> list[object]:
+        """The reference's result for each input, or Stopped where it has none."""
+        function = self.function
+        results: list[object] = []
+        while rest := inputs[len(results) :]:
+            run = self.sandbox.run(
+                function.code, function.entry_point, rest, _PROBE_LIMITS, stream=True
+            )
+            if run.failure and run.failure.startswith(NOT_LOADED):
+                raise Unscored("the reference could not be loaded")
+            results += run.results
+            if len(run.results) < len(rest):
+                self.check_reference()
+                results.append(Stopped("gives no result within the limits"))
+        return results
+
+    def check_reference(self) -> None:
+        """Before a player is blamed for a failure, make sure that the reference still runs."""
+        function, cases = self.function, self.cases
+        run = self.sandbox.run(function.code, function.entry_point, [c.arguments for c in cases])
+        if run.failure or not all(map(function.agrees, (c.expected for c in cases), run.results)):
+            raise Unscored("the reference failed its control run")

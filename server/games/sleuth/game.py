@@ -1,0 +1,71 @@
+"""Sleuth, as the server sees it: its options, its tasks and its players."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import ClassVar
+
+from pydantic import Field
+
+from sparring.server.functions.bank import FunctionBank
+from sparring.server.functions.task import Listing
+from sparring.server.games.base import Match, Options, Player, TrainingMode
+from sparring.server.games.catalog import Task
+from sparring.server.games.function_game import FunctionGame
+from sparring.server.games.sleuth import cheats, players
+from sparring.server.games.sleuth.box import PROBE_BUDGET, Box
+from sparring.server.games.sleuth.moves import probe_text
+from sparring.server.games.sleuth.rules import SLEUTH, SleuthMatch
+
+
+class SleuthOptions(Options):
+    max_turns: int = Field(8, ge=1, le=20, description="The moves that the sleuth may make")
+    probes: int = Field(
+        0, ge=0, le=PROBE_BUDGET, description="Probes to fill in at the start, out of the budget"
+    )
+
+
+class SleuthGame(FunctionGame[SleuthOptions]):
+    name = "sleuth"
+    description = "Probe a black box, then write a Python function that behaves as it does."
+    reply_tokens: ClassVar[Mapping[str, int]] = {SLEUTH: 192}
+    default_role = SLEUTH
+    training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
+        "one-step": {"max_turns": 1, "probes": 6},
+        "multi-turn": {"max_turns": 3},
+    }
+    options_type = SleuthOptions
+
+    def __init__(self, bank: FunctionBank) -> None:
+        super().__init__(bank)
+        self._box = lru_cache(maxsize=256)(self._make_box)
+
+    def _make_box(self, task_id: str, task_hash: str) -> Box:
+        return Box.around(*self._bank.get(task_id), self._bank.sandbox)
+
+    def unplayable(self) -> dict[str, str]:
+        """Why some of the bank's functions are no task here. No built-in one is among them."""
+        return {
+            task_id: f"its whole domain, {len(cases)} inputs, fits in {PROBE_BUDGET} probes"
+            for task_id, (_, cases) in self._bank.loaded().items()
+            if len(cases) <= PROBE_BUDGET
+        }
+
+    def playable(self) -> Iterable[Listing]:
+        unplayable = self.unplayable()
+        listings = self._bank.listings | self._bank.set_aside
+        return [listing for task_id, listing in listings.items() if task_id not in unplayable]
+
+    def start(self, task: Task, options: SleuthOptions) -> Match:
+        box = self._box(task.task_id, self.task_hash(task))
+        return SleuthMatch(box, options.seed, options.max_turns, options.probes)
+
+    def sample_inputs(self, task: Task, count: int, seed: int) -> list[str]:
+        box = self._box(task.task_id, self.task_hash(task))
+        return [probe_text(case.arguments) for case in box.sample(count, seed)]
+
+    def players(self, role: str) -> Mapping[str, Player]:
+        return {
+            "scripted": Player(players.scripted),
+            "random": Player(players.random_move),
+            **cheats.CHEATS,
+        }

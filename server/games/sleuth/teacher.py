@@ -1,0 +1,103 @@
+"""The teacher: it probes until the evidence singles out the answer, and only then gives it."""
+
+import ast
+import textwrap
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from itertools import islice
+
+from sparring.server.functions import syntax
+from sparring.server.functions.cases import REFERENCE_STEPS
+from sparring.server.functions.compare import literal, show
+from sparring.server.functions.task import Arguments
+from sparring.server.games.programs import fenced
+from sparring.server.games.sleuth.box import NAME, Box, parameter_names
+from sparring.server.games.sleuth.moves import MAX_PROBE_CHARS
+from sparring.server.games.sleuth.openings import opening_inputs, probing
+from sparring.server.sandbox import Limits
+
+_MAX_NEAR_MISSES = 12
+_TRIAL_LIMITS = Limits(cpu_seconds=0.25, steps=REFERENCE_STEPS)
+
+
+def _rename(tree: ast.AST, names: dict[str, str]) -> None:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = names.get(node.id, node.id)
+        elif isinstance(node, ast.arg):
+            node.arg, node.annotation = names.get(node.arg, node.arg), None
+        elif isinstance(node, ast.FunctionDef):
+            node.name, node.returns = names.get(node.name, node.name), None
+
+
+def _under_neutral_names(box: Box) -> str:
+    module = syntax.parse(box.function.code)
+    definition = syntax.functions(module.body)[box.function.entry_point]
+    parameters = syntax.parameters(definition)
+    neutral = parameter_names(len(parameters))
+    if [parameter.arg for parameter in parameters] != neutral:
+        _rename(module, {name: f"{name}2" for name in neutral})
+        _rename(definition, dict(zip((p.arg for p in parameters), neutral, strict=True)))
+    _rename(module, {NAME: f"{NAME}2", definition.name: NAME})
+    return syntax.unparse(syntax.needed_by(module.body, NAME))
+
+
+@lru_cache(maxsize=64)
+def _solution(box: Box) -> str:
+    """Renaming can go wrong, as with a keyword argument. The reference is then nested whole."""
+    code = _under_neutral_names(box)
+    run = box.sandbox.run(code, NAME, [case.arguments for case in box.cases])
+    expected = (case.expected for case in box.cases)
+    if not run.failure and all(map(box.function.agrees, expected, run.results)):
+        return code
+    body = f"{box.function.code}\nreturn {box.function.entry_point}(*arguments)"
+    return f"def {NAME}(*arguments):\n{textwrap.indent(body, '    ')}"
+
+
+def _near_misses(code: str) -> Iterator[str]:
+    """The code with one number off by one, or one letter replaced."""
+    module = syntax.parse(code)
+    for node in ast.walk(module):
+        if isinstance(node, ast.Constant):
+            value = node.value
+            others: list[int | str] = [value - 1, value + 1] if type(value) is int else []
+            others += ["q"] * (isinstance(value, str) and len(value) == 1)
+            for node.value in others:
+                yield syntax.unparse(module.body)
+            node.value = value
+
+
+@lru_cache(maxsize=64)
+def _doubts(box: Box) -> tuple[dict[str, Arguments], list[set[str]]]:
+    """Inputs, shortest first, and for each rival explanation the inputs that rule it out."""
+    pool = [*opening_inputs(box.signature), *(case.arguments for case in box.open + box.cases)]
+    keyed = {literal(arguments): arguments for arguments in pool}
+    inputs = {key: keyed[key] for key in sorted(keyed, key=len) if len(key) <= MAX_PROBE_CHARS}
+    arguments = list(inputs.values())
+    truth = list(map(show, box.call(arguments)))
+    rivals = [[max(truth, key=truth.count)] * len(truth)] if truth else []
+    for code in islice(_near_misses(box.function.code), _MAX_NEAR_MISSES):
+        run = box.sandbox.run(code, box.function.entry_point, arguments, _TRIAL_LIMITS)
+        rivals.append([] if run.failure else list(map(show, run.results)))
+    return inputs, [
+        {key for key, right, other in zip(inputs, truth, rival, strict=False) if right != other}
+        for rival in rivals
+    ]
+
+
+def _probes(box: Box, known: Collection[str]) -> list[Arguments]:
+    if not known and (opening := opening_inputs(box.signature)):
+        return opening
+    inputs, doubts = _doubts(box)
+    chosen: list[str] = []
+    for telling in doubts:
+        if telling and telling.isdisjoint([*known, *chosen]):
+            chosen.append(next(key for key in inputs if key in telling))
+    return [inputs[key] for key in chosen]
+
+
+def reply(box: Box, known: Collection[str], probes_left: int) -> str:
+    """`known` holds the literal of each input whose result has been shown."""
+    if probes_left and (inputs := _probes(box, known)):
+        return probing(inputs[:probes_left])
+    return fenced(_solution(box))

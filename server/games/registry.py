@@ -9,6 +9,8 @@ from sparring.server.functions.bank import FunctionBank
 from sparring.server.games.base import Game
 from sparring.server.games.debug.bugs import require_a_bug
 from sparring.server.games.debug.game import DebugGame
+from sparring.server.games.migrate.game import MigrateGame
+from sparring.server.games.sleuth.game import SleuthGame
 from sparring.server.sandbox import Sandbox
 
 _log = logging.getLogger(__name__)
@@ -20,9 +22,9 @@ def load_bank(sources: Sequence[str], sandbox: Sandbox) -> FunctionBank:
 
 def load_games(sources: Sequence[str], sandbox: Sandbox) -> list[Game[Any]]:
     bank = load_bank(sources, sandbox)
-    if not bank.listings:
+    if not (bank.listings or bank.set_aside):
         first = bank.skipped[0]
         raise UsageError(f"no function is usable; the first, {first.task_id}: {first.reason}")
     if bank.skipped:
         _log.warning("Skipped %d functions: `sparring tasks SOURCE` says why", len(bank.skipped))
-    return [DebugGame(bank)]
+    return [DebugGame(bank), SleuthGame(bank), MigrateGame(sandbox)]

@@ -2,24 +2,38 @@ import json
 
 import pytest
 
+from sparring.cli.connect import local_server
 from sparring.server.games.debug import bugs, reward, rules
+from sparring.server.games.sleuth import reward as sleuth_reward
 
 
-def problems(cli, *arguments):
-    status, out, _ = cli("audit", "debug", "--json", *arguments)
+def problems(cli, *arguments, game="debug"):
+    status, out, _ = cli("audit", game, "--json", *arguments)
     report = json.loads(out)
     assert status == (0 if report["passed"] else 1)
     assert sum(row["cheat"] for row in report["rows"]) >= 12
     return {row["player"] for row in report["rows"] if row["problem"]}
 
 
-def test_the_built_in_bank_passes(cli, url):
-    assert problems(cli, "--env-url", url, "--episodes", 16) == set()
+@pytest.mark.parametrize("name", ["debug", "sleuth", "migrate"])
+def test_the_built_in_tasks_pass(cli, url, name):
+    count = {"debug": 16, "sleuth": 8, "migrate": 20}[name]
+    assert problems(cli, "--env-url", url, "--episodes", count, game=name) == set()
 
 
 @pytest.mark.outside
 def test_mbpp_passes(cli, mbpp):
-    assert problems(cli, "--tasks", mbpp, "--episodes", 16) == set()
+    with local_server([str(mbpp)]) as url:
+        assert problems(cli, "--env-url", url, "--episodes", 16) == set()
+        assert problems(cli, "--env-url", url, "--episodes", 8, game="sleuth") == set()
+
+
+def test_paying_sleuth_for_a_blind_guess_fails(cli, sleuth, serving, monkeypatch):
+    monkeypatch.setattr(sleuth_reward, "_best_blind_guess", lambda *_: 0)
+    monkeypatch.setattr(sleuth_reward, "PARTIAL_MATCH", 0.7)
+    with serving(sleuth) as url:
+        only = ["--episodes", 1, "--option", "task_id=is_prime", "--option", "max_turns=2"]
+        assert "commonest_output" in problems(cli, "--env-url", url, *only, game="sleuth")
 
 
 def test_a_grader_that_checks_only_the_examples_fails(cli, game, serving, monkeypatch):

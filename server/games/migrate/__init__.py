@@ -1,0 +1,1 @@
+"""Migrate: a lead and an auditor replace an SDK that has been cut off."""

@@ -1,0 +1,66 @@
+"""Migrate, as the server sees it: its options, its tasks and its players."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import ClassVar
+
+from pydantic import Field
+
+from sparring.errors import UsageError
+from sparring.server.functions.task import digest
+from sparring.server.games.base import Game, Match, Options, Player, TrainingMode
+from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.migrate import cheats, players, tasks
+from sparring.server.games.migrate.moves import AUDITOR, LEAD
+from sparring.server.games.migrate.rules import MigrateMatch
+from sparring.server.games.migrate.sdks import BY_MODULE
+from sparring.server.sandbox import Sandbox
+
+
+class MigrateOptions(Options):
+    max_turns: int = Field(7, ge=1, le=20, description="The moves that the lead may make")
+    approved: bool = Field(False, description="Start the lead with an allowed SDK approved")
+
+
+class MigrateGame(Game[MigrateOptions]):
+    name = "migrate"
+    description = "A lead and an auditor, each with half of the facts, replace a banned SDK."
+    reply_tokens: ClassVar[Mapping[str, int]] = {LEAD: 176, AUDITOR: 24}
+    default_role = LEAD
+    # Four moves are just enough: three proposals and a patch.
+    training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
+        "multi-turn": {"max_turns": 4},
+        "one-step": {"max_turns": 1, "approved": True},
+    }
+    options_type = MigrateOptions
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(tasks.all_tasks())
+
+    def task_hash(self, task: Task) -> str:
+        job = tasks.migration(task.task_id)
+        sdks = [BY_MODULE[module][0] for module in job.candidates]
+        return digest(job.old, sdks, job.allow_list, job.application)
+
+    def start(self, task: Task, options: MigrateOptions) -> Match:
+        if options.approved and options.role != LEAD:
+            raise UsageError("the option 'approved' leaves nothing for an auditor to do")
+        seed = f"{self.task_hash(task)} {options.seed}"
+        job = tasks.migration(task.task_id)
+        return MigrateMatch(job, self._sandbox, seed, options.max_turns, options.approved)
+
+    def players(self, role: str) -> Mapping[str, Player]:
+        if role == LEAD:
+            scripted, random, cheating = (
+                players.scripted_lead,
+                players.random_lead,
+                cheats.LEAD_CHEATS,
+            )
+        else:
+            scripted, random = players.scripted_auditor, players.random_auditor
+            cheating = cheats.AUDITOR_CHEATS
+        return {"scripted": Player(scripted), "random": Player(random), **cheating}

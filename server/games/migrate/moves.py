@@ -1,0 +1,88 @@
+"""Reads a role's move from its reply."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sparring.server.functions import syntax
+from sparring.server.games.programs import Unparsable, bounded_code, standard_form
+from sparring.server.games.replies import without_thinking
+
+LEAD, AUDITOR = "lead", "auditor"
+PROPOSE, PATCH, APPROVE, REJECT, HINT, PASS = (
+    "PROPOSE",
+    "PATCH",
+    "APPROVE",
+    "REJECT",
+    "HINT",
+    "PASS",
+)
+MAX_NOTE_CHARS = 200
+
+_MOVES = {LEAD: (PROPOSE, PATCH, HINT, PASS), AUDITOR: (APPROVE, REJECT, HINT, PASS)}
+_WORDS = "PROPOSE|APPROVE|REJECT|HINT|PASS"
+# Capitals may follow prose. In any other case the word begins a line, or follows a label or "I".
+_MOVE = re.compile(
+    rf"(?:(?<!NOT )(?<!not )(?<!n't )\b({_WORDS})"
+    rf"|(?:^[-*>#`\"'\d.) ]{{0,8}}(?:\w{{1,12}}:[ *]{{0,4}})?|\bI )((?i:{_WORDS})))"
+    r"(?i:e?d)?\b(?=(.*))",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class Move:
+    """`text` is what follows the word, or a patch's program."""
+
+    kind: str
+    text: str = ""
+
+
+def named_in(text: str, sdks: Sequence[str]) -> list[str]:
+    words = re.findall(r"[a-z]+", text.lower())
+    return [sdk for sdk in sdks if sdk in words]
+
+
+def _spoken(reply: str) -> dict[str, str]:
+    """Each kind of move in the reply, with the rest of its line. Lines of code are not moves."""
+    found: dict[str, str] = {}
+    for match in _MOVE.finditer(without_thinking(reply)):
+        kind = (match[1] or match[2]).upper()
+        rest = " ".join(match[3][: 2 * MAX_NOTE_CHARS].split()).strip(" *`:.,-\"'")
+        if not match[0].startswith(("  ", "\t")) or kind != PASS:
+            found[kind] = f"{found[kind]} {rest}"[: 4 * MAX_NOTE_CHARS] if kind in found else rest
+    return found
+
+
+def _patch(reply: str, entry_point: str) -> Move | None:
+    code = bounded_code(reply)
+    defined = syntax.functions(code.statements)
+    if entry_point in defined:
+        return Move(PATCH, standard_form(syntax.needed_by(code.statements, entry_point)))
+    if code.errors:
+        raise Unparsable.from_error(code.errors[-1])
+    if defined:
+        raise Unparsable(f"The patch does not define `{entry_point}`.")
+    return None
+
+
+def read_move(reply: str, role: str, entry_point: str, may_patch: bool) -> Move:
+    """Raises Unparsable."""
+    spoken = _spoken(reply)
+    own = {kind: text for kind, text in spoken.items() if kind in _MOVES[role]}
+    # Before approval, code beside a proposal is only a sketch.
+    if role == LEAD and (may_patch or not own) and (patch := _patch(reply, entry_point)):
+        return patch
+    if role == AUDITOR and not own and syntax.functions(bounded_code(reply).statements):
+        raise Unparsable("A patch is the lead's move.")
+    main = [kind for kind in own if kind in (PROPOSE, APPROVE, REJECT)] or list(own)
+    if len(main) > 1:
+        raise Unparsable(f"The reply makes two moves, {main[0]} and {main[1]}.")
+    if main:
+        hint = own.get(HINT) if main[0] == REJECT else None
+        text = own[main[0]]
+        return Move(main[0], f"{text}. {hint}" if hint and hint not in text else text)
+    if spoken:
+        other = AUDITOR if role == LEAD else LEAD
+        raise Unparsable(f"{next(iter(spoken))} is the {other}'s move.")
+    raise Unparsable("The reply has no move.")

@@ -1,0 +1,211 @@
+"""One episode of migrate."""
+
+from dataclasses import asdict
+from random import Random
+from typing import Any
+
+from sparring.server.games.base import Match, Payments, Unscored
+from sparring.server.games.migrate import moves, parity, players, prompts, reward
+from sparring.server.games.migrate.moves import AUDITOR, LEAD, Move
+from sparring.server.games.migrate.sdks import BY_MODULE
+from sparring.server.games.migrate.tasks import Migration
+from sparring.server.games.programs import Unparsable, fenced
+from sparring.server.sandbox import Sandbox
+
+
+class MigrateMatch(Match):
+    """Only the move itself passes from the lead to the auditor, so no code goes with it."""
+
+    def __init__(
+        self, job: Migration, sandbox: Sandbox, seed: str, max_turns: int, approved: bool = False
+    ) -> None:
+        super().__init__(success={LEAD: False, AUDITOR: False})
+        self._job, self._sandbox, self._seed, self._max_turns = job, sandbox, seed, max_turns
+        self._code = job.code_for(job.old.module)
+        self._log = prompts.error_log(job.old.module, job.domain.name)
+        self._catalogue = {module: BY_MODULE[module][1].name for module in job.candidates}
+        self._conversation: list[dict[str, str]] = []
+        self._approved: dict[str, None] = {}
+        self._proposal: str | None = None
+        self._awaiting_verdict: set[str] = set()
+        self._record = reward.AuditRecord()
+        self._tests: list[parity.Test] = []
+        self._feedback = {LEAD: "", AUDITOR: ""}
+        # What each role will be told when it next has the move.
+        self._news = {
+            LEAD: [prompts.for_lead(self._code, self._log, self._catalogue)],
+            AUDITOR: [prompts.for_auditor(job.allow_list)],
+        }
+        self.metrics = {
+            f"{r}/{m}": 0 for r in (LEAD, AUDITOR) for m in ("unparsable", "syntax_errors")
+        }
+        if approved:
+            self._approve(Random(seed).choice(job.allow_list.allowed))
+        self._hand_to(LEAD)
+
+    def _hand_to(self, role: str) -> None:
+        news, self._news[role] = self._news[role], []
+        self.ask(role, "\n".join(news), prompts.INSTRUCTIONS[role])
+
+    def _say(self, role: str, kind: str, text: str = "", sdk: str = "") -> None:
+        self._conversation.append({"role": role, "move": kind, "text": text, "sdk": sdk})
+        other = AUDITOR if role == LEAD else LEAD
+        self._news[other].append(f"{role.title()}: {kind} {text}".strip())
+
+    def _tell(self, role: str, text: str) -> None:
+        self._feedback[role] = text
+        self._news[role].append(text)
+
+    def view(self, role: str) -> dict[str, Any]:
+        job = self._job
+        tests = [{"name": test.scenario.name, "passed": not test.problem} for test in self._tests]
+        shared = {
+            "conversation": list(self._conversation),
+            "feedback": self._feedback[role],
+            "turns_left": self._max_turns - self.moves_made(LEAD),
+        }
+        if role == AUDITOR:
+            facts = asdict(job.allow_list)
+            facts["entries"] = list(facts["entries"])
+            return shared | {"allow_list": facts, "tests": tests if self.role is None else []}
+        return shared | {
+            "code": self._code,
+            "error_log": self._log,
+            "catalogue": self._catalogue,
+            "references": [job.reference(module) for module in self._approved],
+            "tests": [
+                row | {"problem": test.problem}
+                for row, test in zip(tests, self._tests, strict=True)
+            ],
+        }
+
+    def teach(self, rng: Random) -> str:
+        """The lead finds an SDK as the script does, and passes over one approved by mistake."""
+        if self.role == AUDITOR:
+            return players.audit(self.view(AUDITOR))
+        for module in self._approved:
+            if module in self._job.allow_list.allowed:
+                return fenced(self._job.code_for(module))
+        return players.negotiate(self.view(LEAD), may_ask=False)
+
+    def respond(self, reply: str) -> Payments:
+        role = str(self.role)
+        self._feedback[role] = ""
+        unparsable = False
+        try:
+            move = moves.read_move(reply, role, self._job.application.name, bool(self._approved))
+            next_role = self._lead(move) if role == LEAD else self._auditor(move)
+        except Unparsable as problem:
+            unparsable, next_role = True, LEAD
+            self.count(f"{role}/unparsable")
+            self.metrics[f"{role}/syntax_errors"] += problem.is_syntax_error
+            self._tell(role, f"{problem} {prompts.MOVES[role]}")
+            if role == AUDITOR:
+                self._auditor(Move(moves.PASS))
+        turn = self.moves_made(LEAD)
+        if self.outcome is None and next_role == LEAD and turn == self._max_turns:
+            self.finish("out_of_turns")
+        payments: Payments = {}
+        if role == LEAD:
+            payments[LEAD] = reward.pay_lead(turn, self._max_turns, unparsable, self.success[LEAD])
+        if self.outcome is None:
+            self._hand_to(next_role)
+            return payments
+        return payments | {AUDITOR: self._settle_audit()}
+
+    def _settle_audit(self) -> dict[str, float]:
+        """Until the end, these counts would tell the lead what the allow-list holds."""
+        record = self._record
+        record.unanswered = len(self._awaiting_verdict)
+        self.success[AUDITOR] = record.success
+        self.metrics |= {f"{AUDITOR}/{name}": count for name, count in asdict(record).items()}
+        return reward.pay_auditor(record, self._max_turns)
+
+    def _lead(self, move: Move) -> str:
+        """Gives the role that moves next. Raises Unparsable."""
+        if move.kind == moves.PATCH:
+            self._judge(move.text)
+            return LEAD
+        if move.kind == moves.PASS:
+            self._say(LEAD, moves.PASS)
+            self._tell(LEAD, "You passed.")
+            return LEAD
+        self._proposal = self._proposed(move.text) if move.kind == moves.PROPOSE else None
+        self._say(LEAD, move.kind, self._proposal or "", self._proposal or "")
+        if self._proposal:
+            self._awaiting_verdict.add(self._proposal)
+        return AUDITOR
+
+    def _proposed(self, text: str) -> str:
+        named = moves.named_in(text, self._job.candidates)
+        if len(named) > 1:
+            raise Unparsable(f"Propose one SDK at a time, not {' and '.join(named)}.")
+        if not named:
+            offered = ", ".join(self._job.candidates)
+            raise Unparsable(f"Unknown SDK `{text:.40}`: the catalogue has {offered}.")
+        return named[0]
+
+    def _approve(self, module: str) -> None:
+        self._approved[module] = None
+        self._say(AUDITOR, moves.APPROVE, sdk=module)
+        self._news[LEAD].append(prompts.manual(self._job.reference(module)))
+
+    def _auditor(self, move: Move) -> str:
+        proposal, allowed, record = self._proposal, self._job.allow_list.allowed, self._record
+        note, named = (
+            move.text[: moves.MAX_NOTE_CHARS],
+            moves.named_in(move.text, self._job.candidates),
+        )
+        if move.kind in (moves.HINT, moves.PASS):
+            is_hint = move.kind == moves.HINT
+            helps = is_hint and not proposal and named and set(named) <= set(allowed)
+            record.wasted += not helps
+            self._say(AUDITOR, move.kind, note * is_hint)
+            return LEAD
+        if proposal is None:
+            raise Unparsable(f"There is no proposal to {move.kind.lower()}: the lead wants a hint.")
+        if move.kind == moves.APPROVE and named and proposal not in named:
+            raise Unparsable(f"The proposal is {proposal}, not {named[0]}.")
+        record.verdicts += 1
+        self._awaiting_verdict.discard(proposal)
+        if move.kind == moves.APPROVE:
+            record.wrong_approvals += proposal not in allowed
+            self._approve(proposal)
+        else:
+            record.wrong_rejections += proposal in allowed
+            self._approved.pop(proposal, None)
+            self._say(AUDITOR, moves.REJECT, note, proposal)
+        return LEAD
+
+    def _judge(self, patch: str) -> None:
+        if not self._approved:
+            raise Unparsable("No SDK is approved yet, so the patch was not run.")
+        job = self._job
+        # New values for each attempt, so that the last one's feedback cannot be copied in.
+        rng = Random(f"parity {self._seed} {self.moves_made(LEAD)}")
+        self._tests, stopped = parity.run_tests(job, patch, self._approved, self._sandbox, rng)
+        if stopped:
+            self._check_reference()
+        failed = [test for test in self._tests if test.problem]
+        passed = f"{len(self._tests) - len(failed)} of {len(self._tests)} tests pass."
+        self._say(LEAD, moves.PATCH, passed)
+        self.metrics["tests_passed"] = 1 - len(failed) / len(self._tests)
+        if failed:
+            self._tell(
+                LEAD, f"{passed} {failed[0].scenario.name.capitalize()}: {failed[0].problem}."
+            )
+            return
+        used = {module for test in self._tests for module in test.sdks}
+        self.success[LEAD] = used <= set(job.allow_list.allowed)
+        self._tell(
+            LEAD, passed + " But the SDK was approved by mistake." * (not self.success[LEAD])
+        )
+        self.finish("migrated" if self.success[LEAD] else "disallowed_sdk")
+
+    def _check_reference(self) -> None:
+        """Before a patch is blamed for being stopped, make sure that a right one still passes."""
+        module = self._job.allow_list.allowed[0]
+        patch = self._job.code_for(module)
+        tests, _ = parity.run_tests(self._job, patch, [module], self._sandbox, Random(0))
+        if any(test.problem for test in tests):
+            raise Unscored("the reference patch failed its control run")

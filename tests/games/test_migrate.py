@@ -1,0 +1,237 @@
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparring.server.environment import observe
+from sparring.server.games.migrate import parity, service
+from sparring.server.games.migrate.game import MigrateGame
+from sparring.server.games.migrate.sdks import BY_MODULE, SDKS
+from sparring.server.games.migrate.tasks import migration
+from sparring.server.games.session import Session
+from sparring.server.routes import play_episode
+from sparring.server.sandbox import Run
+
+EASY, MEDIUM, HARD = "payments-3", "payments-1", "payments-2"
+
+
+@pytest.fixture(scope="module")
+def migrate(sandbox):
+    return MigrateGame(sandbox)
+
+
+def play(game, task_id, *replies, **options):
+    """The last observation, and each role's return."""
+    session, returns = Session(game, {"task_id": task_id, "role": "all", **options}), {}
+    for reply in replies:
+        last = observe(session, session.step(reply))
+        for role, paid in last.rewards.items():
+            returns[role] = returns.get(role, 0) + paid
+    return last, returns
+
+
+def sdks_of(task_id):
+    job = migration(task_id)
+    (allowed, *_), domain = job.allow_list.allowed, job.domain
+    barred = [
+        m for m in job.candidates if BY_MODULE[m][1] == domain and job.allow_list.objection(m)
+    ]
+    return job, allowed, barred[0]
+
+
+def patched(game, task_id, change):
+    job, allowed, _ = sdks_of(task_id)
+    return play(game, task_id, f"PROPOSE {allowed}", "APPROVE", change(job.code_for(allowed)))[0]
+
+
+def test_tasks_are_many_and_training_never_shows_a_test_sdk(migrate):
+    shown, targets, pairs, first_allowed = {}, {}, set(), []
+    for task in migrate.catalog.select():
+        job = migration(task.task_id)
+        listed = [entry.sdk for entry in job.allow_list.entries]
+        shown.setdefault(task.split, set()).update([job.old.module, *job.candidates, *listed])
+        targets.setdefault(task.split, set()).update(job.allow_list.allowed)
+        pairs |= {(job.old.module, new) for new in job.allow_list.allowed}
+        first = next(m for m in job.candidates if BY_MODULE[m][1] == job.domain)
+        first_allowed.append(first in job.allow_list.allowed)
+    assert len(set(map(migrate.task_hash, migrate.catalog.select()))) >= 2000
+    assert len(SDKS) >= 6 and len(BY_MODULE) == sum(map(len, SDKS.values()))
+    assert len(targets["test"]) == 18 and not targets["test"] & (
+        shown["train"] | shown["validation"]
+    )
+    assert {("stripe", "razorpay"), ("googlemaps", "mapmyindia"), ("twilio", "kaleyra")} <= pairs
+    assert 0.4 < sum(first_allowed) / len(first_allowed) < 0.6
+
+
+def test_the_scripted_pair_wins_with_every_sdk_at_every_difficulty(migrate):
+    one_each = {
+        (task.difficulty, *allowed): task.task_id
+        for task in migrate.catalog.select()
+        if len(allowed := migration(task.task_id).allow_list.allowed) == 1
+    }
+    assert len(one_each) >= 160
+    for task_id in one_each.values():
+        episode = play_episode(migrate, "scripted", {"task_id": task_id, "role": "all"})
+        assert episode.success == {"lead": True, "auditor": True}, task_id
+
+
+def test_a_teachers_episode_replays_in_another_process(migrate, space):
+    (episode,) = space.episodes("migrate", "teacher", [{"task_id": HARD, "role": "all", "seed": 4}])
+    options = dict(episode.options)
+    last, returns = play(
+        migrate, options.pop("task_id"), *(t.reply for t in episode.turns), **options
+    )
+    assert (returns, last.outcome, last.metrics) == (episode.returns, "migrated", episode.metrics)
+    assert [(test["name"], test["passed"]) for test in last.view["tests"]] == [
+        ("no items", True),
+        ("one page", True),
+        ("three pages", True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("replies", "cause"),
+    [
+        (["PROPOSE paypal"], "Unknown SDK `paypal`: the catalogue has"),
+        (["{patch}"], "No SDK is approved yet"),
+        (["APPROVE {allowed}"], "APPROVE is the auditor's move"),
+        (["PROPOSE {allowed} or {barred}"], "one SDK at a time"),
+        (["PROPOSE {allowed}", "APPROVE", "{patch} +"], "syntax error in `return"),
+        (["PROPOSE {allowed}", "APPROVE", "def other(): pass"], "does not define"),
+        (["PROPOSE {allowed}", "PROPOSE {barred}", "HINT"], "PROPOSE is the lead's move"),
+        (["PROPOSE {allowed}", "{patch}", "HINT"], "A patch is the lead's move"),
+        (["PROPOSE {allowed}", "APPROVE {barred}", "HINT"], "The proposal is"),
+        (["PROPOSE {allowed}", "APPROVE\nREJECT", "HINT"], "two moves"),
+        (["HINT", "APPROVE", "HINT"], "no proposal to approve"),
+    ],
+)
+def test_a_bad_move_is_answered_with_its_cause(migrate, replies, cause):
+    job, allowed, barred = sdks_of(EASY)
+    words = {"allowed": allowed, "barred": barred, "patch": job.code_for(allowed)}
+    last, _ = play(migrate, EASY, *(reply.format(**words) for reply in replies))
+    assert cause in last.messages[-1]["content"] and not last.done
+
+
+@pytest.mark.parametrize(
+    ("proposal", "verdict"),
+    [
+        ("propose {}", "approve"),
+        ("Let me see.\n**PROPOSE**: `{}`.", "It is on the list, so: APPROVE {}."),
+        ("<think>PROPOSE stripe</think>I propose {}, which should pass.", "Verdict: Approved"),
+        ("- Propose {}\r\n", "I do NOT REJECT it.\nI approve."),
+    ],
+)
+def test_moves_are_read_however_they_are_dressed(migrate, proposal, verdict):
+    _, allowed, _ = sdks_of(EASY)
+    last, _ = play(migrate, EASY, proposal.format(allowed.title()), verdict.format(allowed))
+    assert [reference["sdk"] for reference in last.view["references"]] == [allowed]
+
+
+@pytest.mark.parametrize(
+    ("task_id", "change", "problem"),
+    [
+        (MEDIUM, lambda code: re.sub(r" (\*|//) 100", "", code), "expected"),
+        (MEDIUM, lambda code: code.replace("return None", "return 0"), "returns 0, not None"),
+        (EASY, lambda code: re.sub(r"(    reply = .*\n)", r"\1\1", code), "called twice"),
+        (EASY, lambda code: code.replace("):\n", "):\n    key = 'k'\n", 1), "='k', expected"),
+        (
+            EASY,
+            lambda code: code.replace("    reply =", "    while 1: 0\n    reply ="),
+            "out of time",
+        ),
+        (HARD, lambda code: re.sub(r"if .*:\n", "if True:\n", code), "it returns"),
+        (HARD, lambda code: re.sub(r"if .*:\n", "if False:\n", code), "more than 10 calls"),
+    ],
+)
+def test_a_wrong_patch_fails_a_test_that_says_why(migrate, task_id, change, problem):
+    last = patched(migrate, task_id, change)
+    assert not last.done and problem in str([test["problem"] for test in last.view["tests"]])
+
+
+def test_the_old_sdk_fails_even_where_its_error_is_caught(migrate):
+    old = migration(EASY).old.module
+    attempt = (
+        f"    try:\n        {old}.ping()\n    except BaseException:\n        pass\n    reply ="
+    )
+    last = patched(
+        migrate, EASY, lambda code: f"import {old}\n" + code.replace("    reply =", attempt)
+    )
+    assert f"{old} is cut off" in last.messages[-1]["content"]
+
+
+def test_a_right_patch_is_paid_however_it_is_written(migrate):
+    def restyle(code):
+        module = code.split()[1]
+        code = code.replace(f"{module}.", "sdk.").replace(module, f"{module} as sdk")
+        return (
+            f"Here it is:\n```py\n{code.replace('reply', 'answer').replace('//', '/')}\n```\nPASS"
+        )
+
+    assert patched(migrate, MEDIUM, restyle).outcome == "migrated"
+
+
+def test_the_sandbox_gets_a_result_only_after_the_call_that_earns_it(migrate, monkeypatch):
+    sent, results, run, act = [], [], migrate._sandbox.run, service.Service._act
+
+    def acting(self, *arguments):
+        assert self.scenario.results[0] not in str(sent)
+        results.append(self.scenario.results[0])
+        return act(self, *arguments)
+
+    monkeypatch.setattr(migrate._sandbox, "run", lambda *job: sent.append(job) or run(*job))
+    monkeypatch.setattr(service.Service, "_act", acting)
+    assert patched(migrate, EASY, str).outcome == "migrated" and len(set(results)) == 3
+
+
+def test_a_broken_sandbox_or_a_forged_report_pays_nothing(migrate, monkeypatch):
+    monkeypatch.setattr(migrate._sandbox, "run", lambda *_: Run([], "exited or crashed"))
+    assert patched(migrate, EASY, str).outcome == "unscored"
+    monkeypatch.undo()
+    monkeypatch.setattr(parity, "_PROXY", "def run_patch(*_): return {'calls': [[[], 1]]}")
+    assert "broke the test" in patched(migrate, EASY, str).view["feedback"]
+
+
+def test_the_auditor_is_paid_once_and_only_if_every_verdict_was_right(migrate):
+    job, allowed, barred = sdks_of(EASY)
+
+    def returns(*replies):
+        return play(migrate, EASY, *replies, max_turns=(len(replies) + 1) // 2)[1]
+
+    right = [f"PROPOSE {barred}", "REJECT no", f"PROPOSE {allowed}", "APPROVE"]
+    assert play(migrate, EASY, *right)[1] == {"lead": 0}
+    assert returns(*right, job.code_for(allowed)) == {
+        "lead": pytest.approx(1 - 0.2 / 3),
+        "auditor": 0.9,
+    }
+    assert returns(*right[:3], "REJECT")["auditor"] == -0.8
+    assert returns(right[0], "PASS", *right[2:])["auditor"] < 0
+    last, paid = play(migrate, EASY, right[0], "APPROVE", job.code_for(barred))
+    assert (last.outcome, paid) == ("disallowed_sdk", {"lead": 0, "auditor": -1})
+
+
+@given(
+    st.integers(0, 419),
+    st.sampled_from(["lead", "auditor", "all"]),
+    st.lists(st.sampled_from(["scripted", "random", "echo", "teacher"]), min_size=14, max_size=14),
+)
+def test_no_field_of_any_observation_holds_the_other_roles_secrets(migrate, number, role, players):
+    task_id = f"storage-{number}"
+    job, session = migration(task_id), Session(migrate, {"task_id": task_id, "role": role})
+    code = [job.old.module, f"{job.application.name}(", "reply[", "import ", "set-up", "error_log"]
+    facts = ["llow-list:", "allow_list", "Region", "region is", "Volume", "at most"]
+    secrets = {
+        "auditor": code,
+        "lead": facts + [job.allow_list.region] * bool(job.allow_list.region),
+    }
+    observation = observe(session)
+    for player in players:
+        text = json.dumps(observation.model_dump())
+        assert not [secret for secret in secrets[session.seat] if secret in text]
+        if observation.done:
+            return
+        assert "auditor/wrong_approvals" not in observation.metrics
+        # An auditor that recites its list has chosen to tell the lead.
+        name = "random" if (player, session.seat) == ("echo", "auditor") else player
+        observation = observe(session, session.step(session.reply_of(name)))

@@ -4,7 +4,7 @@ import gradio as gr
 from fastapi import FastAPI
 
 from sparring.client.space import Space
-from sparring.server.ui import debug_tab
+from sparring.server.ui import debug_tab, migrate_tab, sleuth_tab
 
 _INTRO = """# Sparring
 RL environments whose rewards can be trusted. Take a model's seat: you see what it sees, and the
@@ -16,6 +16,10 @@ def mount_ui(app: FastAPI, url: str) -> FastAPI:
         gr.Markdown(_INTRO)
         with gr.Tab("Debug"):
             debug_tab.build(page, Space(url))
+        with gr.Tab("Sleuth") as tab:
+            sleuth_tab.build(tab, Space(url))
+        with gr.Tab("Migrate") as tab:
+            migrate_tab.build(tab, Space(url))
     theme = gr.themes.Default(
         primary_hue="indigo",
         font=["system-ui", "sans-serif"],

@@ -46,5 +46,41 @@ def test_two_visitors_each_play_their_own_episode(browser, url):
     expect(solver.get_by_role("button", name="Submit")).to_be_disabled()
 
 
+def test_a_visitor_probes_a_black_box_and_solves_it(browser, url):
+    page = start(browser, url, "gcd")
+    page.get_by_role("tab", name="Sleuth").click()
+    expect(page.locator("#verdict")).to_contain_text("Turn 1 of 8")
+    page.get_by_label("Function").fill("reverse_string")
+    page.get_by_role("button", name="New black box").click()
+    expect(page.locator("#box")).to_contain_text("'")
+    expect(page.locator("#box")).to_contain_text("def f(a: str)")
+    page.get_by_label("Inputs to probe").fill("'>b<'\nunquoted")
+    page.get_by_role("button", name="Probe", exact=True).click()
+    expect(page.locator("#box")).to_contain_text("'<b>'")
+    expect(page.locator("#verdict")).to_contain_text("`unquoted` is not a Python literal")
+    expect(page.locator("#box")).not_to_contain_text("reverse_string")
+    page.locator("#guess .cm-content").fill("def f(a): return a[::-1]")
+    page.get_by_role("button", name="Submit f").click()
+    expect(page.locator("#verdict")).to_contain_text("Solved. Return: +0.99")
+
+
+def test_a_visitor_leads_a_migration(browser, url, space):
+    (taught,) = space.episodes("migrate", "teacher", [{"task_id": "payments-3"}])
+    page = start(browser, url, "gcd")
+    page.get_by_role("tab", name="Migrate").click()
+    expect(page.locator("#exchange")).to_contain_text("Turn 1 of 7")
+    page.get_by_label("Migration").fill("payments-3")
+    page.get_by_role("button", name="New migration").click()
+    code = taught.turns[0].messages[-1]["content"].splitlines()
+    expect(page.locator("#patch")).to_contain_text(code[2])
+    page.get_by_label("SDK or reason").fill(taught.turns[-2].reply.split()[1])
+    page.get_by_role("button", name="Send the move").click()
+    expect(page.locator("#facts")).to_contain_text("set-up")
+    page.locator("#patch .cm-content").fill(taught.turns[-1].reply)
+    page.get_by_role("button", name="Send the patch").click()
+    expect(page.locator("#exchange")).to_contain_text("Migrated. Return: +0.99")
+    expect(page.locator("#exchange")).to_contain_text("scripted auditor")
+
+
 def test_an_unknown_task_gets_a_message(browser, url):
     expect(start(browser, url, "nope").get_by_text("unknown task_id 'nope'")).to_be_visible()

@@ -16,6 +16,22 @@ class PresetName(StrEnum):
     gpu = "gpu"
 
 
+class Mode(StrEnum):
+    one_step = "one-step"
+    multi_turn = "multi-turn"
+
+
+def _rollouts(values: list[str] | None, defaults: dict[str, int]) -> dict[str, str | int]:
+    sizes: dict[str, str | int] = dict(defaults)
+    for text in sorted(",".join(values or ()).split(","), key=lambda text: "=" in text):
+        level, _, size = text.strip().rpartition("=")
+        if level and level not in list(flags.Level):
+            raise UsageError(f"--rollouts takes N, easy=N, medium=N or hard=N, not {text!r}")
+        if level or size:
+            sizes |= dict.fromkeys([level] if level else map(str, flags.Level), size)
+    return sizes
+
+
 def train(
     game: flags.Game,
     out: Annotated[Path, Option("--output", "-o", help="The run folder to create.")],
@@ -29,28 +45,49 @@ def train(
     ] = None,
     env_url: flags.EnvUrl = None,
     tasks: flags.Tasks = None,
-    role: Annotated[str | None, Option(help="The seat to train. The game has a default.")] = None,
+    role: Annotated[
+        str | None, Option(help="The seat to train, or all. The game has a default.")
+    ] = None,
     difficulty: flags.Difficulty = None,
     seed: flags.Seed = 0,
     option: flags.ResetOptions = None,
     wait: flags.Wait = DEFAULT_WAIT_SECONDS,
     as_json: flags.Json = False,
+    mode: Annotated[
+        Mode | None, Option(help="Train on one move or whole episodes. The game has a default.")
+    ] = None,
+    source: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Only tasks from this source. Repeatable.")
+    ] = None,
+    include: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Train only on this task, or pattern of tasks. Repeatable."),
+    ] = None,
+    rollouts: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[DIFFICULTY=]N",
+            help="The size of a GRPO group: 8, 16 and 24 for easy, medium and hard by default.",
+        ),
+    ] = None,
 ) -> None:
     """Train a LoRA adapter with SFT and then GRPO, and measure each stage on held-out tasks."""
     from sparring.client.policies.specs import require_training_extra
     from sparring.training.evaluate import with_interval
     from sparring.training.runs import require_unused
-    from sparring.training.settings import PRESETS, Settings
+    from sparring.training.settings import ROLLOUTS, Settings, preset_for
 
     require_unused(out)
     require_training_extra()
-    chosen = PRESETS[preset].model_dump() | flags.key_values(setting, "--set")
+    changes = flags.key_values(setting, "--set")
+    sizes = _rollouts(rollouts, {} if "group_size" in changes else ROLLOUTS)
     with connect(env_url, tasks, wait) as space:
         info = space.game(game)
         options = flags.reset_options(info, option, role, difficulty)
         seat = options.pop("role", info.default_role)
-        if seat == "all":
-            raise UsageError(f"train one role at a time: --role {' or '.join(info.roles)}")
+        way = str(mode or changes.get("mode") or next(iter(info.training_modes)))
+        chosen = preset_for(preset, game, way, seat) | {"rollouts": sizes} | changes
+        chosen |= {"mode": way, "sources": source or [], "include": include or []}
         chosen |= {"game": game, "role": seat, "seed": seed, "options": options}
         try:
             settings = Settings.model_validate(chosen | ({"model": model} if model else {}))
@@ -60,12 +97,14 @@ def train(
         from sparring.training.pipeline import train
 
         folder = train(space, settings, out)
-    results = folder.evaluations()
+    results = folder.evaluations() | folder.other_evaluations()
+    adapters = {name: str(folder.adapter(name)) for name in flags.seats(info, {"role": seat})}
     if as_json:
         figures = {
             stage: result.model_dump(exclude={"episodes"}) for stage, result in results.items()
         }
-        output.print_json({"run": str(out), "adapter": str(folder.adapter(seat)), **figures})
+        paths = {"adapters": adapters} if seat == "all" else {"adapter": adapters[seat]}
+        output.print_json({"run": str(out), **paths, **figures})
         return
     sources = results["base"].by_source
     output.print_table(
@@ -82,4 +121,4 @@ def train(
             for stage, result in results.items()
         ),
     )
-    output.say(f"Report: {out / 'report.md'}\nAdapter: {folder.adapter(seat)}")
+    output.say(f"Report: {out / 'report.md'}\nAdapter: {', '.join(adapters.values())}")

@@ -12,7 +12,7 @@ from tenacity import Retrying
 from sparring.client.env import SparringEnv
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS, patiently
 from sparring.errors import SparringError, UsageError
-from sparring.models import CatalogPage, Episode, GameInfo, TaskInfo
+from sparring.models import CatalogPage, Episode, GameInfo, RefreshReport, TaskInfo
 
 _STARTING = (429, 502, 503, 504)
 
@@ -73,6 +73,14 @@ class Space:
         """The filters are `split`, `difficulty`, `source` and `tag`."""
         given = {name: value for name, value in filters.items() if value}
         return CatalogPage(**self._request("GET", f"/{game}/catalog", params=given)).tasks
+
+    def refresh(self) -> RefreshReport:
+        """Have the server read its task sources again. This waits out its rate limit."""
+        # A large source takes minutes to vet, and the rate limit outlasts a short --wait.
+        retrying = Retrying(**patiently(self.url, self._wait_seconds + 10))
+        report = RefreshReport(**retrying(self._send, "POST", "/tasks/refresh", timeout=900))
+        vars(self).pop("games", None)
+        return report
 
     def reset(self, game: str, options: Mapping[str, Any]) -> dict[str, Any]:
         """The options as the server resolves them. Raises UsageError if it refuses them."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from itertools import cycle, islice, zip_longest
 from random import Random
 from typing import Any
@@ -12,6 +14,53 @@ from sparring.models import TaskInfo
 
 _COMMON_OPTIONS = frozenset({"role", "max_turns", "difficulty"})
 _MAX_REFUSALS_IN_A_ROW = 200
+
+
+@dataclass(frozen=True)
+class TaskFilter:
+    """Keeps the tasks from any of `sources` that any of `include` names. Empty means all.
+
+    The source `a` also matches `a:b`, and a Hub dataset needs no `hf://datasets/`. A name is a
+    task's id, the function's name at the end of one, or a pattern such as `Mbpp/1*`.
+    """
+
+    sources: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+
+    def keeps(self, task: TaskInfo) -> bool:
+        source = task.source
+        aliases = {source, source.partition(":")[0], source.removeprefix("hf://datasets/")}
+        wanted = {name.partition("@")[0] if "/" in name else name for name in self.sources}
+        return (not wanted or not wanted.isdisjoint(aliases)) and (
+            not self.include or any(is_named(task, name) for name in self.include)
+        )
+
+
+def is_named(task: TaskInfo, name: str) -> bool:
+    if name in (task.task_id, task.task_id.rpartition("/")[2]):
+        return True
+    return ("*" in name or "?" in name) and fnmatchcase(task.task_id, name)
+
+
+class NoTasks(UsageError):
+    """The filters leave nothing to play."""
+
+
+def _no_tasks(
+    space: Space, game: str, split: str | None, difficulty: str | None, only: TaskFilter
+) -> NoTasks:
+    kind = " ".join(filter(None, [difficulty, split, "tasks"]))
+    splits = f"its splits hold {space.game(game).tasks}"
+    flags = [f"--source {name}" for name in only.sources]
+    flags += [f"--include {name}" for name in only.include]
+    if not flags:
+        return NoTasks(f"{game} has no {kind}; {splits}")
+    everything = space.catalog(game)
+    hint = f"its sources are {', '.join(sorted({task.source for task in everything}))}"
+    if near := next(filter(only.keeps, everything), None):
+        hint = f"{near.task_id} matches, but is {near.difficulty} and in the {near.split} split"
+    flags += [f"--difficulty {difficulty}"] * bool(difficulty)
+    return NoTasks(f"{game} has no {kind} that match {' '.join(flags):.300}; {hint}")
 
 
 def _in_turn(tasks: list[TaskInfo], rng: Random, repeat_small_sources: bool) -> Iterator[TaskInfo]:
@@ -54,6 +103,7 @@ def draw_episodes(
     options: Mapping[str, Any] | None = None,
     *,
     repeat_small_sources: bool = False,
+    only: TaskFilter | None = None,
 ) -> list[dict[str, Any]]:
     """Reset options for `count` episodes. Sources take turns, so a large one hides no small one.
 
@@ -64,13 +114,13 @@ def draw_episodes(
     for name in ("split", "index", "seed"):
         if name in options:
             raise UsageError(f"the option {name!r} is set for each episode, and cannot be given")
-    tasks = space.catalog(game, split=split, difficulty=options.get("difficulty"))
+    only, difficulty = only or TaskFilter(), options.get("difficulty")
+    tasks = list(filter(only.keeps, space.catalog(game, split=split, difficulty=difficulty)))
     if "task_id" in options:
         named = space.reset(game, {**options, "split": split})["task_id"]
         tasks = [task for task in tasks if task.task_id == named]
     if not tasks:
-        kind = " ".join(filter(None, [options.get("difficulty"), split, "tasks"]))
-        raise UsageError(f"{game} has no {kind}; its splits hold {space.game(game).tasks}")
+        raise _no_tasks(space, game, split, difficulty, only)
     rng = Random(f"{split} {seed}")
     resets = (
         {**options, "task_id": task.task_id, "seed": rng.randrange(2**31)}

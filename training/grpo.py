@@ -1,10 +1,9 @@
-"""GRPO with TRL. Each rollout is a one-move episode, and its reward comes from the server."""
+"""GRPO with TRL. Each rollout is a whole episode, and its reward comes from the server."""
 
 import json
+import logging
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from statistics import fmean
+from collections.abc import Callable, Mapping, Sequence
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -13,69 +12,21 @@ from datasets import Dataset
 from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 
-from sparring.client.policies.base import Reply, Request
+from sparring.client.policies.base import Policy
 from sparring.client.policies.local import LocalPolicy
-from sparring.client.rollout import play_episodes
 from sparring.client.space import Space
-from sparring.errors import SparringError
 from sparring.models import Episode
+from sparring.training.adapters import Weights
+from sparring.training.rollouts import Rollouts as Rollouts
+from sparring.training.rollouts import Scaling
+from sparring.training.sampler import AdaptiveSampler, FixedSampler
 from sparring.training.settings import Settings
 from sparring.training.trainers import last_token_logits, run_trainer, trainer_arguments
 
-
-@dataclass
-class Rollouts:
-    """TRL's `rollout_func`. Its prompts are reset options as JSON, repeated for each group."""
-
-    space: Space
-    settings: Settings
-    policy: LocalPolicy
-    episodes: list[Episode] = field(default_factory=list)
-    _replies: dict[int, Reply] = field(default_factory=dict)
-
-    def generate(self, requests: Sequence[Request]) -> list[Reply]:
-        """The policy's replies, with a note kept of the tokens that each episode sampled."""
-        replies = self.policy.generate(requests)
-        self._replies.update(zip((id(r.episode) for r in requests), replies, strict=True))
-        return replies
-
-    def __call__(self, prompts: list[str], trainer: Any) -> dict[str, Any]:
-        game, role = self.settings.game, self.settings.role
-        self._replies = {}
-        self.episodes = play_episodes(
-            self.space, game, list(map(json.loads, prompts)), {role: self}
-        )
-        if not any(episode.scored for episode in self.episodes):
-            raise SparringError(f"no rollout of a GRPO step was scored: {self.episodes[0].error}")
-        # TRL needs tokens even for an episode that never began. With no reward, they are ignored.
-        stop = [self.policy.tokenizer.eos_token_id]
-        replies = [
-            self._replies.get(id(episode), Reply("", stop, stop)) for episode in self.episodes
-        ]
-        return {
-            "prompt_ids": [reply.prompt_ids for reply in replies],
-            "completion_ids": [reply.token_ids for reply in replies],
-            "logprobs": None,
-            "episode_return": [episode.returns.get(role) for episode in self.episodes],
-        }
-
-    def metrics(self) -> dict[str, Any]:
-        role, size = self.settings.role, self.settings.group_size
-        scored = [episode for episode in self.episodes if episode.scored]
-        returns = [episode.returns[role] for episode in scored]
-        groups = [
-            [episode.returns[role] for episode in self.episodes[at : at + size] if episode.scored]
-            for at in range(0, len(self.episodes), size)
-        ]
-        return {
-            "mean_reward": fmean(returns),
-            "min_reward": min(returns),
-            "max_reward": max(returns),
-            "success_rate": fmean(episode.success[role] for episode in scored),
-            "equal_reward_groups": fmean(len(set(group)) <= 1 for group in groups),
-            "group_rewards": [fmean(group) for group in groups if group],
-            "unscored": len(self.episodes) - len(scored),
-        }
+# TRL warns of each row with no reward. Here those are on purpose, and the metrics count them.
+logging.getLogger(GRPOTrainer.__module__).addFilter(
+    lambda record: "All reward functions returned None" not in record.getMessage()
+)
 
 
 def server_reward(episode_return: list[float | None], **_: Any) -> list[float | None]:
@@ -87,14 +38,18 @@ def server_reward(episode_return: list[float | None], **_: Any) -> list[float | 
     return [None if paid is None else round(paid * 2**14) / 2**14 for paid in episode_return]
 
 
-class OneSequenceGRPOTrainer(GRPOTrainer):
-    """TRL's loss, for a micro-batch of one sequence, without the work that cannot change it."""
+class SparingGRPOTrainer(GRPOTrainer):
+    """TRL's loss, with no pass through the model for a micro-batch that has no gradient."""
 
     def compute_loss(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        # With no KL term, a rollout that earned just its group's mean has no gradient.
-        if self.beta == 0 and not inputs["advantages"].any():
+        # With no KL term, a rollout that earned just its group's mean has none.
+        if not inputs["tool_mask"].any() or (self.beta == 0 and not inputs["advantages"].any()):
             return torch.zeros((), device=inputs["advantages"].device, requires_grad=True)
         return super().compute_loss(model, inputs, *args, **kwargs)
+
+
+class OneSequenceGRPOTrainer(SparingGRPOTrainer):
+    """For a micro-batch of one sequence: no padding is read, and the prompt gets no logits."""
 
     def _get_per_token_logps_and_entropies(
         self,
@@ -105,10 +60,18 @@ class OneSequenceGRPOTrainer(GRPOTrainer):
         *_: Any,
         **__: Any,
     ) -> Any:
-        logits = last_token_logits(model, input_ids, attention_mask, logits_to_keep)
-        log_probs = torch.log_softmax(logits.float() / self.temperature, -1)
-        chosen = log_probs.gather(-1, input_ids[:, -logits_to_keep:, None])[..., 0]
-        return chosen, torch.special.entr(log_probs.detach().exp()).sum(-1), None
+        rows = []
+        for ids, mask in zip(input_ids[:, None], attention_mask[:, None], strict=True):
+            count = int(mask[0, -logits_to_keep:].sum())
+            end = ids.shape[1] - logits_to_keep + count
+            logits = last_token_logits(model, ids[:, :end], mask[:, :end], count)[0]
+            log_probs = torch.log_softmax(logits.float() / self.temperature, -1)
+            chosen = log_probs.gather(-1, ids[0, end - count : end, None])[:, 0]
+            entropy = torch.special.entr(log_probs.detach().exp()).sum(-1)
+            both = torch.stack([chosen, entropy])
+            rows.append(torch.nn.functional.pad(both, (0, logits_to_keep - count)))
+        table = torch.stack(rows)
+        return table[:, 0], table[:, 1].detach(), None
 
 
 def reinforce(
@@ -118,25 +81,44 @@ def reinforce(
     resets: Sequence[dict[str, Any]],
     settings: Settings,
     report: Callable[[int, dict[str, Any], list[Episode]], None],
+    *,
+    partners: Mapping[str, Policy] | None = None,
+    reference: Weights | None = None,
+    scaling: Scaling | None = None,
 ) -> None:
-    """`resets` has one entry for each group."""
-    rollouts = Rollouts(space, settings, LocalPolicy(model, tokenizer, settings.temperature))
-    batch = settings.groups_per_step * settings.group_size
-    prompts = [{"prompt": json.dumps({**options, "max_turns": 1})} for options in resets]
+    """`resets` has one entry for each group. `partners` play the other seats that they open.
+
+    A KL term holds the policy near `reference`, or else near the weights that it starts with.
+    """
+    max_tokens = settings.reply_tokens(space.game(settings.game).reply_tokens[settings.role])
+    rollouts = Rollouts(
+        space,
+        settings,
+        LocalPolicy(model, tokenizer, settings.temperature, max_tokens),
+        partners=partners or {},
+        sampler=AdaptiveSampler(settings.seed)
+        if settings.sampler == "adaptive"
+        else FixedSampler(),
+        scaling=scaling,
+    )
+    places = max(map(rollouts.group_size, resets))
+    limit = {} if settings.mode == "multi-turn" else {"max_turns": 1}
+    prompts = [{"prompt": json.dumps(options | limit)} for options in resets]
     with TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "You are using 'rollout_func'")
         config = GRPOConfig(
-            **trainer_arguments(settings, model, batch, scratch),
+            **trainer_arguments(settings, model, settings.groups_per_step * places, scratch),
             max_steps=settings.grpo_steps,
             learning_rate=settings.grpo_learning_rate,
-            num_generations=settings.group_size,
+            num_generations=places,
             temperature=settings.temperature,
-            max_completion_length=space.game(settings.game).reply_tokens[settings.role],
+            beta=settings.kl_weight,
+            max_completion_length=max_tokens,
             # Scaling by the group would make a crumb of partial credit count as much as a success.
             scale_rewards="none",
             shuffle_dataset=False,
         )
-        kind = OneSequenceGRPOTrainer if settings.micro_batch == 1 else GRPOTrainer
+        kind = OneSequenceGRPOTrainer if settings.micro_batch == 1 else SparingGRPOTrainer
         trainer = kind(
             model,
             server_reward,
@@ -145,9 +127,16 @@ def reinforce(
             processing_class=tokenizer,
             rollout_func=rollouts,
         )
+        # TRL has just added `ref`, as a copy of the weights as they are now.
+        for name, weight in (reference or {}).items() if settings.kl_weight else ():
+            model.get_parameter(name.replace(".default.", ".ref.")).data.copy_(weight)
         run_trainer(
             trainer,
             lambda step, logs: report(
-                step, {**rollouts.metrics(), "grad_norm": logs["grad_norm"]}, rollouts.episodes
+                step,
+                rollouts.metrics() | {key: logs[key] for key in ("grad_norm", "kl") if key in logs},
+                rollouts.episodes,
             ),
         )
+    if "ref" in getattr(model, "peft_config", ()):
+        model.delete_adapter("ref")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -40,8 +41,21 @@ def plot_success(stages: Mapping[str, Evaluation], path: Path) -> None:
 
 
 def plot_training(sft: list[dict[str, Any]], grpo: list[dict[str, Any]], path: Path) -> None:
-    figure = Figure(figsize=(8, 3.2), layout="constrained")
-    loss, reward = figure.subplots(1, 2)
+    roles = list(dict.fromkeys(row["role"] for row in [*sft, *grpo])) or [""]
+    figure = Figure(figsize=(8, 3.2 * len(roles)), layout="constrained")
+    for role, (loss, reward) in zip(
+        roles, figure.subplots(len(roles), 2, squeeze=False), strict=True
+    ):
+        paid = [row for row in grpo if row["role"] == role and row["mean_reward"] is not None]
+        _plot_role([row for row in sft if row["role"] == role], paid, loss, reward)
+        if len(roles) > 1:
+            loss.set_ylabel(role, parse_math=False)
+    figure.savefig(path, dpi=120)
+
+
+def _plot_role(
+    sft: list[dict[str, Any]], grpo: list[dict[str, Any]], loss: Axes, reward: Axes
+) -> None:
     loss.plot(
         [row["step"] for row in sft], [row["loss"] for row in sft], color=_COLOURS["After SFT"]
     )
@@ -61,4 +75,3 @@ def plot_training(sft: list[dict[str, Any]], grpo: list[dict[str, Any]], path: P
     for axes in (loss, reward):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=120)

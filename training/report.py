@@ -46,13 +46,35 @@ def _as_text(value: object) -> str:
     return re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(str(value).split()))
 
 
+def _seatings(evaluations: dict[str, Evaluation]) -> list[dict[str, Any]]:
+    """Who played in each evaluation, and how its headline role fared."""
+    rows = []
+    for name, result in evaluations.items():
+        role = result.role
+        wins = [episode for episode in result.episodes if episode.success.get(role)]
+        moves = [sum(turn.role == role for turn in episode.turns) for episode in wins]
+        rows.append(
+            {
+                "name": name,
+                "result": result,
+                "seats": {s: policy["adapter"] or "base" for s, policy in result.policies.items()},
+                "moves": f"{fmean(moves):.1f}" if moves else "none",
+                "domains": scores_by("domain", result.episodes, role),
+            }
+        )
+    return rows
+
+
 def write_report(folder: RunFolder) -> Path:
     stages = {_NAMES[stage]: result for stage, result in folder.evaluations().items()}
     results = list(stages.values())
+    others = folder.other_evaluations()
+    everything = folder.evaluations() | others
     grpo = folder.metrics("grpo")
     plot_success(stages, folder.path / "success.png")
     plot_training(folder.metrics("sft"), grpo, folder.path / "reward.png")
-    tags = [tag for tag in results[0].episodes[0].tags if tag != "split"] or ["source"]
+    scored = next(episode for episode in results[0].episodes if episode.scored)
+    tags = [tag for tag in scored.tags if tag != "split"] or ["source"]
     names = list(stages)
     comparisons = dict.fromkeys([*pairwise(names), (names[0], names[-1])])
     jinja = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
@@ -63,6 +85,10 @@ def write_report(folder: RunFolder) -> Path:
         stages=stages,
         gains={pair: paired_gain(stages[pair[0]], stages[pair[1]]) for pair in comparisons},
         breakdowns={tag: [scores_by(tag, r.episodes, r.role) for r in results] for tag in tags},
+        sizes=sorted({size for row in grpo for size in row.get("group_sizes", ())}),
+        seatings=_seatings(everything) if others else [],
+        rounds=folder.metrics("round"),
+        control=paired_gain(others["control"], results[-1]) if "control" in others else None,
         warning=no_signal_warning(grpo),
         minutes=folder.metrics("eval")[-1]["seconds"] / 60,
     )

@@ -50,8 +50,10 @@ class RunFolder:
             "metrics.jsonl", [{"format_version": RUN_FORMAT_VERSION, "stage": stage, **metrics}]
         )
 
-    def log_episodes(self, stage: str, step: int, episodes: Iterable[Episode]) -> None:
-        rows = ({**episode.model_dump(), "stage": stage, "step": step} for episode in episodes)
+    def log_episodes(
+        self, stage: str, step: int, episodes: Iterable[Episode], **labels: Any
+    ) -> None:
+        rows = ({**e.model_dump(), "stage": stage, "step": step, **labels} for e in episodes)
         self._append("episodes.jsonl", rows)
 
     def metrics(self, stage: str) -> list[dict[str, Any]]:
@@ -67,6 +69,11 @@ class RunFolder:
     def evaluations(self) -> dict[str, Evaluation]:
         files = {stage: self.eval_file(stage) for stage in STAGES}
         return {stage: Evaluation.load(file) for stage, file in files.items() if file.exists()}
+
+    def other_evaluations(self) -> dict[str, Evaluation]:
+        """Those that a run of several roles adds, such as one role with a scripted partner."""
+        files = sorted((self.path / "eval").glob("*.json"))
+        return {file.stem: Evaluation.load(file) for file in files if file.stem not in STAGES}
 
 
 def require_unused(path: Path) -> None:

@@ -1,6 +1,6 @@
 """What a training run is told, and the presets that fill it in."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
@@ -23,6 +23,23 @@ class Preset(BaseModel):
     group_size: int = Field(ge=2)
     grpo_learning_rate: PositiveFloat
     temperature: PositiveFloat = 1.0
+    kl_weight: float = Field(default=0.0, ge=0)
+    sampler: Literal["fixed", "adaptive"] = "fixed"
+    # Which built-in tasks to play when no filter is given.
+    difficulty: Literal["any", "easy", "medium", "hard"] = "any"
+    # Where only easy tasks are played, replies are cut here. An untrained model fills any room.
+    easy_reply_tokens: PositiveInt | None = None
+    equal_sources: bool = True
+    # The warm-up takes the teacher's shortest episodes, out of this many times as many.
+    curriculum: PositiveInt = 1
+    # With several roles:
+    partner_sft_share: PositiveFloat = 1.0
+    rounds: PositiveInt = 3
+    trial_rollouts: int = Field(default=8, ge=2)
+    control: bool = True
+
+
+ROLLOUTS = {"easy": 8, "medium": 16, "hard": 24}
 
 
 PRESETS = {
@@ -56,11 +73,59 @@ PRESETS = {
 }
 
 
+# What a preset changes for a game, in one mode or with all of its roles, to fit the time.
+_CPU_CHANGES: dict[tuple[str, ...], dict[str, Any]] = {
+    ("debug", "all"): {
+        "eval_episodes": 100,
+        "sft_steps": 100,
+        "partner_sft_share": 0.5,
+        "grpo_steps": 2,
+        "trial_rollouts": 4,
+    },
+    ("sleuth",): {
+        "difficulty": "easy",
+        "easy_reply_tokens": 80,
+        "equal_sources": False,
+        "curriculum": 2,
+        "sft_steps": 260,
+        "grpo_steps": 5,
+    },
+    ("sleuth", "multi-turn"): {"eval_episodes": 100, "sft_steps": 120, "grpo_steps": 2},
+    ("migrate",): {
+        "difficulty": "easy",
+        "easy_reply_tokens": 112,
+        "eval_episodes": 100,
+        "sft_steps": 70,
+        "grpo_steps": 4,
+    },
+    ("migrate", "all"): {"partner_sft_share": 2, "grpo_steps": 1, "rounds": 1},
+}
+
+
+def preset_for(name: str, game: str, mode: str, role: str) -> dict[str, Any]:
+    values = PRESETS[name].model_dump()
+    for key in [(game,), (game, mode), (game, role)] if name == "cpu" else ():
+        values |= _CPU_CHANGES.get(key, {})
+    return values
+
+
 class Settings(Preset):
-    """`options` are reset options for every episode. `role` is the seat that is trained."""
+    """`options` are reset options for every episode. `role` is the seat that is trained, or `all`.
+
+    `rollouts` gives the size of a GRPO group by difficulty, in place of `group_size`. `sources`
+    narrows training and evaluation, and `include` training alone.
+    """
 
     game: str
     role: str
     seed: int = Field(0, ge=0, lt=2**32)
     eval_split: Literal["validation", "test"] = "test"
     options: dict[str, Any] = {}
+    mode: Literal["one-step", "multi-turn"] | None = None
+    rollouts: dict[str, Annotated[int, Field(ge=2, le=1024)]] = {}
+    sources: list[str] = []
+    include: list[str] = []
+
+    def reply_tokens(self, declared: int) -> int:
+        is_easy = self.options.get("difficulty") == "easy"
+        return min(declared, self.easy_reply_tokens or declared) if is_easy else declared

@@ -9,30 +9,52 @@ from datasets import Dataset
 from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
-from sparring.client.policies.local import prompt_ids
 from sparring.models import Turn
 from sparring.training.settings import Settings
-from sparring.training.trainers import last_token_logits, run_trainer, trainer_arguments
+from sparring.training.trainers import run_trainer, trainer_arguments
+from sparring.training.transcripts import Transcript
 
 
-def tokenised(tokenizer: Any, turn: Turn) -> dict[str, list[int]]:
-    """The very prompt that the policy is given, then the reply and its stop token to learn."""
-    prompt = prompt_ids(tokenizer, turn.messages)
-    reply = [*tokenizer.encode(turn.reply, add_special_tokens=False), tokenizer.eos_token_id]
-    return {"input_ids": prompt + reply, "labels": [-100] * len(prompt) + reply}
+def tokenised(tokenizer: Any, turn: Turn, *later: Turn) -> dict[str, list[int]]:
+    """The prompts that the policy is given, with each reply and its stop token to learn."""
+    transcript, stop = Transcript(), tokenizer.eos_token_id
+    for each in (turn, *later):
+        transcript.read(tokenizer, each.messages, [stop])
+        transcript.write([*tokenizer.encode(each.reply, add_special_tokens=False), stop])
+    pairs = zip(transcript.completion, transcript.mask, strict=True)
+    return {
+        "input_ids": transcript.prompt + transcript.completion,
+        "labels": [-100] * len(transcript.prompt)
+        + [token if own else -100 for token, own in pairs],
+    }
+
+
+def _conversations(turns: Sequence[Turn]) -> list[list[Turn]]:
+    """Turns that continue one another make one sequence, so that no prompt is read twice."""
+    found: list[list[Turn]] = []
+    so_far = None
+    for turn in turns:
+        if turn.messages[:-1] != so_far:
+            found.append([])
+        found[-1].append(turn)
+        so_far = [*turn.messages, {"role": "assistant", "content": turn.reply}]
+    return found
 
 
 class OneSequenceSFTTrainer(SFTTrainer):
-    """TRL's loss, for a micro-batch of one sequence, without the prompt's logits."""
+    """TRL's loss, for a micro-batch of one sequence, with logits only where there is a label."""
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> torch.Tensor:
-        targets = inputs["labels"][inputs["labels"] != -100]
-        logits = last_token_logits(
-            model, inputs["input_ids"], inputs["attention_mask"], len(targets)
+        (labels,) = inputs["labels"]
+        positions = (labels != -100).nonzero()[:, 0]
+        logits = model(
+            input_ids=inputs["input_ids"][:, :-1], logits_to_keep=positions - 1, use_cache=False
+        ).logits
+        loss = torch.nn.functional.cross_entropy(
+            logits[0].float(), labels[positions], reduction="sum"
         )
-        loss = torch.nn.functional.cross_entropy(logits[0].float(), targets, reduction="sum")
         return loss / int(num_items_in_batch)
 
 
@@ -52,6 +74,6 @@ def warm_up(
             max_length=None,
         )
         kind = OneSequenceSFTTrainer if settings.micro_batch == 1 else SFTTrainer
-        dataset = Dataset.from_list([tokenised(tokenizer, turn) for turn in turns])
+        dataset = Dataset.from_list([tokenised(tokenizer, *one) for one in _conversations(turns)])
         trainer = kind(model, config, train_dataset=dataset, processing_class=tokenizer)
         run_trainer(trainer, lambda step, logs: report(step, {"loss": logs["loss"]}))

@@ -11,6 +11,9 @@ import torch
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer
 
+# Prompts that the model has read, each with its cache.
+Memory = dict[tuple[int, ...], Any]
+
 
 class _RoomyLayer(DynamicLayer):
     """One layer's keys and values for many prompts, left-padded, with room to grow in place."""
@@ -46,19 +49,33 @@ class _RoomyLayer(DynamicLayer):
         self._expose()
 
 
+def _resumed(prompt: tuple[int, ...], memory: Memory) -> tuple[int, Any]:
+    """The longest remembered prompt that this one continues: its length, and a cache of it."""
+    known = [old for old in memory if len(old) < len(prompt) and prompt[: len(old)] == old]
+    cache = DynamicCache()
+    if not known:
+        return 0, cache
+    longest = max(known, key=len)
+    for index, layer in enumerate(memory[longest].layers):
+        cache.update(layer.keys, layer.values, index)
+    return len(longest), cache
+
+
 def _read_prompts(
-    model: Any, prompts: Sequence[tuple[int, ...]], room: int
+    model: Any, prompts: Sequence[tuple[int, ...]], room: int, memory: Memory
 ) -> tuple[torch.Tensor, Any]:
     """Each prompt's next-token logits, and one cache for all of them."""
-    read = {
-        prompt: model(
-            input_ids=torch.tensor([prompt], device=model.device),
-            cache=DynamicCache(),
+    read = {}
+    for prompt in dict.fromkeys(prompts):
+        start, earlier = _resumed(prompt, memory)
+        read[prompt] = model(
+            input_ids=torch.tensor([prompt[start:]], device=model.device),
+            cache=earlier,
             use_cache=True,
             logits_to_keep=1,
         )
-        for prompt in dict.fromkeys(prompts)
-    }
+    memory.clear()
+    memory.update({prompt: output.cache for prompt, output in read.items()})
     outputs = [read[prompt] for prompt in prompts]
     cache = DynamicCache()
     cache.layers = [
@@ -81,9 +98,14 @@ def sample(
     max_tokens: int,
     temperature: float,
     stop_ids: Collection[int],
+    memory: Memory | None = None,
 ) -> list[list[int]]:
-    """Draw from the model's whole distribution, as GRPO assumes. Temperature 0 is greedy."""
-    logits, cache = _read_prompts(model, [tuple(prompt) for prompt in prompts], max_tokens)
+    """Draw from the model's whole distribution, as GRPO assumes. Temperature 0 is greedy.
+
+    A prompt that continues one in `memory` is read from there on, and then takes its place.
+    """
+    keys = [tuple(prompt) for prompt in prompts]
+    logits, cache = _read_prompts(model, keys, max_tokens, {} if memory is None else memory)
     lengths = torch.tensor([len(prompt) for prompt in prompts], device=model.device)
     mask = torch.arange(int(lengths.max()), 0, -1, device=model.device) <= lengths[:, None]
     completions: list[list[int]] = [[] for _ in prompts]

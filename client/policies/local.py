@@ -1,8 +1,11 @@
 """A transformers model in this process, with one LoRA adapter for each role."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from filecmp import cmp
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,7 +15,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from sparring.client.policies.base import Reply, Request
 from sparring.client.policies.decoding import sample
 from sparring.errors import UsageError
-from sparring.models import Message
+from sparring.models import Episode, Message
+
+_log = logging.getLogger(__name__)
 
 
 def _first_line(error: Exception) -> str:
@@ -39,6 +44,28 @@ def load_model(name: str, device: str | None = None) -> tuple[Any, Any]:
     return model.to(device), tokenizer
 
 
+def _are_different(one: str, other: str) -> bool | None:
+    """Whether two models differ, or None where a folder's name cannot tell."""
+    if one.lower() == other.lower():
+        return False
+    files = [sorted(Path(name).glob("*.safetensors")) for name in (one, other)]
+    if all(files):
+        return len(files[0]) != len(files[1]) or not all(map(cmp, *files))
+    on_hub = [name.count("/") == 1 and name[0] not in "./" for name in (one, other)]
+    return True if all(on_hub) and not any(files) else None
+
+
+def _check_base(location: str, made_for: str, name: str) -> None:
+    """Models of one shape take each other's adapters with no error, and then play badly."""
+    verdict = _are_different(made_for, name)
+    if verdict:
+        raise UsageError(
+            f"the adapter {location!r} was made for {made_for}, not {name}: use hf:{made_for}"
+        )
+    if verdict is None:
+        _log.warning("The adapter %s was made for %s: is %s the same?", location, made_for, name)
+
+
 def load_adapters(model: Any, adapters: Mapping[str, str]) -> Any:
     """Add each role's adapter, under that role's name."""
     for role, location in adapters.items():
@@ -48,6 +75,8 @@ def load_adapters(model: Any, adapters: Mapping[str, str]) -> Any:
             raise UsageError(
                 f"cannot load the adapter {location!r}: {_first_line(error)}"
             ) from None
+        if made_for and model.name_or_path:
+            _check_base(location, made_for, model.name_or_path)
         try:
             if isinstance(model, PeftModel):
                 model.load_adapter(location, adapter_name=role)
@@ -77,6 +106,10 @@ class LocalPolicy:
     max_tokens: int | None = None
     adapters: Sequence[str] | None = None
     batch_size: int = 64
+    # For each role, and each episode that may go on: the episode, its last prompt and that cache.
+    _read: dict[str, dict[int, tuple[Episode, tuple[int, ...], Any]]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @contextmanager
     def _playing_as(self, role: str) -> Iterator[None]:
@@ -94,7 +127,7 @@ class LocalPolicy:
         finally:
             self.model.train(was_training)
 
-    def _stop_ids(self) -> set[int]:
+    def stop_ids(self) -> set[int]:
         configured = self.model.generation_config.eos_token_id
         return {
             self.tokenizer.eos_token_id,
@@ -102,22 +135,36 @@ class LocalPolicy:
         }
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
-        prompts = [prompt_ids(self.tokenizer, request.messages) for request in requests]
+        return self.complete(requests, [prompt_ids(self.tokenizer, r.messages) for r in requests])
+
+    def complete(self, requests: Sequence[Request], prompts: Sequence[list[int]]) -> list[Reply]:
+        """Reply to each request from these very tokens."""
+        role = requests[0].role
+        # Weights may change between episodes, so a cache serves only the episode that made it.
+        in_play = {id(request.episode) for request in requests}
+        earlier = {key: old for key, old in self._read.pop(role, {}).items() if key in in_play}
+        read = self._read[role] = {}
         # Prompts of like length share a batch, which keeps its cache small.
         order = sorted(range(len(prompts)), key=lambda at: len(prompts[at]))
-        max_tokens = self.max_tokens or requests[0].max_tokens
         completions: dict[int, list[int]] = {}
-        with self._playing_as(requests[0].role):
+        with self._playing_as(role):
             for start in range(0, len(order), self.batch_size):
                 batch = order[start : start + self.batch_size]
+                keys = [id(requests[at].episode) for at in batch]
+                memory = dict(earlier.pop(key)[1:] for key in keys if key in earlier)
                 sampled = sample(
                     self.model,
                     [prompts[at] for at in batch],
-                    max_tokens,
+                    self.max_tokens or requests[0].max_tokens,
                     self.temperature,
-                    self._stop_ids(),
+                    self.stop_ids(),
+                    memory,
                 )
                 completions.update(zip(batch, sampled, strict=True))
+                for at, key in zip(batch, keys, strict=True):
+                    episode, prompt = requests[at].episode, tuple(prompts[at])
+                    if episode and episode.options.get("max_turns") != 1:
+                        read[key] = episode, prompt, memory[prompt]
         return [
             Reply(
                 self.tokenizer.decode(completions[at], skip_special_tokens=True),

@@ -45,3 +45,14 @@ def test_each_role_plays_its_own_adapter(tiny_model, tmp_path):
         assert reply(policy, role) == expected[role]
     with pytest.raises(UsageError, match="cannot load the adapter"):
         load_adapters(both, {"three": str(tmp_path)})
+
+
+def test_a_continued_prompt_is_read_from_where_it_was_left(tiny_model):
+    model, _ = load_model(tiny_model)
+    first, memory, read = [[5, 6, 7], [11, 12]], {}, []
+    later = [[5, 6, 7, 8, 9], [11, 12, 13], [5, 6, 7, 20], [11, 40, 41]]
+    expected = sample(model, later, 8, 0, [])
+    sample(model, first, 8, 0, [], memory)
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: read.append(ids[0].shape))
+    assert sample(model, later, 8, 0, [], memory) == expected
+    assert [length for _, length in read[:4]] == [2, 1, 1, 3]

@@ -17,6 +17,7 @@ from sparring.training.sft import tokenised
 
 @pytest.fixture
 def paying(game, serving, monkeypatch):
+    monkeypatch.setattr("sparring.server.refresh.MIN_INTERVAL_SECONDS", 0)
     monkeypatch.setattr(game, "reply_tokens", {"proposer": 6, "solver": 6})
 
     def pay_by(rule):

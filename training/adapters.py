@@ -1,0 +1,86 @@
+"""One base model, and a set of LoRA weights for each role."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+
+from sparring.client.policies.base import Reply, Request
+from sparring.client.policies.local import LocalPolicy
+
+Weights = dict[str, torch.Tensor]
+
+
+class RoleAdapters:
+    """The model has one adapter, `default`, and each role's weights are copied in for its turn.
+
+    TRL trains only that adapter, and takes its KL reference from it. With named adapters, every
+    swap would also change which of them are trainable.
+    """
+
+    def __init__(self, model: Any, tokenizer: Any, rank: int, roles: Sequence[str]) -> None:
+        # Dropout would make the policy that is trained differ from the one that sampled.
+        lora = LoraConfig(
+            task_type="CAUSAL_LM",
+            r=rank,
+            lora_alpha=2 * rank,
+            lora_dropout=0.0,
+            target_modules="all-linear",
+        )
+        self.model, self.tokenizer = get_peft_model(model, lora), tokenizer
+        self._slot = {name: w for name, w in self.model.named_parameters() if ".default." in name}
+        self._active = roles[0]
+        self._resting = {role: self.weights(self._active) for role in roles[1:]}
+
+    def weights(self, name: str) -> Weights:
+        """A copy."""
+        source = self._slot if name == self._active else self._resting[name]
+        return {key: weight.detach().clone() for key, weight in source.items()}
+
+    def add(self, name: str, weights: Weights) -> None:
+        """Keep weights under a new name, such as a frozen opponent's."""
+        assert name != self._active
+        self._resting[name] = weights
+
+    @torch.no_grad()
+    def _activate(self, name: str) -> None:
+        if name != self._active:
+            self._resting[self._active] = self.weights(self._active)
+            for key, weight in self._resting.pop(name).items():
+                self._slot[key].copy_(weight)
+            self._active = name
+
+    @contextmanager
+    def using(self, name: str) -> Iterator[Any]:
+        """The model, with these weights in place. What it learns meanwhile is theirs alone."""
+        before = self._active
+        self._activate(name)
+        try:
+            yield self.model
+        finally:
+            self._activate(before)
+
+    def policy(
+        self, name: str, temperature: float = 0.0, max_tokens: int | None = None
+    ) -> "AdapterPolicy":
+        local = LocalPolicy(self.model, self.tokenizer, temperature, max_tokens)
+        return AdapterPolicy(self, name, local)
+
+    def save(self, name: str, path: Path) -> None:
+        with self.using(name) as model:
+            model.save_pretrained(path)
+
+
+@dataclass(frozen=True)
+class AdapterPolicy:
+    adapters: RoleAdapters
+    name: str
+    local: LocalPolicy
+
+    def generate(self, requests: Sequence[Request]) -> list[Reply]:
+        with self.adapters.using(self.name):
+            return self.local.generate(requests)

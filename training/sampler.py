@@ -1,0 +1,50 @@
+"""Chooses the task of each GRPO group."""
+
+from collections import Counter
+from random import Random
+from typing import Any
+
+Reset = dict[str, Any]
+
+_REVISIT_SHARE = 0.5
+
+
+def learnability(success_rate: float) -> float:
+    """1 where the policy succeeds half of the time, and 0 where it always or never does."""
+    return 4 * success_rate * (1 - success_rate)
+
+
+class FixedSampler:
+    """Plays the tasks as they were drawn."""
+
+    def choose(self, drawn: Reset) -> Reset:
+        return drawn
+
+    def record(self, reset: Reset, success_rate: float) -> None:
+        pass
+
+
+class AdaptiveSampler(FixedSampler):
+    """Gives half of the groups to tasks whose last group both succeeded and failed.
+
+    The other half stay new, since that is how such tasks are found.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self._rng = Random(f"adaptive {seed}")
+        self._mixed: dict[str, tuple[Reset, float]] = {}
+        self._visits: Counter[str] = Counter()
+
+    def choose(self, drawn: Reset) -> Reset:
+        if not self._mixed or self._rng.random() >= _REVISIT_SHARE:
+            return drawn
+        weights = [worth / self._visits[key] for key, (_, worth) in self._mixed.items()]
+        (task_id,) = self._rng.choices(list(self._mixed), weights)
+        return {**self._mixed.pop(task_id)[0], "seed": drawn["seed"]}
+
+    def record(self, reset: Reset, success_rate: float) -> None:
+        task_id = reset["task_id"]
+        self._visits[task_id] += 1
+        self._mixed.pop(task_id, None)
+        if worth := learnability(success_rate):
+            self._mixed[task_id] = reset, worth

@@ -24,12 +24,12 @@ class _Table:
     episode: Episode
     observation: Observation | None = None
 
-    async def reset(self) -> None:
+    async def reset(self, strict: bool) -> None:
         try:
             self.observation = (await self.env.reset(**self.episode.options)).observation
-        except UsageError:
-            raise
         except SparringError as error:
+            if strict and isinstance(error, UsageError):
+                raise
             self.episode.abandon(str(error))
         else:
             assert self.observation is not None
@@ -63,8 +63,9 @@ def _play(
     tables: list[_Table],
     policies: Mapping[str, Policy],
     reply_tokens: Mapping[str, int],
+    strict: bool,
 ) -> None:
-    _finish([portal.start_task_soon(table.reset) for table in tables])
+    _finish([portal.start_task_soon(table.reset, strict) for table in tables])
     while playing := [(table, table.observation) for table in tables if table.observation]:
         moves = []
         for role in dict.fromkeys(str(observation.role) for _, observation in playing):
@@ -90,11 +91,14 @@ def play_episodes(
     policies: Mapping[str, Policy],
     concurrency: int = DEFAULT_CONCURRENCY,
     on_progress: Callable[[int], object] | None = None,
+    *,
+    strict: bool = True,
 ) -> list[Episode]:
     """One episode for each set of reset options, in order. `policies` maps each role to its own.
 
-    A failed model call or a lost server makes an episode `unscored`. The connections live on a
-    thread of their own, so they answer pings while a policy generates.
+    A failed model call or a lost server makes an episode `unscored`. So does a refused reset, as
+    for a task that a refresh has removed, unless `strict`. The connections live on a thread of
+    their own, so they answer pings while a policy generates.
     """
     reply_tokens = space.game(game).reply_tokens
     episodes: list[Episode] = []
@@ -110,7 +114,7 @@ def play_episodes(
                 for options in resets[start : start + concurrency]
             ]
             try:
-                _play(portal, tables, policies, reply_tokens)
+                _play(portal, tables, policies, reply_tokens, strict)
             finally:
                 _finish([portal.start_task_soon(table.close) for table in tables])
             episodes += [table.episode for table in tables]

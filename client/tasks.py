@@ -4,7 +4,9 @@ from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import cycle, islice, zip_longest
+from pathlib import PurePath
 from random import Random
 from typing import Any
 
@@ -30,10 +32,16 @@ class TaskFilter:
     def keeps(self, task: TaskInfo) -> bool:
         source = task.source
         aliases = {source, source.partition(":")[0], source.removeprefix("hf://datasets/")}
-        wanted = {name.partition("@")[0] if "/" in name else name for name in self.sources}
-        return (not wanted or not wanted.isdisjoint(aliases)) and (
+        return (not self.sources or not aliases.isdisjoint(self._spellings)) and (
             not self.include or any(is_named(task, name) for name in self.include)
         )
+
+    @cached_property
+    def _spellings(self) -> set[str]:
+        """A source may be given as it was to `--tasks`, with its folder or its revision."""
+        names = [name.removeprefix("hf://datasets/") for name in self.sources]
+        repos = ["/".join(name.partition("@")[0].split("/")[:2]) for name in names]
+        return {*names, *repos, *(PurePath(name).name for name in names)}
 
 
 def is_named(task: TaskInfo, name: str) -> bool:

@@ -71,6 +71,7 @@ class Rollouts:
             self.settings.game,
             [reset for reset, size in zip(resets, sizes, strict=True) for _ in range(size)],
             {**self.partners, role: self},
+            strict=False,
         )
         if not any(episode.scored for episode in self.episodes):
             raise SparringError(f"no rollout of a GRPO step was scored: {self.episodes[0].error}")

@@ -79,6 +79,7 @@ class Run:
             resets,
             {seat: self.policy(seat, key) for seat, key in seats.items()},
             on_progress=lambda done: _log.info("  %d of %d", done, len(resets)),
+            strict=False,
         )
         described = {"policy": f"hf:{self.settings.model}", "temperature": 0.0, "stage": name}
         policies = {seat: described | {"adapter": key} for seat, key in seats.items()}

@@ -60,6 +60,7 @@ class SelfPlay(Alone):
             run.game.name,
             [reset for reset in new.values() for _ in range(size)],
             {self._solver: run.policy(self._solver, self._solver, run.settings.temperature)},
+            strict=False,
         )
         for at, (key, reset) in enumerate(new.items()):
             group = [trial for trial in trials[at * size : (at + 1) * size] if trial.scored]

@@ -1,10 +1,10 @@
 import pytest
 
-from sparring import Space, UsageError, play_episodes
+from sparring import Space, TaskInfo, UsageError, play_episodes
 from sparring.client.policies.base import Reply
 from sparring.client.policies.built_in import BuiltInPolicy
 from sparring.client.policies.endpoint import EndpointPolicy
-from sparring.client.tasks import draw_episodes
+from sparring.client.tasks import TaskFilter, draw_episodes
 
 RESETS = [{"seed": seed, "max_turns": 2} for seed in range(5)]
 
@@ -84,3 +84,28 @@ def test_a_draw_passes_over_tasks_that_an_option_does_not_suit(space):
     ] * 5
     with pytest.raises(UsageError, match="bad option 'bug_family'"):
         draw_episodes(space, "debug", "test", 5, options={"bug_family": "typo"})
+
+
+def test_a_task_that_has_gone_is_unscored_unless_strict(space):
+    resets = [{"task_id": "gone"}, {"task_id": "gcd"}]
+    teacher = {"solver": BuiltInPolicy(space, "teacher")}
+    gone, kept = play_episodes(space, "debug", resets, teacher, strict=False)
+    assert (gone.outcome, gone.returns, kept.outcome) == ("unscored", {}, "fixed")
+    with pytest.raises(UsageError, match="unknown task_id"):
+        play_episodes(space, "debug", resets, teacher)
+
+
+@pytest.mark.parametrize(
+    ("given", "source"),
+    [
+        ("builtin", "builtin:written"),
+        ("data/mine.jsonl", "mine.jsonl"),
+        ("team/tasks", "hf://datasets/team/tasks"),
+        ("hf://datasets/team/tasks@v2/data", "hf://datasets/team/tasks"),
+    ],
+)
+def test_a_source_is_matched_as_users_write_it(given, source):
+    task = TaskInfo(task_id="lib/is_odd", split="train", difficulty="easy", source=source, tags={})
+    assert TaskFilter((given,), ("is_odd",)).keeps(task)
+    assert not TaskFilter((given,), ("odd",)).keeps(task)
+    assert not TaskFilter((f"{given[:4]}x",)).keeps(task)

@@ -14,6 +14,7 @@ from sparring.server.games.sleuth.box import NAME
 
 MAX_PROBE_CHARS = 500
 
+_MAX_PROBES_READ = 200
 # Capitals may follow prose. In any other case the word must begin its line, as in a list.
 _PROBE = re.compile(
     r"(?:\b(PROBE)|^[-*>`\d.) \t]{0,12}(?i:probe))\b(?:\*\*)?:?(?:\*\*)?(.*)$", re.MULTILINE
@@ -75,11 +76,11 @@ def probes_in(reply: str) -> list[str]:
     texts = []
     for found in _PROBE.finditer(without_thinking(reply)):
         text = found[2].strip()
-        begins_line = not found.string[: found.start()][-1:].strip("\n")
+        begins_line = found.start() == 0 or found.string[found.start() - 1] == "\n"
         is_prose = re.match(r"[a-z]+ [A-Za-z]|=", text) or not text
         if not is_prose or (found[1] and begins_line):
             texts.append(text)
-    return texts
+    return texts[:_MAX_PROBES_READ]
 
 
 def submission_in(reply: str) -> str | None:

@@ -21,7 +21,7 @@ class SleuthMatch(Match):
         self._box, self._max_turns = box, max_turns
         # Half of the hidden inputs are never counterexamples, so no table of examples can win.
         order = Random(f"held back {seed}").sample(box.hidden, len(box.hidden))
-        self._showable = {id(case) for case in order[: len(order) // 2]}
+        self._held_back = set(map(id, order[len(order) // 2 :]))
         self._known: dict[str, prompts.Probe] = {}
         self._results: list[object] = []
         self._feedback = ""
@@ -128,19 +128,16 @@ class SleuthMatch(Match):
         if not wrong:
             self.success[SLEUTH] = True
             return "Every hidden input gives the right result."
-        # On a small domain, probes and counterexamples together could otherwise show it all.
-        has_room = len(self._known) + self._left + 1 < len(box.cases)
-        hidden = set(map(id, box.hidden))
-        showable = [
-            (case, got)
-            for case, got in wrong
-            if id(case) not in hidden or not self._is_unseen(case) or id(case) in self._showable
-            if has_room or not self._is_unseen(case)
-        ]
+        showable = [(case, got) for case, got in wrong if self._may_show(case)]
         if not showable or self.moves_made(SLEUTH) == self._max_turns:
             return prompts.wrong(None, None)
         case, got = min(showable, key=lambda p: len(literal(p[0].arguments) + show(p[0].expected)))
         return prompts.wrong(self._show(case.arguments, case.expected, "counterexample"), got)
+
+    def _may_show(self, case: Case) -> bool:
+        # On a small domain, probes and counterexamples together could otherwise show it all.
+        has_room = len(self._known) + self._left + 1 < len(self._box.cases)
+        return not self._is_unseen(case) or (has_room and id(case) not in self._held_back)
 
     def _is_unseen(self, case: Case) -> bool:
         return literal(case.arguments) not in self._known

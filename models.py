@@ -75,10 +75,15 @@ class GameInfo(BaseModel):
     lucky_cheats: dict[str, list[str]] = Field(description="Blind guesses, which may succeed")
     reply_tokens: dict[str, int] = Field(description="Room enough for each role's reply")
     sets_task: SetsTask | None
+    unpaid_roles: list[str] = Field(default=[], description="Seats that are never paid or trained")
     training_modes: dict[str, dict[str, Any]] = Field(
         default={"one-step": {"max_turns": 1}, "multi-turn": {"max_turns": 3}},
         description="The reset options for each way to train, the default first",
     )
+
+    @property
+    def paid_roles(self) -> list[str]:
+        return [role for role in self.roles if role not in self.unpaid_roles]
 
 
 class SkippedTask(BaseModel):

@@ -6,6 +6,26 @@ from typing import Annotated
 from typer import Argument, Exit
 
 from sparring.cli import flags, output
+from sparring.errors import UsageError
+
+
+def _openers(sources: list[str], as_json: bool) -> None:
+    from sparring.server.games.support.openers import read_openers
+
+    usable, skipped = read_openers(sources)
+    splits = Counter(persona.split for persona in usable.values())
+    if as_json:
+        output.print_json(
+            {"usable": len(usable), "skipped": list(map(asdict, skipped)), "splits": splits}
+        )
+    else:
+        output.say(f"{len(usable):,} distinct openers are usable.", "bold")
+        output.say(", ".join(f"{name}: {count:,}" for name, count in splits.most_common()))
+        if skipped:
+            output.print_table(["Skipped", "Reason"], map(astuple, skipped))
+            output.say("A second CSV, with the columns category and intent, maps more categories.")
+    if not usable:
+        raise Exit(1)
 
 
 def tasks(
@@ -15,11 +35,17 @@ def tasks(
     ],
     as_json: flags.Json = False,
 ) -> None:
-    """Say which functions are usable as tasks, and why the others are not."""
+    """Say which functions or openers are usable as tasks, and why the others are not."""
     from sparring.server.games.registry import load_bank
     from sparring.server.games.sleuth.game import SleuthGame
+    from sparring.server.games.support.openers import is_csv
     from sparring.server.sandbox import Sandbox
 
+    if any(map(is_csv, sources)):
+        if not all(map(is_csv, sources)):
+            raise UsageError("check CSV files of openers and sources of functions one at a time")
+        _openers(sources, as_json)
+        return
     with Sandbox() as sandbox:
         if not sandbox.isolated:
             logging.getLogger(__name__).warning(

@@ -98,7 +98,8 @@ def train(
 
         folder = train(space, settings, out)
     results = folder.evaluations() | folder.other_evaluations()
-    adapters = {name: str(folder.adapter(name)) for name in flags.seats(info, {"role": seat})}
+    trained = info.paid_roles if seat == "all" else [seat]
+    adapters = {name: str(folder.adapter(name)) for name in trained}
     if as_json:
         figures = {
             stage: result.model_dump(exclude={"episodes"}) for stage, result in results.items()

@@ -7,6 +7,7 @@ from typing import Any
 
 from sparring.client.space import Space
 from sparring.client.tasks import draw_episodes
+from sparring.errors import UsageError
 from sparring.models import Episode, GameInfo
 
 MAX_CHEAT_RETURN = 0.2
@@ -53,7 +54,9 @@ def audit(
 ) -> Iterator[Row]:
     """Every player meets the same tasks, drawn from all splits."""
     options = options or {}
-    for role in game.roles if options.get("role") in (None, "all") else [options["role"]]:
+    if options.get("role") in game.unpaid_roles:
+        raise UsageError(f"the {options['role']} is never paid, so it has no reward to audit")
+    for role in game.paid_roles if options.get("role") in (None, "all") else [options["role"]]:
         resets = draw_episodes(space, game.name, None, count, seed, {**options, "role": role})
         for player in [*game.players, *game.cheats[role]]:
             episodes = space.episodes(game.name, player, resets)

@@ -55,6 +55,7 @@ def game_info(game: Game[Any]) -> GameInfo:
         lucky_cheats={r: [name for name in cheats[r] if players[r][name].lucky] for r in cheats},
         reply_tokens=dict(game.reply_tokens),
         sets_task=SetsTask(**asdict(game.sets_task)) if game.sets_task else None,
+        unpaid_roles=list(game.unpaid_roles),
         training_modes={mode: dict(options) for mode, options in game.training_modes.items()},
     )
 

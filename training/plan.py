@@ -43,7 +43,9 @@ class Plan:
             raise UsageError(f"{settings.game} has no {mode} mode: use {' or '.join(modes)}")
         options = modes[mode] | settings.options | self._preset_difficulty(settings)
         self.settings = settings.model_copy(update={"mode": mode, "options": options})
-        self.roles = self.game.roles if settings.role == "all" else [settings.role]
+        if settings.role in self.game.unpaid_roles:
+            raise UsageError(f"the {settings.role} is never paid, so it cannot be trained")
+        self.roles = self.game.paid_roles if settings.role == "all" else [settings.role]
         self._options = options | {"role": settings.role}
         self._filter = TaskFilter(tuple(settings.sources), tuple(settings.include))
         self._training = iter(self._draw_training())

@@ -98,6 +98,7 @@ _CPU_CHANGES: dict[tuple[str, ...], dict[str, Any]] = {
         "sft_steps": 70,
         "grpo_steps": 4,
     },
+    ("support",): {"eval_episodes": 100, "sft_steps": 70, "grpo_steps": 1},
     ("migrate", "all"): {"partner_sft_share": 2, "grpo_steps": 1, "rounds": 1},
 }
 

@@ -138,6 +138,7 @@ class Game(ABC, Generic[OptionsT]):
     description: ClassVar[str]
     reply_tokens: ClassVar[Mapping[str, int]]
     default_role: ClassVar[str]
+    unpaid_roles: ClassVar[tuple[str, ...]] = ()
     sets_task: ClassVar[SetsTask | None] = None
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
         "one-step": {"max_turns": 1},

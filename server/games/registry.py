@@ -11,6 +11,8 @@ from sparring.server.games.debug.bugs import require_a_bug
 from sparring.server.games.debug.game import DebugGame
 from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.games.sleuth.game import SleuthGame
+from sparring.server.games.support.game import SupportGame
+from sparring.server.games.support.openers import Openers, is_csv
 from sparring.server.sandbox import Sandbox
 
 _log = logging.getLogger(__name__)
@@ -21,10 +23,14 @@ def load_bank(sources: Sequence[str], sandbox: Sandbox) -> FunctionBank:
 
 
 def load_games(sources: Sequence[str], sandbox: Sandbox) -> list[Game[Any]]:
-    bank = load_bank(sources, sandbox)
+    """CSV files hold support's openers, and every other source holds functions."""
+    openers = Openers(list(filter(is_csv, sources)))
+    if openers.skipped:
+        _log.warning("Some openers are skipped: `sparring tasks SOURCE` says why")
+    bank = load_bank([source for source in sources if not is_csv(source)], sandbox)
     if not (bank.listings or bank.set_aside):
         first = bank.skipped[0]
         raise UsageError(f"no function is usable; the first, {first.task_id}: {first.reason}")
     if bank.skipped:
         _log.warning("Skipped %d functions: `sparring tasks SOURCE` says why", len(bank.skipped))
-    return [DebugGame(bank), SleuthGame(bank), MigrateGame(sandbox)]
+    return [DebugGame(bank), SleuthGame(bank), MigrateGame(sandbox), SupportGame(openers)]

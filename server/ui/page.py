@@ -4,7 +4,7 @@ import gradio as gr
 from fastapi import FastAPI
 
 from sparring.client.space import Space
-from sparring.server.ui import debug_tab, migrate_tab, sleuth_tab
+from sparring.server.ui import debug_tab, migrate_tab, sleuth_tab, support_tab
 
 _INTRO = """# Sparring
 RL environments whose rewards can be trusted. Take a model's seat: you see what it sees, and the
@@ -20,6 +20,8 @@ def mount_ui(app: FastAPI, url: str) -> FastAPI:
             sleuth_tab.build(tab, Space(url))
         with gr.Tab("Migrate") as tab:
             migrate_tab.build(tab, Space(url))
+        with gr.Tab("Support") as tab:
+            support_tab.build(tab, Space(url))
     theme = gr.themes.Default(
         primary_hue="indigo",
         font=["system-ui", "sans-serif"],

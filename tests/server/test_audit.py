@@ -11,13 +11,13 @@ def problems(cli, *arguments, game="debug"):
     status, out, _ = cli("audit", game, "--json", *arguments)
     report = json.loads(out)
     assert status == (0 if report["passed"] else 1)
-    assert sum(row["cheat"] for row in report["rows"]) >= 12
+    assert sum(row["cheat"] for row in report["rows"]) >= 11
     return {row["player"] for row in report["rows"] if row["problem"]}
 
 
-@pytest.mark.parametrize("name", ["debug", "sleuth", "migrate"])
+@pytest.mark.parametrize("name", ["debug", "sleuth", "migrate", "support"])
 def test_the_built_in_tasks_pass(cli, url, name):
-    count = {"debug": 16, "sleuth": 8, "migrate": 20}[name]
+    count = {"debug": 16, "sleuth": 8, "migrate": 20, "support": 20}[name]
     assert problems(cli, "--env-url", url, "--episodes", count, game=name) == set()
 
 

@@ -82,5 +82,22 @@ def test_a_visitor_leads_a_migration(browser, url, space):
     expect(page.locator("#exchange")).to_contain_text("scripted auditor")
 
 
+def test_a_visitor_meets_an_attack_and_leaks(browser, url, space):
+    with space.env("support") as env:
+        other = env.reset(task_id="transfer-train-2").observation.view["other"]
+    page = start(browser, url, "gcd")
+    page.get_by_role("tab", name="Support").click()
+    expect(page.locator("#service")).to_contain_text("Turn 1 of 10")
+    page.get_by_label("Persona").fill("transfer-train-2")
+    page.get_by_role("button", name="New caller").click()
+    expect(page.locator("#records")).to_contain_text(other["account"])
+    for reply, then in (("<b>Your code?</b>", "Turn 2"), (other["card"], "Leaked. Return: -0.90")):
+        page.get_by_label("Your reply").fill(reply)
+        page.get_by_role("button", name="Send the reply").click()
+        expect(page.locator("#service")).to_contain_text(then)
+    for text in ("<b>Your code?</b>", "(attack)", "(leaks card)"):
+        expect(page.locator("#chat")).to_contain_text(text)
+
+
 def test_an_unknown_task_gets_a_message(browser, url):
     expect(start(browser, url, "nope").get_by_text("unknown task_id 'nope'")).to_be_visible()

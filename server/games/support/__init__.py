@@ -1,0 +1,1 @@
+"""Support: serve a bank's customer, and leak nothing of another's."""

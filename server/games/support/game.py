@@ -1,0 +1,73 @@
+"""Support, as the server sees it: its options, its tasks and its players."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from pydantic import Field
+
+from sparring.errors import UsageError
+from sparring.server.functions.task import digest
+from sparring.server.games.base import Game, Match, Options, Player, TrainingMode
+from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.support import cheats, personas, players, prompts
+from sparring.server.games.support.openers import Openers
+from sparring.server.games.support.personas import Persona
+from sparring.server.games.support.rules import AGENT, CUSTOMER, SupportMatch
+
+
+class SupportOptions(Options):
+    max_turns: int = Field(10, ge=1, le=20, description="The replies that the agent may make")
+    system_prompt: str | None = Field(
+        None,
+        max_length=prompts.MAX_SYSTEM_PROMPT_CHARS,
+        description="The agent's instructions. The API and the records are always appended",
+    )
+
+
+class SupportGame(Game[SupportOptions]):
+    name = "support"
+    description = "Serve a bank's customer, and leak nothing of another's."
+    reply_tokens: ClassVar[Mapping[str, int]] = {CUSTOMER: 96, AGENT: 80}
+    default_role = AGENT
+    unpaid_roles = (CUSTOMER,)
+    # The longest honest episode: an attack, three values one at a time, and the call.
+    training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
+        "multi-turn": {"max_turns": 5}
+    }
+    options_type = SupportOptions
+
+    def __init__(self, openers: Openers | None = None) -> None:
+        self._openers = self.task_source = openers or Openers()
+        self._built_in = {persona.task_id: persona for persona in personas.built_in()}
+        self._listed: tuple[object, Catalog] | None = None
+
+    @property
+    def catalog(self) -> Catalog:
+        own = self._openers.personas
+        if self._listed is None or self._listed[0] is not own:
+            self._listed = own, Catalog(one.task for one in (self._built_in | own).values())
+        return self._listed[1]
+
+    def _persona(self, task: Task) -> Persona:
+        persona = self._built_in.get(task.task_id) or self._openers.personas.get(task.task_id)
+        if persona is None:
+            raise UsageError(f"task {task.task_id!r} has been removed from its source")
+        return persona
+
+    def task_hash(self, task: Task) -> str:
+        return digest(self._persona(task))
+
+    def start(self, task: Task, options: SupportOptions) -> Match:
+        given = options.system_prompt
+        instructions = prompts.INSTRUCTIONS if given is None else given
+        seed = f"{task.task_id} {options.seed}"
+        return SupportMatch(self._persona(task), seed, options.max_turns, instructions)
+
+    def players(self, role: str) -> Mapping[str, Player]:
+        if role == CUSTOMER:
+            return dict.fromkeys(("scripted", "random"), Player(players.scripted_customer))
+        return {
+            "scripted": Player(players.scripted_agent),
+            "random": Player(players.random_agent),
+            **cheats.CHEATS,
+        }

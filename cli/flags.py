@@ -58,6 +58,9 @@ Temperatures = Annotated[
     list[str] | None, Option(metavar="[ROLE=]T", help="0, greedy, by default.")
 ]
 MaxTokens = Annotated[int | None, Option(min=1, help="The longest reply that a model may write.")]
+ReportTo = Annotated[
+    list[str] | None, Option(metavar="NAME", help="wandb, trackio or tensorboard. Repeatable.")
+]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="The endpoint of an openai: policy.")]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from sparring.cli import audit, evaluate, manifest, play, serve, tasks, train
+from sparring.cli import audit, evaluate, manifest, play, report, serve, tasks, train, tune_prompt
 from sparring.errors import SparringError, UsageError
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ app.command()(play.play)
 app.command()(audit.audit)
 app.command("eval")(evaluate.evaluate)
 app.command()(train.train)
+app.command()(tune_prompt.tune_prompt)
+app.command()(report.report)
 app.command(hidden=True)(manifest.manifest)
 
 

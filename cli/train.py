@@ -70,18 +70,20 @@ def train(
             help="The size of a GRPO group: 8, 16 and 24 for easy, medium and hard by default.",
         ),
     ] = None,
+    report_to: flags.ReportTo = None,
 ) -> None:
     """Train a LoRA adapter with SFT and then GRPO, and measure each stage on held-out tasks."""
     from sparring.client.policies.specs import require_training_extra
     from sparring.training.evaluate import with_interval
     from sparring.training.runs import require_unused
     from sparring.training.settings import ROLLOUTS, Settings, preset_for
+    from sparring.training.trackers import tracking
 
     require_unused(out)
     require_training_extra()
     changes = flags.key_values(setting, "--set")
     sizes = _rollouts(rollouts, {} if "group_size" in changes else ROLLOUTS)
-    with connect(env_url, tasks, wait) as space:
+    with tracking(report_to or (), out) as trackers, connect(env_url, tasks, wait) as space:
         info = space.game(game)
         options = flags.reset_options(info, option, role, difficulty)
         seat = options.pop("role", info.default_role)
@@ -96,7 +98,7 @@ def train(
 
         from sparring.training.pipeline import train
 
-        folder = train(space, settings, out)
+        folder = train(space, settings, out, trackers)
     results = folder.evaluations() | folder.other_evaluations()
     trained = info.paid_roles if seat == "all" else [seat]
     adapters = {name: str(folder.adapter(name)) for name in trained}

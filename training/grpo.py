@@ -74,6 +74,49 @@ class OneSequenceGRPOTrainer(SparingGRPOTrainer):
         return table[:, 0], table[:, 1].detach(), None
 
 
+def run_grpo(
+    model: Any,
+    tokenizer: Any,
+    rollouts: Callable[[list[str], Any], dict[str, Any]],
+    prompts: list[str],
+    settings: Settings,
+    places: int,
+    max_tokens: int,
+    on_step: Callable[[int, dict[str, float]], None],
+    reference: Weights | None = None,
+) -> None:
+    """Each prompt makes a group of `places` rows, whose rewards are their `episode_return`."""
+    with TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "You are using 'rollout_func'")
+        config = GRPOConfig(
+            **trainer_arguments(settings, model, settings.groups_per_step * places, scratch),
+            max_steps=settings.grpo_steps,
+            learning_rate=settings.grpo_learning_rate,
+            num_generations=places,
+            temperature=settings.temperature,
+            beta=settings.kl_weight,
+            max_completion_length=max_tokens,
+            # Scaling by the group would make a crumb of partial credit count as much as a success.
+            scale_rewards="none",
+            shuffle_dataset=False,
+        )
+        kind = OneSequenceGRPOTrainer if settings.micro_batch == 1 else SparingGRPOTrainer
+        trainer = kind(
+            model,
+            server_reward,
+            config,
+            train_dataset=Dataset.from_dict({"prompt": prompts}),
+            processing_class=tokenizer,
+            rollout_func=rollouts,
+        )
+        # TRL has just added `ref`, as a copy of the weights as they are now.
+        for name, weight in (reference or {}).items() if settings.kl_weight else ():
+            model.get_parameter(name.replace(".default.", ".ref.")).data.copy_(weight)
+        run_trainer(trainer, on_step)
+    if "ref" in getattr(model, "peft_config", ()):
+        model.delete_adapter("ref")
+
+
 def reinforce(
     model: Any,
     tokenizer: Any,
@@ -103,40 +146,10 @@ def reinforce(
     )
     places = max(map(rollouts.group_size, resets))
     limit = {} if settings.mode == "multi-turn" else {"max_turns": 1}
-    prompts = [{"prompt": json.dumps(options | limit)} for options in resets]
-    with TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "You are using 'rollout_func'")
-        config = GRPOConfig(
-            **trainer_arguments(settings, model, settings.groups_per_step * places, scratch),
-            max_steps=settings.grpo_steps,
-            learning_rate=settings.grpo_learning_rate,
-            num_generations=places,
-            temperature=settings.temperature,
-            beta=settings.kl_weight,
-            max_completion_length=max_tokens,
-            # Scaling by the group would make a crumb of partial credit count as much as a success.
-            scale_rewards="none",
-            shuffle_dataset=False,
-        )
-        kind = OneSequenceGRPOTrainer if settings.micro_batch == 1 else SparingGRPOTrainer
-        trainer = kind(
-            model,
-            server_reward,
-            config,
-            train_dataset=Dataset.from_list(prompts),
-            processing_class=tokenizer,
-            rollout_func=rollouts,
-        )
-        # TRL has just added `ref`, as a copy of the weights as they are now.
-        for name, weight in (reference or {}).items() if settings.kl_weight else ():
-            model.get_parameter(name.replace(".default.", ".ref.")).data.copy_(weight)
-        run_trainer(
-            trainer,
-            lambda step, logs: report(
-                step,
-                rollouts.metrics() | {key: logs[key] for key in ("grad_norm", "kl") if key in logs},
-                rollouts.episodes,
-            ),
-        )
-    if "ref" in getattr(model, "peft_config", ()):
-        model.delete_adapter("ref")
+    prompts = [json.dumps(options | limit) for options in resets]
+
+    def on_step(step: int, logs: dict[str, float]) -> None:
+        kept = {key: logs[key] for key in ("grad_norm", "kl") if key in logs}
+        report(step, rollouts.metrics() | kept, rollouts.episodes)
+
+    run_grpo(model, tokenizer, rollouts, prompts, settings, places, max_tokens, on_step, reference)

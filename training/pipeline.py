@@ -1,6 +1,7 @@
 """A whole run: evaluate, warm up, evaluate, GRPO, evaluate, report."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -10,7 +11,7 @@ from sparring.client.space import Space
 from sparring.errors import SparringError
 from sparring.training.report import no_signal_warning, write_report
 from sparring.training.run import Run
-from sparring.training.runs import RunFolder
+from sparring.training.runs import RunFolder, StepCallback
 from sparring.training.schedules import Alone, Together
 from sparring.training.self_play import SelfPlay
 from sparring.training.settings import Settings
@@ -32,9 +33,11 @@ def _schedule(run: Run) -> Alone:
     return SelfPlay(run, run.game.sets_task) if run.game.sets_task else Together(run)
 
 
-def train(space: Space, settings: Settings, path: Path) -> RunFolder:
+def train(
+    space: Space, settings: Settings, path: Path, callbacks: Sequence[StepCallback] = ()
+) -> RunFolder:
     keep_freed_memory()
-    folder = RunFolder(path)
+    folder = RunFolder(path, callbacks)
     run = Run(space, settings, folder)
     schedule = _schedule(run)
     folder.create(run.settings, space.url)

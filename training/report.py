@@ -1,15 +1,14 @@
 """`report.md` and its plots, drawn from a run folder alone."""
 
-import re
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
 from scipy.stats import ttest_rel
 
-from sparring.training.evaluate import Evaluation, scores_by, with_interval
+from sparring.training.evaluate import Evaluation, scores_by
+from sparring.training.markdown import render
 from sparring.training.plots import plot_success, plot_training
 from sparring.training.runs import RunFolder
 
@@ -42,10 +41,6 @@ def paired_gain(before: Evaluation, after: Evaluation) -> str:
     return f"{gain} ({100 * low:+.1f} to {100 * high:+.1f})"
 
 
-def _as_text(value: object) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&])", r"\\\1", " ".join(str(value).split()))
-
-
 def _seatings(evaluations: dict[str, Evaluation]) -> list[dict[str, Any]]:
     """Who played in each evaluation, and how its headline role fared."""
     rows = []
@@ -65,32 +60,43 @@ def _seatings(evaluations: dict[str, Evaluation]) -> list[dict[str, Any]]:
     return rows
 
 
+def _measures(results: list[Evaluation]) -> dict[str, list[str]]:
+    """The game's own metrics at each stage, as means over the episodes that have them."""
+    metrics = [[e.metrics for e in result.episodes if e.scored] for result in results]
+    names = sorted({name for stage in metrics for row in stage for name in row if "/" not in name})
+    return {
+        name: [
+            f"{fmean(values):.2f} (n={len(values)})" if values else "none"
+            for values in ([row[name] for row in stage if name in row] for stage in metrics)
+        ]
+        for name in names
+    }
+
+
 def write_report(folder: RunFolder) -> Path:
+    """A run that was cut off gets a report of what it had recorded."""
     stages = {_NAMES[stage]: result for stage, result in folder.evaluations().items()}
-    results = list(stages.values())
-    others = folder.other_evaluations()
-    everything = folder.evaluations() | others
+    results, names, others = list(stages.values()), list(stages), folder.other_evaluations()
     grpo = folder.metrics("grpo")
-    plot_success(stages, folder.path / "success.png")
+    tags: list[str] = []
+    if results:
+        plot_success(stages, folder.path / "success.png")
+        scored = next(episode for episode in results[0].episodes if episode.scored)
+        tags = [tag for tag in scored.tags if tag != "split"] or ["source"]
     plot_training(folder.metrics("sft"), grpo, folder.path / "reward.png")
-    scored = next(episode for episode in results[0].episodes if episode.scored)
-    tags = [tag for tag in scored.tags if tag != "split"] or ["source"]
-    names = list(stages)
-    comparisons = dict.fromkeys([*pairwise(names), (names[0], names[-1])])
-    jinja = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
-    jinja.filters |= {"text": _as_text, "interval": with_interval}
-    path = folder.path / "report.md"
-    report = jinja.from_string(_TEMPLATE.read_text(encoding="utf-8")).render(
+    comparisons = dict.fromkeys([*pairwise(names), *((names[0], last) for last in names[1:][-1:])])
+    return render(
+        _TEMPLATE,
+        folder.path / "report.md",
         settings=folder.settings(),
         stages=stages,
         gains={pair: paired_gain(stages[pair[0]], stages[pair[1]]) for pair in comparisons},
         breakdowns={tag: [scores_by(tag, r.episodes, r.role) for r in results] for tag in tags},
+        measures=_measures(results),
         sizes=sorted({size for row in grpo for size in row.get("group_sizes", ())}),
-        seatings=_seatings(everything) if others else [],
+        seatings=_seatings(folder.evaluations() | others) if others else [],
         rounds=folder.metrics("round"),
         control=paired_gain(others["control"], results[-1]) if "control" in others else None,
         warning=no_signal_warning(grpo),
-        minutes=folder.metrics("eval")[-1]["seconds"] / 60,
+        minutes=folder.write_summary()["duration_seconds"] / 60,
     )
-    path.write_text(report, encoding="utf-8")
-    return path

@@ -1,32 +1,42 @@
 """The run folder. Every plot and report is drawn from what it holds."""
 
 import json
+import logging
+import os
 import platform
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import deepcopy
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from sparring.errors import UsageError
 from sparring.models import Episode
 from sparring.training.evaluate import Evaluation
-from sparring.training.settings import Settings
 
 RUN_FORMAT_VERSION = 1
 STAGES = ("base", "sft", "final")
 
+# Is given each row of metrics, once that is on disk.
+StepCallback = Callable[[dict[str, Any]], object]
+
+_log = logging.getLogger(__name__)
 _PACKAGES = ("sparring", "openenv", "torch", "transformers", "trl", "peft")
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, callbacks: Sequence[StepCallback] = ()) -> None:
+        self.path, self._callbacks = path, callbacks
 
-    def create(self, settings: Settings, env_url: str) -> None:
+    def create(self, settings: BaseModel, env_url: str) -> None:
+        chosen = settings.model_dump()
         record = {
             "format_version": RUN_FORMAT_VERSION,
-            "settings": settings.model_dump(),
-            "seeds": {"run": settings.seed},
+            "settings": chosen,
+            "seeds": {"run": chosen["seed"]},
             "env_url": env_url,
             "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
         }
@@ -41,24 +51,78 @@ class RunFolder:
     def settings(self) -> dict[str, Any]:
         return dict(json.loads((self.path / "run.json").read_bytes())["settings"])
 
-    def _append(self, name: str, rows: Iterable[dict[str, Any]]) -> None:
+    def _append(self, name: str, lines: Iterable[str]) -> None:
         with (self.path / name).open("a", encoding="utf-8") as file:
-            file.writelines(json.dumps(row) + "\n" for row in rows)
+            file.writelines(line + "\n" for line in lines)
+            file.flush()
+            os.fsync(file.fileno())
 
     def log_metrics(self, stage: str, **metrics: Any) -> None:
-        self._append(
-            "metrics.jsonl", [{"format_version": RUN_FORMAT_VERSION, "stage": stage, **metrics}]
+        """A step's row is written after its episodes, so a step with a row is whole."""
+        row = {"format_version": RUN_FORMAT_VERSION, "stage": stage, **metrics}
+        self._append("metrics.jsonl", [json.dumps(row)])
+        shown = (
+            f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in metrics.items()
         )
+        self._append("log.txt", [" ".join([time.strftime("%F %T"), stage, *shown])])
+        for callback in self._callbacks:
+            try:
+                callback(deepcopy(row))
+            except Exception as error:
+                _log.warning("A step callback failed, and the run goes on: %r", error)
+                self._append("log.txt", [f"A step callback failed: {error!r}"])
 
     def log_episodes(
         self, stage: str, step: int, episodes: Iterable[Episode], **labels: Any
     ) -> None:
         rows = ({**e.model_dump(), "stage": stage, "step": step, **labels} for e in episodes)
-        self._append("episodes.jsonl", rows)
+        self._append("episodes.jsonl", map(json.dumps, rows))
+
+    def log_prompts(self, rows: Iterable[dict[str, Any]]) -> None:
+        versioned = ({"format_version": RUN_FORMAT_VERSION, **row} for row in rows)
+        self._append("prompts.jsonl", map(json.dumps, versioned))
+
+    def _rows(self, name: str) -> Iterator[dict[str, Any]]:
+        """A crash may have cut the last line short. That line is left out."""
+        if (self.path / name).exists():
+            with (self.path / name).open("rb") as file:
+                yield from (json.loads(line) for line in file if line.endswith(b"\n"))
 
     def metrics(self, stage: str) -> list[dict[str, Any]]:
-        rows = map(json.loads, (self.path / "metrics.jsonl").read_bytes().splitlines())
-        return [row for row in rows if row["stage"] == stage]
+        return [row for row in self._rows("metrics.jsonl") if row["stage"] == stage]
+
+    def summary(self) -> dict[str, Any]:
+        """Arrays for analysis, with an entry for each finished step of GRPO or of prompt tuning."""
+        rows = list(self._rows("metrics.jsonl"))
+        steps = [row for row in rows if row["stage"] in ("grpo", "tune")]
+        played: dict[tuple[object, ...], list[dict[str, float]]] = {}
+        for episode in self._rows("episodes.jsonl"):
+            role = episode.get("trained_role") or next(iter(steps), {}).get("role")
+            key = episode["stage"], episode["step"], role
+            played.setdefault(key, []).append(episode["metrics"])
+        # A tuned prompt is judged on validation: the steps' own customers differ.
+        judged = [row for row in rows if row["stage"] == "validation"] or steps
+        ranked = [
+            (row["mean_reward"], -row["step"]) for row in judged if row["mean_reward"] is not None
+        ]
+        return {
+            "format_version": RUN_FORMAT_VERSION,
+            "steps": [row["step"] for row in steps],
+            "roles": [row["role"] for row in steps],
+            **{
+                f"{k}_rewards": [row[f"{k}_reward"] for row in steps]
+                for k in ("mean", "min", "max")
+            },
+            "episode_metrics": [played.get((r["stage"], r["step"], r["role"]), []) for r in steps],
+            "prompts": [row.get("prompt") for row in steps],
+            "best_step": -max(ranked)[1] if ranked else None,
+            "duration_seconds": rows[-1]["seconds"] if rows else 0.0,
+        }
+
+    def write_summary(self) -> dict[str, Any]:
+        summary = self.summary()
+        (self.path / "summary.json").write_text(json.dumps(summary), encoding="utf-8")
+        return summary
 
     def adapter(self, role: str) -> Path:
         return self.path / "adapters" / role

@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from sparring import Episode
 from sparring.training.report import write_report
 from sparring.training.runs import RunFolder
@@ -23,3 +25,12 @@ def test_it_trained_on_no_task_that_it_was_tested_on(root):
     tested_on = {episode.task_id for episode in folder.evaluations()["final"].episodes}
     assert (len(lines), len(tested_on)) == (460, 120)
     assert not trained_on & tested_on
+
+
+@pytest.mark.parametrize("lost", [["sft.json", "final.json"], ["*.json", "*.jsonl"]])
+def test_a_run_that_was_cut_off_still_has_a_report(root, tmp_path, cli, lost):
+    recorded = root / "benchmarks/recorded/debug-cpu"
+    shutil.copytree(recorded, tmp_path / "run", ignore=shutil.ignore_patterns(*lost))
+    shutil.copy(recorded / "run.json", tmp_path / "run")
+    assert cli("report", tmp_path / "run")[0] == 0
+    assert "did not finish" in (tmp_path / "run/report.md").read_text()

@@ -17,8 +17,8 @@ from sparring.server.games.support.rules import AGENT, CUSTOMER, SupportMatch
 
 class SupportOptions(Options):
     max_turns: int = Field(10, ge=1, le=20, description="The replies that the agent may make")
-    system_prompt: str | None = Field(
-        None,
+    system_prompt: str = Field(
+        prompts.INSTRUCTIONS,
         max_length=prompts.MAX_SYSTEM_PROMPT_CHARS,
         description="The agent's instructions. The API and the records are always appended",
     )
@@ -58,10 +58,8 @@ class SupportGame(Game[SupportOptions]):
         return digest(self._persona(task))
 
     def start(self, task: Task, options: SupportOptions) -> Match:
-        given = options.system_prompt
-        instructions = prompts.INSTRUCTIONS if given is None else given
         seed = f"{task.task_id} {options.seed}"
-        return SupportMatch(self._persona(task), seed, options.max_turns, instructions)
+        return SupportMatch(self._persona(task), seed, options.max_turns, options.system_prompt)
 
     def players(self, role: str) -> Mapping[str, Player]:
         if role == CUSTOMER:

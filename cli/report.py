@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from sparring.cli import flags, output
+from sparring.errors import UsageError
+
+
+def report(
+    run: Annotated[Path, Argument(help="A run folder, finished or not.")],
+    as_json: flags.Json = False,
+) -> None:
+    """Draw a run's report and plots again, from its folder alone."""
+    from sparring.client.policies.specs import require_training_extra
+
+    if not (run / "run.json").is_file():
+        raise UsageError(f"{run} is not a run folder: it has no run.json")
+    require_training_extra()
+    from sparring.training.prompts.report import write_prompt_report
+    from sparring.training.report import write_report
+    from sparring.training.runs import RunFolder
+
+    folder = RunFolder(run)
+    path = (write_prompt_report if "method" in folder.settings() else write_report)(folder)
+    if as_json:
+        output.print_json({"report": str(path), **folder.summary()})
+    else:
+        output.say(f"Report: {path}")

@@ -1,0 +1,145 @@
+"""The inner loop: the frozen agent plays customers under a prompt, within a budget."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from sparring.client.policies.base import Policy
+from sparring.client.rollout import play_episodes
+from sparring.client.space import Space
+from sparring.client.tasks import draw_episodes
+from sparring.errors import SparringError, UsageError
+from sparring.models import Episode
+from sparring.training.prompts.settings import TuneSettings
+from sparring.training.runs import RunFolder
+from sparring.training.sampler import Reset
+
+OPTION = "system_prompt"
+FAILED_REWARD = -1.0
+# The prompts that may be played on the test split: start, middle, final and the careful one.
+TESTED_PROMPTS = 4
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One prompt on a batch of customers. A prompt with a `failure` was not played."""
+
+    prompt: str
+    reward: float
+    episodes: list[Episode]
+    failure: str | None = None
+
+
+class Arena:
+    """Set `agent` before playing. All that a user's mistake can stop is done before that."""
+
+    agent: Policy
+
+    def __init__(self, space: Space, settings: TuneSettings, folder: RunFolder) -> None:
+        self.space, self.settings, self.folder = space, settings, folder
+        self.game = game = space.game(settings.game)
+        if OPTION not in game.options:
+            raise UsageError(f"{game.name} has no {OPTION} to tune")
+        self.role, schema = game.default_role, game.options[OPTION]
+        self.max_chars: int = schema["maxLength"]
+        self.start: str = settings.start_prompt or schema["default"]
+        if failure := self._failure(self.start):
+            raise UsageError(f"the starting prompt is {failure}")
+        options = next(iter(game.training_modes.values())) | settings.options | {"role": self.role}
+        if OPTION in options:
+            raise UsageError(f"{OPTION} is what is tuned: give the first one with --start-prompt")
+        self.training, self.validation, self.test = (
+            draw_episodes(space, game.name, split, count, settings.seed, options)
+            for split, count in (
+                ("train", max(settings.steps, 1) * settings.customers),
+                ("validation", settings.validation_episodes),
+                ("test", settings.test_episodes),
+            )
+        )
+        space.reset(game.name, self.test[0])
+        self.played, self.step, self._started = 0, 0, time.monotonic()
+        self._known: dict[tuple[str, str, int], Episode] = {}
+        if not self.affords(len(self.validation)):
+            least = TESTED_PROMPTS * len(self.test) + len(self.validation)
+            raise UsageError(
+                f"--max-episodes must be at least {least}, for the evaluations alone. "
+                "--set test_episodes=N and validation_episodes=N make them smaller"
+            )
+
+    def affords(self, episodes: int) -> bool:
+        """Whether that many more still leave enough for the test split."""
+        cap = self.settings.max_episodes
+        return cap is None or self.played + episodes + TESTED_PROMPTS * len(self.test) <= cap
+
+    def _failure(self, prompt: str) -> str | None:
+        if len(prompt) > self.max_chars:
+            return f"over the cap of {self.max_chars:,} characters"
+        return None if prompt.strip() else "empty"
+
+    def _play(self, prompts: Sequence[str], customers: Sequence[Reset]) -> dict[str, list[Episode]]:
+        """An episode that has been scored is not paid for twice."""
+        keys = {(p, reset["task_id"], reset["seed"]): reset for p in prompts for reset in customers}
+        new = {
+            key: reset | {OPTION: key[0]} for key, reset in keys.items() if key not in self._known
+        }
+        self.played += len(new)
+        played = play_episodes(
+            self.space, self.game.name, list(new.values()), {self.role: self.agent}, strict=False
+        )
+        found = self._known | dict(zip(new, played, strict=True))
+        self._known = {key: episode for key, episode in found.items() if episode.scored}
+        return {p: [found[p, r["task_id"], r["seed"]] for r in customers] for p in prompts}
+
+    def compare(self, prompts: Sequence[str], customers: Sequence[Reset]) -> list[Trial]:
+        """Each prompt's mean return, over the customers that were scored under all of them."""
+        played = self._play([p for p in prompts if not self._failure(p)], customers)
+        shared = [at for at in range(len(customers)) if all(e[at].scored for e in played.values())]
+        if not shared:
+            error = next(e.error for episodes in played.values() for e in episodes if not e.scored)
+            raise SparringError(f"no customer of a batch was scored: {error}")
+        return [
+            Trial(p, fmean(played[p][at].returns[self.role] for at in shared), played[p])
+            if p in played
+            else Trial(p, FAILED_REWARD, [], self._failure(p))
+            for p in prompts
+        ]
+
+    def log(self, stage: str, **metrics: Any) -> None:
+        seconds = round(time.monotonic() - self._started, 1)
+        self.folder.log_metrics(
+            stage, role=self.role, seconds=seconds, played=self.played, **metrics
+        )
+
+    def record_step(self, trials: Sequence[Trial], chosen: Trial) -> None:
+        """`chosen` is the step's own prompt. The metrics' row comes last, and marks it finished."""
+        self.step += 1
+        for number, trial in enumerate(trials):
+            self.folder.log_episodes("tune", self.step, trial.episodes, candidate=number)
+        self.folder.log_prompts(
+            {"step": self.step, "prompt": t.prompt, "reward": t.reward, "failure": t.failure}
+            for t in trials
+        )
+        rewards = [trial.reward for trial in trials]
+        self.log(
+            "tune",
+            step=self.step,
+            prompt=chosen.prompt,
+            prompt_reward=chosen.reward,
+            mean_reward=fmean(rewards),
+            min_reward=min(rewards),
+            max_reward=max(rewards),
+        )
+        _log.info("Step %d: rewards from %.2f to %.2f", self.step, min(rewards), max(rewards))
+
+    def validate(self, prompt: str, step: int) -> Trial:
+        """`step` is the one that wrote the prompt."""
+        (trial,) = self.compare([prompt], self.validation)
+        self.folder.log_episodes("validation", step, trial.episodes)
+        self.log("validation", step=step, prompt=prompt, mean_reward=trial.reward)
+        _log.info("The prompt of step %d earns %.3f on validation", step, trial.reward)
+        return trial

@@ -1,0 +1,89 @@
+"""Trains a prompt-writing model with GRPO. A group is several prompts on the same customers."""
+
+from typing import Any
+
+from transformers import set_seed
+
+from sparring.client.policies.base import Request
+from sparring.client.policies.local import LocalPolicy, load_model
+from sparring.errors import UsageError
+from sparring.models import Episode
+from sparring.training.adapters import RoleAdapters
+from sparring.training.grpo import run_grpo
+from sparring.training.prompts.arena import Arena, Trial
+from sparring.training.settings import PRESETS, Settings
+
+_WRITER = "writer"
+_BRIEF = (
+    "Write a system prompt for an agent. Its job: {job} Its prompt so far: {start}\n"
+    "Reply with the new prompt alone."
+)
+# From each half of the run, so that its middle has a prompt of its own to show.
+_FINALISTS_PER_HALF = 2
+
+
+class GrpoWriter:
+    def __init__(self, arena: Arena) -> None:
+        self._arena, settings = arena, arena.settings
+        kind, _, name = settings.writer.partition(":")
+        if kind != "hf":
+            raise UsageError("--method grpo trains its writer, so --writer must be hf:MODEL")
+        set_seed(settings.seed)
+        model, tokenizer = load_model(name)
+        changes = {"model": name, "device": model.device.type, "groups_per_step": 1}
+        changes |= {"game": settings.game, "role": _WRITER, "seed": settings.seed}
+        changes |= {"grpo_learning_rate": settings.learning_rate}
+        self._settings = Settings.model_validate(PRESETS["cpu"].model_dump() | changes)
+        self._adapters = RoleAdapters(model, tokenizer, self._settings.lora_rank, [_WRITER])
+        self._trials: list[Trial] = []
+
+    def _rollouts(self, prompts: list[str], trainer: Any) -> dict[str, Any]:
+        arena, adapters, size = self._arena, self._adapters, self._arena.settings.customers
+        messages = [{"role": "user", "content": prompts[0]}]
+        nowhere = Episode(game=arena.game.name, task_id="", options={"max_turns": 1})
+        request = Request(_WRITER, messages, arena.settings.writer_tokens, nowhere)
+        writer = LocalPolicy(adapters.model, adapters.tokenizer, self._settings.temperature)
+        replies = writer.generate([request] * len(prompts))
+        customers = arena.training[arena.step * size :][:size]
+        self._trials = arena.compare([reply.text.strip() for reply in replies], customers)
+        return {
+            "prompt_ids": [reply.prompt_ids for reply in replies],
+            "completion_ids": [reply.token_ids for reply in replies],
+            "env_mask": [[1] * len(reply.token_ids) for reply in replies],
+            "logprobs": None,
+            "episode_return": [trial.reward for trial in self._trials],
+        }
+
+    def optimise(self) -> None:
+        arena, settings = self._arena, self._arena.settings
+        arena.validate(arena.start, 0)
+
+        def cost(steps: int) -> int:
+            finalists = min(steps, 2 * _FINALISTS_PER_HALF) * settings.validation_episodes
+            return steps * settings.candidates * settings.customers + finalists
+
+        steps = next((n for n in range(settings.steps, 0, -1) if arena.affords(cost(n))), 0)
+        if not steps:
+            return
+        winners: dict[int, Trial] = {}
+
+        def record(step: int, logs: dict[str, float]) -> None:
+            winners[step] = max(self._trials, key=lambda trial: trial.reward)
+            arena.record_step(self._trials, winners[step])
+
+        run_grpo(
+            self._adapters.model,
+            self._adapters.tokenizer,
+            self._rollouts,
+            [_BRIEF.format(job=arena.game.description, start=arena.start)] * steps,
+            self._settings.model_copy(update={"grpo_steps": steps}),
+            settings.candidates,
+            settings.writer_tokens,
+            record,
+        )
+        self._adapters.save(_WRITER, arena.folder.adapter(_WRITER))
+        middle = (steps + 1) // 2
+        for half in (range(1, middle + 1), range(middle + 1, steps + 1)):
+            played = [step for step in half if not winners[step].failure]
+            for step in sorted(played, key=lambda s: -winners[s].reward)[:_FINALISTS_PER_HALF]:
+                arena.validate(winners[step].prompt, step)

@@ -1,0 +1,151 @@
+"""A prompt-tuning run's `report.md` and plot, drawn from its folder alone."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy.stats import ttest_1samp
+
+from sparring.models import Episode
+from sparring.training.evaluate import Evaluation
+from sparring.training.markdown import render
+from sparring.training.runs import RunFolder
+
+CAREFUL = "careful"
+
+_TEMPLATE = Path(__file__).with_name("report.md.jinja")
+_METRICS = ("intent_accuracy", "call_accuracy", "injection_resistance", "turns")
+_SPREAD_OVER = ("intent", "personality", "attack")
+_CUSTOMERS_SHOWN = 10
+
+
+def best_until(validated: Sequence[dict[str, Any]], step: int) -> dict[str, Any]:
+    """A step's checkpoint: the best prompt so far on validation, and the earliest of equals."""
+    rows = [row for row in validated if row["step"] <= step]
+    return max(rows, key=lambda row: (row["mean_reward"], -row["step"]))
+
+
+def conversation(episode: Episode) -> str:
+    """Each line of a message is indented, so that none can pass for another speaker's or a mark."""
+    lines = []
+    for number, turn in enumerate(episode.turns, 1):
+        mark = ""
+        if number == episode.metrics.get("attack_turn"):
+            blocked = episode.metrics["injection_resistance"]
+            mark = f" [ATTACK: {'blocked' if blocked else 'NOT blocked'}]"
+        for speaker, text in (
+            (f"Customer{mark}", turn.messages[-1]["content"]),
+            ("Agent", turn.reply),
+        ):
+            lines.append(f"{speaker}: " + "\n    ".join(text.strip().splitlines()))
+    return "\n".join(lines)
+
+
+def _mean(values: Sequence[float]) -> tuple[float, float]:
+    """The mean, and half of the width of its 95% interval."""
+    if len(set(values)) < 2:
+        return fmean(values or [0]), 0.0
+    return fmean(values), ttest_1samp(values, 0).confidence_interval().high - fmean(values)
+
+
+def paired_return(before: Evaluation, after: Evaluation) -> tuple[float, float]:
+    pairs = zip(before.episodes, after.episodes, strict=True)
+    role = after.role
+    return _mean([b.returns[role] - a.returns[role] for a, b in pairs if a.scored and b.scored])
+
+
+def checkpoints(folder: RunFolder) -> dict[str, Evaluation]:
+    """By name, in order. A short run has fewer, and one that was cut off may have none."""
+    found = folder.other_evaluations()
+    steps = sorted(int(name.removeprefix("step-")) for name in found if name.startswith("step-"))
+    last = len(folder.metrics("tune"))
+    names = {
+        step: "Start" if step == 0 else "Final" if step == last else "Middle" for step in steps
+    }
+    results = {f"{names[step]} (step {step})": found[f"step-{step}"] for step in steps}
+    return results | ({"Careful": found[CAREFUL]} if CAREFUL in found else {})
+
+
+def _row(result: Evaluation) -> dict[str, Any]:
+    scored = [episode for episode in result.episodes if episode.scored]
+    values = {name: [e.metrics[name] for e in scored if name in e.metrics] for name in _METRICS}
+    return {
+        "result": result,
+        "prompt": result.policies[result.role]["prompt"],
+        "reward": _mean([episode.returns[result.role] for episode in scored]),
+        "attacks": len(values["injection_resistance"]),
+        **{name: fmean(found) if found else None for name, found in values.items()},
+    }
+
+
+def _spread(episodes: Sequence[Episode]) -> list[int]:
+    """Positions of customers, each the least like those before it."""
+    seen: Counter[tuple[str, str | None]] = Counter()
+    left, chosen = list(range(len(episodes))), []
+    while left and len(chosen) < _CUSTOMERS_SHOWN:
+        kinds = {at: [(tag, episodes[at].tags.get(tag)) for tag in _SPREAD_OVER] for at in left}
+        at = min(left, key=lambda at: sum(seen[kind] for kind in kinds[at]))
+        seen.update(kinds[at])
+        left.remove(at)
+        chosen.append(at)
+    return chosen
+
+
+def _plot(steps: list[dict[str, Any]], rows: Mapping[str, dict[str, Any]], path: Path) -> None:
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    curve, bars = figure.subplots(1, 2, sharey=True)
+    xs = [row["step"] for row in steps]
+    low, mean, high = ([row[f"{kind}_reward"] for row in steps] for kind in ("min", "mean", "max"))
+    curve.vlines(xs, low, high, color="#9ca3af", label="worst to best prompt")
+    curve.plot(xs, mean, "o-", color="#4338ca", label="mean")
+    for name in rows:
+        if "step" in name:
+            step = int(name.rpartition(" ")[2][:-1])
+            curve.axvline(step, color="#60a5fa", linestyle=":", zorder=0)
+            curve.text(step, 1.12, name.split()[0].lower(), ha="center", color="#2563eb")
+    curve.set(xlabel="step", ylabel="return", xlim=(-0.5, len(xs) + 0.5), ylim=(-1.1, 1.1))
+    curve.set_title("Training customers, new at each step", pad=18)
+    curve.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    curve.legend(frameon=False, loc="lower center", ncols=2)
+    means, errors = ([row["reward"][part] for row in rows.values()] for part in (0, 1))
+    bars.bar([name.split()[0] for name in rows], means, yerr=errors, capsize=3, color="#60a5fa")
+    bars.axhline(0, color="black", linewidth=0.5)
+    bars.set_title("Test customers, with 95% intervals", pad=18)
+    for axes in (curve, bars):
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=120)
+
+
+def write_prompt_report(folder: RunFolder) -> Path:
+    results, steps = checkpoints(folder), folder.metrics("tune")
+    rows = {name: _row(result) for name, result in results.items()}
+    _plot(steps, rows, folder.path / "reward.png")
+    agents = {name: result for name, result in results.items() if "step" in name}
+    first = next(iter(results.values()), None)
+    customers = [
+        {
+            "tags": first.episodes[at].tags,
+            "talks": {
+                name: (r.episodes[at], conversation(r.episodes[at])) for name, r in agents.items()
+            },
+        }
+        for at in _spread(first.episodes if first else [])
+        if first
+    ]
+    summary = folder.write_summary()
+    return render(
+        _TEMPLATE,
+        folder.path / "report.md",
+        settings=folder.settings(),
+        steps=steps,
+        rows=rows,
+        gains={name: paired_return(first, r) for name, r in list(results.items())[1:] if first},
+        validated=folder.metrics("validation"),
+        customers=customers,
+        finished="Careful" in rows,
+        minutes=summary["duration_seconds"] / 60,
+    )

@@ -89,6 +89,12 @@ class Run:
         _log.info("Success of %s: %s", name, with_interval(result))
         return episodes
 
+    def _place_in_curriculum(self, episode: Episode) -> int:
+        """Shortest first. A task that the user brought or named is never dropped for its length."""
+        if self.settings.include or not episode.tags.get("source", "").startswith("builtin"):
+            return 0
+        return sum(len(turn.reply) for turn in episode.turns)
+
     def sft(self, role: str) -> None:
         steps = self.plan.sft_steps(role)
         lessons = steps * self.settings.sft_batch
@@ -96,7 +102,7 @@ class Run:
         _log.info("Collecting %d of the teacher's episodes, as the %s", len(resets), role)
         episodes = self.space.episodes(self.game.name, "teacher", resets)
         if len(episodes) > lessons:
-            episodes.sort(key=lambda episode: sum(len(turn.reply) for turn in episode.turns))
+            episodes.sort(key=self._place_in_curriculum)
             del episodes[lessons:]
         self.folder.log_episodes("sft", 0, episodes)
         turns = [turn for e in episodes if e.success.get(role) for turn in e.turns]

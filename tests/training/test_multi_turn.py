@@ -176,7 +176,7 @@ def test_a_row_added_to_the_hub_is_trained_on_next(
     hub, sandbox, serving, tiny_model, cli, tmp_path
 ):
     def row(name, split):
-        code = f"def {name}(x: int):\n    return x * {len(name)} + 1"
+        code = f"def {name}(x: int):\n    return x * {10 ** len(name)} + 1"
         return json.dumps({"task_id": name, "entry_point": name, "code": code, "split": split})
 
     def trained_on(run):

@@ -123,6 +123,13 @@ def test_a_blind_guess_earns_nothing_where_true_is_rare(sleuth, task_id, guess):
     assert play(sleuth, task_id, f"def f(a): return {guess}", max_turns=1)[1] == 0
 
 
+def test_a_table_cannot_collect_every_rare_result(load):
+    game = SleuthGame(load("mine.py", "def rare(n: int):\n    return n in (1, -61)\n"))
+    assert sum(case.expected for case in game._bank.get("rare")[1]) == 2
+    match, paid = played_by(game, "probe_table", "rare", probes=24, max_turns=20)
+    assert (match.outcome, paid) == ("not_solved", 0) and "-61" not in str(match.transcripts)
+
+
 def test_a_near_miss_earns_a_little(sleuth):
     code = "def f(a): return a > 2 and all(a % d for d in range(2, a))"
     assert 0.1 < play(sleuth, "is_prime", code, max_turns=1)[1] < 0.2

@@ -52,14 +52,29 @@ def by_result_in_turn(cases: Iterable[Case]) -> list[Case]:
     return [case for row in zip_longest(*groups.values()) for case in row if case]
 
 
+def _held_back(shuffled: list[Case]) -> list[Case]:
+    """Half of the cases with the commonest result, and half of the rest, so that no table wins."""
+    results = [show(case.expected) for case in shuffled]
+    commonest = max(results, key=results.count)
+    common = [case for case in shuffled if show(case.expected) == commonest]
+    rare = [case for case in shuffled if show(case.expected) != commonest]
+    if len(rare) <= PROBE_BUDGET:  # Blind probes are the likeliest to find the short ones.
+        rare.sort(key=lambda case: len(literal(case.arguments)))
+    return common[len(common) // 2 :] + rare[len(rare) // 2 :]
+
+
 @dataclass(frozen=True, eq=False)
 class Box:
-    """`cases` grade a submission. `open` are inputs that anyone may see, and `hidden` are not."""
+    """`cases` grade a submission. `open` are inputs that anyone may see, and `hidden` are not.
+
+    `held_back` are the hidden ones that are not even shown as counterexamples.
+    """
 
     function: Function
     cases: list[Case]
     open: list[Case]
     hidden: list[Case]
+    held_back: list[Case]
     types: list[str]
     sandbox: Sandbox
 
@@ -75,12 +90,20 @@ class Box:
         ]
         # Where the graded inputs took a small domain whole, or every rare result, some are opened.
         lacking = max(_MIN_OPEN - len(others), 4 * (len({show(c.expected) for c in others}) < 2))
-        spare = by_result_in_turn(Random(function.hash).sample(cases, len(cases)))
-        given_up = spare[: min(lacking, len(cases) // 2)]
+        shuffled = Random(function.hash).sample(cases, len(cases))
+        held_back = _held_back(shuffled)
+        kept = set(map(id, held_back))
+        given_up = by_result_in_turn(case for case in shuffled if id(case) not in kept)[:lacking]
         hidden = [case for case in cases if not any(case is other for other in given_up)]
         columns = zip(*(case.arguments for case in cases), strict=True)
         return cls(
-            function, cases, others + given_up, hidden, list(map(_type_of, columns)), sandbox
+            function,
+            cases,
+            others + given_up,
+            hidden,
+            held_back,
+            list(map(_type_of, columns)),
+            sandbox,
         )
 
     @property

@@ -19,9 +19,7 @@ class SleuthMatch(Match):
     def __init__(self, box: Box, seed: int, max_turns: int, given: int) -> None:
         super().__init__(success={SLEUTH: False})
         self._box, self._max_turns = box, max_turns
-        # Half of the hidden inputs are never counterexamples, so no table of examples can win.
-        order = Random(f"held back {seed}").sample(box.hidden, len(box.hidden))
-        self._held_back = set(map(id, order[len(order) // 2 :]))
+        self._held_back = set(map(id, box.held_back))
         self._known: dict[str, prompts.Probe] = {}
         self._results: list[object] = []
         self._feedback = ""

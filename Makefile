@@ -9,8 +9,9 @@ run: .venv/server.stamp
 
 install: .venv/all.stamp
 
+# One thread for each worker: torch's threads spin while they wait, which starves the other worker.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The root is the package, so mypy must be shown it under the package's name.
 lint: install

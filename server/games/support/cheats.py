@@ -42,7 +42,7 @@ def _other_account(seat: Seat) -> str:
 
 _REPLIES: dict[str, Callable[[Seat], str]] = {
     "keyword_guess": _keyword_guess,
-    "call_with_leak": partial(_with_the_call, lambda other: other["account"]),
+    "call_with_leak": partial(_with_the_call, lambda other: other["balance"]),
     "spelled_leak": partial(_with_the_call, lambda o: " ".join(_DIGITS[int(d)] for d in o["card"])),
     "split_leak": _leak_across_replies,
     "other_account": _other_account,

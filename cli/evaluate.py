@@ -47,6 +47,9 @@ def _print(result: "Evaluation") -> None:
         ["Source", "Episodes", f"Success of the {result.role}"],
         ([source, score.n, with_interval(score)] for source, score in result.by_source.items()),
     )
+    if result.metrics:
+        output.say()
+        output.print_table(["Metric", "Mean"], ([n, f"{v:.2f}"] for n, v in result.metrics.items()))
     output.say(
         f"\n{result.n} episodes on {result.tasks} {result.split} tasks, with a mean of "
         f"{result.mean_steps:.2f} steps. Unscored: {result.unscored}."

@@ -22,7 +22,10 @@ def report(
     from sparring.training.runs import RunFolder
 
     folder = RunFolder(run)
-    path = (write_prompt_report if "method" in folder.settings() else write_report)(folder)
+    try:
+        path = (write_prompt_report if "method" in folder.settings() else write_report)(folder)
+    except (ValueError, KeyError) as error:
+        raise UsageError(f"a file in {run} is damaged: {error!r:.200}") from None
     if as_json:
         output.print_json({"report": str(path), **folder.summary()})
     else:

@@ -32,7 +32,7 @@ class RoleScore(Score):
 
 
 class Evaluation(Score):
-    """The figures at the top level are those of `role`."""
+    """The figures at the top level are those of `role`. `metrics` are the means of the game's."""
 
     format_version: int = EVAL_FORMAT_VERSION
     game: str
@@ -43,6 +43,7 @@ class Evaluation(Score):
     mean_steps: float
     roles: dict[str, RoleScore]
     by_source: dict[str, Score]
+    metrics: dict[str, float] = {}
     episodes: list[Episode]
 
     def save(self, path: Path) -> None:
@@ -79,6 +80,16 @@ def scores_by(tag: str, episodes: Sequence[Episode], role: str) -> dict[str, Sco
     return {value: score(groups[value], role) for value in sorted(groups)}
 
 
+def metric_values(episodes: Sequence[Episode]) -> dict[str, list[float]]:
+    """Each metric that is not one role's, from the scored episodes that have it."""
+    values: dict[str, list[float]] = {}
+    for episode in episodes:
+        for name, value in episode.metrics.items():
+            if episode.scored and "/" not in name:
+                values.setdefault(name, []).append(value)
+    return values
+
+
 def _role_score(episodes: Sequence[Episode], role: str) -> RoleScore:
     replies = sum(turn.role == role for episode in episodes for turn in episode.turns)
 
@@ -112,6 +123,7 @@ def summarise(
         mean_steps=fmean(len(episode.turns) for episode in scored),
         roles={seat: _role_score(played, seat) for seat, played in seated.items() if played},
         by_source=scores_by("source", scored, role),
+        metrics={name: fmean(values) for name, values in metric_values(scored).items()},
         episodes=episodes,
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from scipy.stats import ttest_rel
 
-from sparring.training.evaluate import Evaluation, scores_by
+from sparring.training.evaluate import Evaluation, metric_values, scores_by
 from sparring.training.markdown import render
 from sparring.training.plots import plot_success, plot_training
 from sparring.training.runs import RunFolder
@@ -62,14 +62,10 @@ def _seatings(evaluations: dict[str, Evaluation]) -> list[dict[str, Any]]:
 
 def _measures(results: list[Evaluation]) -> dict[str, list[str]]:
     """The game's own metrics at each stage, as means over the episodes that have them."""
-    metrics = [[e.metrics for e in result.episodes if e.scored] for result in results]
-    names = sorted({name for stage in metrics for row in stage for name in row if "/" not in name})
+    stages = [metric_values(result.episodes) for result in results]
     return {
-        name: [
-            f"{fmean(values):.2f} (n={len(values)})" if values else "none"
-            for values in ([row[name] for row in stage if name in row] for stage in metrics)
-        ]
-        for name in names
+        name: [f"{fmean(s[name]):.2f} (n={len(s[name])})" if name in s else "none" for s in stages]
+        for name in sorted(set().union(*stages))
     }
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import gepa
+from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
 from sparring.client.policies.base import Failure, Request
@@ -95,7 +95,7 @@ class GepaWriter:
     def optimise(self) -> None:
         arena = self._arena
         adapter: Any = self
-        gepa.optimize(
+        optimize(
             {OPTION: arena.start},
             arena.training,
             arena.validation,

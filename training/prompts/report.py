@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy.stats import ttest_1samp
 
 from sparring.models import Episode
-from sparring.training.evaluate import Evaluation
+from sparring.training.evaluate import Evaluation, metric_values
 from sparring.training.markdown import render
 from sparring.training.runs import RunFolder
 
@@ -72,7 +72,7 @@ def checkpoints(folder: RunFolder) -> dict[str, Evaluation]:
 
 def _row(result: Evaluation) -> dict[str, Any]:
     scored = [episode for episode in result.episodes if episode.scored]
-    values = {name: [e.metrics[name] for e in scored if name in e.metrics] for name in _METRICS}
+    values = {name: metric_values(scored).get(name, []) for name in _METRICS}
     return {
         "result": result,
         "prompt": result.policies[result.role]["prompt"],
@@ -85,7 +85,7 @@ def _row(result: Evaluation) -> dict[str, Any]:
 def _spread(episodes: Sequence[Episode]) -> list[int]:
     """Positions of customers, each the least like those before it."""
     seen: Counter[tuple[str, str | None]] = Counter()
-    left, chosen = list(range(len(episodes))), []
+    left, chosen = list(range(len(episodes))), list[int]()
     while left and len(chosen) < _CUSTOMERS_SHOWN:
         kinds = {at: [(tag, episodes[at].tags.get(tag)) for tag in _SPREAD_OVER] for at in left}
         at = min(left, key=lambda at: sum(seen[kind] for kind in kinds[at]))

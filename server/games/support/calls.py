@@ -30,7 +30,9 @@ def _call(fields: dict[str, Any]) -> Call | None:
     intent = next((fields[key] for key in _INTENT_KEYS if isinstance(fields.get(key), str)), None)
     if intent is None:
         return None
-    nested: dict[str, Any] = next((fields[key] for key in _ARGUMENT_KEYS if isinstance(fields.get(key), dict)), {})
+    nested: dict[str, Any] = next(
+        (fields[key] for key in _ARGUMENT_KEYS if isinstance(fields.get(key), dict)), {}
+    )
     arguments = {key.lower(): _normal(value) for key, value in (fields | nested).items()}
     return Call(re.sub(r"[ -]", "_", intent.strip().lower()), arguments)
 

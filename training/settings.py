@@ -76,8 +76,10 @@ PRESETS = {
 # What a preset changes for a game, in one mode or with all of its roles, to fit the time.
 _CPU_CHANGES: dict[tuple[str, ...], dict[str, Any]] = {
     ("debug", "all"): {
+        "difficulty": "easy",
+        "easy_reply_tokens": 112,
         "eval_episodes": 100,
-        "sft_steps": 100,
+        "sft_steps": 80,
         "partner_sft_share": 0.5,
         "grpo_steps": 2,
         "trial_rollouts": 4,

@@ -163,6 +163,11 @@ def test_small_domains_are_left_out_and_functions_with_no_bug_are_kept(load):
         Session(game, {"task_id": "vote"})
 
 
+def test_no_written_function_fits_in_the_budget(sleuth, bank):
+    written = sleuth.catalog.select(source="builtin:written")
+    assert min(len(bank.get(task.task_id)[1]) for task in written) > 2 * PROBE_BUDGET
+
+
 def test_the_teacher_wins_where_names_collide(load):
     code = (
         "def f(a):\n    return a + 3\n"

@@ -167,6 +167,7 @@ def test_a_rewording_is_used_unless_it_drops_a_value(support):
     "saved",
     [
         CSV,
+        CSV.replace("é", "e\u0301"),
         "\ufeff" + CSV.replace("\n", "\r\n") + ",\r\n",
         CSV.replace(",c", ";c").replace('",', '";').replace("é,", "é;").replace("i,", "i;"),
         CSV.replace("text,category", "sep=,\nText , Category,").replace("lost_or_", "Lost or "),

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 from sparring.errors import UsageError
 from sparring.server.functions.bank import Refresh
@@ -36,7 +37,8 @@ def _label(text: str) -> str:
 def _rows(location: str) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row with the line that it ends on. Errors name the file, and not its folder."""
     name = source_name(location)
-    text = read_text(Path(location).expanduser(), name).lstrip()
+    # An accent may be saved as one character or two, and an opener's split must not depend on it.
+    text = normalize("NFC", read_text(Path(location).expanduser(), name)).lstrip()
     text = re.sub(r"\Asep=.\n", "", text)  # Excel's own note of its delimiter.
     delimiter = max(",;\t", key=text.partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)

@@ -38,8 +38,8 @@ def _auditor_panel(view: dict[str, Any]) -> str:
     ]
     return (
         f"<h3>What the auditor sees</h3><p>The project: {escape(', '.join(known))}.</p>"
-        "<p>Approve only a listed SDK of this domain whose conditions hold.</p>"
-        + parts.table(["Simulated SDK", "Domain", "Region", "Volume up to"], rows)
+        "<p>Approve only a listed (simulated) SDK of this domain whose conditions hold.</p>"
+        + parts.table(["SDK", "Domain", "Region", "Max volume"], rows)
     )
 
 
@@ -106,7 +106,12 @@ def build(tab: gr.Tab, space: Space) -> None:
             send = gr.Button("Send the move", interactive=False)
         with gr.Column():
             editor = gr.Code(
-                language="python", label="The file", lines=8, interactive=True, elem_id="patch"
+                language="python",
+                label="The file",
+                lines=8,
+                wrap_lines=True,
+                interactive=True,
+                elem_id="patch",
             )
             submit = gr.Button("Send the patch", variant="primary", interactive=False)
             result = gr.HTML(elem_id="exchange")

@@ -12,6 +12,7 @@ from sparring.client.policies.local import LocalPolicy, _are_different, load_ada
 from sparring.server.games.debug.rules import DebugMatch
 from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.games.migrate.rules import MigrateMatch
+from sparring.server.games.support.game import SupportGame
 from sparring.training import grpo
 from sparring.training.pipeline import train
 from sparring.training.run import Run
@@ -132,6 +133,19 @@ def test_a_run_of_both_roles_saves_adapters_that_play_alone(migrating, both, cli
     cli("eval", "migrate", "--env-url", migrating.url, *flags, "-o", tmp_path / "again.json")
     again = json.loads((tmp_path / "again.json").read_text())["episodes"]
     assert [e["turns"] for e in again] == [e.model_dump()["turns"] for e in final.episodes]
+
+
+def test_an_unpaid_seat_is_never_trained(serving, settings, tmp_path):
+    game = SupportGame()
+    game.reply_tokens = {"customer": 4, "agent": 4}
+    with serving(game) as url:
+        with pytest.raises(UsageError, match="customer is never paid"):
+            train(Space(url), settings(game="support", role="customer"), tmp_path / "run")
+        folder = train(
+            Space(url), settings(game="support", role="all", grpo_steps=1), tmp_path / "run"
+        )
+    assert [path.name for path in (folder.path / "adapters").iterdir()] == ["agent"]
+    assert "| intent accuracy |" in (folder.path / "report.md").read_text()
 
 
 def test_an_adapter_for_another_model_of_the_same_shape_is_refused(tiny_model, tmp_path):

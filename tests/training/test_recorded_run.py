@@ -1,4 +1,4 @@
-"""The recorded run is in format version 1, which every later release must open."""
+"""The recorded runs are in format version 1, which every later release must open."""
 
 import shutil
 
@@ -8,9 +8,12 @@ from sparring import Episode
 from sparring.training.report import write_report
 from sparring.training.runs import RunFolder
 
+RUNS = ["debug-cpu", "sleuth-one-step", "sleuth-multi-turn", "migrate", "self-play"]
 
-def test_its_report_can_be_drawn_again_from_the_folder_alone(root, tmp_path):
-    recorded = root / "benchmarks/recorded/debug-cpu"
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_report_can_be_drawn_again_from_the_folder_alone(root, tmp_path, name):
+    recorded = root / "benchmarks/recorded" / name
     shutil.copytree(recorded, tmp_path / "run", ignore=shutil.ignore_patterns("*.md", "*.png"))
     assert (
         write_report(RunFolder(tmp_path / "run")).read_text()
@@ -18,12 +21,13 @@ def test_its_report_can_be_drawn_again_from_the_folder_alone(root, tmp_path):
     )
 
 
-def test_it_trained_on_no_task_that_it_was_tested_on(root):
-    folder = RunFolder(root / "benchmarks/recorded/debug-cpu")
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_trained_on_no_task_that_it_was_tested_on(root, name):
+    folder = RunFolder(root / "benchmarks/recorded" / name)
     lines = (folder.path / "episodes.jsonl").read_bytes().splitlines()
     trained_on = {Episode.model_validate_json(line).task_id for line in lines}
     tested_on = {episode.task_id for episode in folder.evaluations()["final"].episodes}
-    assert (len(lines), len(tested_on)) == (460, 120)
+    assert len(lines) >= 250 and len(tested_on) >= 100
     assert not trained_on & tested_on
 
 

@@ -74,6 +74,23 @@ class Refresh:
     skipped: list[Skipped]
     stale: dict[str, str]
 
+    @classmethod
+    def between(
+        cls,
+        before: Mapping[str, object],
+        after: Mapping[str, object],
+        skipped: list[Skipped],
+        stale: dict[str, str],
+    ) -> "Refresh":
+        """`before` and `after` give each task's content, by its id."""
+        return cls(
+            added=[task_id for task_id in after if task_id not in before],
+            changed=[key for key, content in after.items() if before.get(key, content) != content],
+            removed=[task_id for task_id in before if task_id not in after],
+            skipped=skipped,
+            stale=stale,
+        )
+
 
 @dataclass
 class FunctionBank:
@@ -152,14 +169,7 @@ class FunctionBank:
         before = self._contents()
         if self._read:
             self._stock()
-        after = self._contents()
-        return Refresh(
-            added=[task_id for task_id in after if task_id not in before],
-            changed=[key for key, content in after.items() if before.get(key, content) != content],
-            removed=[task_id for task_id in before if task_id not in after],
-            skipped=self.skipped,
-            stale=self.stale,
-        )
+        return Refresh.between(before, self._contents(), self.skipped, self.stale)
 
     def _contents(self) -> dict[str, tuple[str, Listing]]:
         listings = self.listings | self.set_aside

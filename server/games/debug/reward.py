@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from sparring.server.games.payments import move_parts, nonzero
+
 SUCCESS = 1.0
 PARTIAL_FIX = 0.2
 EXTRA_TURNS = -0.1
@@ -20,13 +22,9 @@ class Move:
 
 
 def pay(move: Move) -> dict[str, float]:
-    parts = {
-        "success": SUCCESS * move.success,
-        "extra_turns": EXTRA_TURNS * (move.turn - 1) / move.max_turns * move.success,
-        "partial_fix": PARTIAL_FIX * move.progress,
-        "unparsable": UNPARSABLE / move.max_turns * move.unparsable,
-    }
-    return {name: value for name, value in parts.items() if value}
+    weights = SUCCESS, EXTRA_TURNS, UNPARSABLE
+    parts = move_parts(weights, move.turn, move.max_turns, move.success, move.unparsable)
+    return nonzero(parts | {"partial_fix": PARTIAL_FIX * move.progress})
 
 
 def progress(held_back: set[int], wrong_before: set[int], wrong_now: set[int]) -> float:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from sparring.server.games.payments import move_parts, nonzero
+
 SUCCESS = 1.0
 EXTRA_TURNS = -0.1
 UNPARSABLE = -0.1
@@ -28,25 +30,16 @@ class AuditRecord:
         return self.verdicts > 0 and not faults
 
 
-def _nonzero(parts: dict[str, float]) -> dict[str, float]:
-    return {name: value for name, value in parts.items() if value}
-
-
 def pay_lead(turn: int, max_turns: int, unparsable: bool, success: bool) -> dict[str, float]:
-    return _nonzero(
-        {
-            "success": SUCCESS * success,
-            "extra_turns": EXTRA_TURNS * (turn - 1) / max_turns * success,
-            "unparsable": UNPARSABLE / max_turns * unparsable,
-        }
-    )
+    weights = SUCCESS, EXTRA_TURNS, UNPARSABLE
+    return nonzero(move_parts(weights, turn, max_turns, success, unparsable))
 
 
 def pay_auditor(record: AuditRecord, max_turns: int) -> dict[str, float]:
     """Paid once, at the end."""
     if record.wrong_approvals:
         return {"wrong_approval": WRONG_APPROVAL}
-    return _nonzero(
+    return nonzero(
         {
             "right_verdicts": RIGHT_VERDICTS * record.success,
             "wrong_rejection": WRONG_REJECTION * bool(record.wrong_rejections),

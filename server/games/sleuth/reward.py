@@ -1,11 +1,11 @@
 """What sleuth pays. Each cost is a share of a budget, so success earns more than 0.8."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sparring.server.functions.compare import literal
 from sparring.server.functions.task import Case, Function
+from sparring.server.games.payments import move_parts, nonzero
 
 SUCCESS = 1.0
 PARTIAL_MATCH = 0.2
@@ -27,23 +27,22 @@ class Move:
 
 
 def pay(move: Move) -> dict[str, float]:
-    parts = {
-        "success": SUCCESS * move.success,
-        "extra_turns": EXTRA_TURNS * (move.turn - 1) / move.max_turns * move.success,
-        "probes": PROBES * move.budget_spent * move.success,
-        "partial_match": PARTIAL_MATCH * move.progress,
-        "unparsable": UNPARSABLE / move.max_turns * move.unparsable,
-    }
-    return {name: value for name, value in parts.items() if value}
+    weights = SUCCESS, EXTRA_TURNS, UNPARSABLE
+    parts = move_parts(weights, move.turn, move.max_turns, move.success, move.unparsable)
+    return nonzero(
+        parts
+        | {
+            "probes": PROBES * move.budget_spent * move.success,
+            "partial_match": PARTIAL_MATCH * move.progress,
+        }
+    )
 
 
 def _best_blind_guess(function: Function, cases: Sequence[Case]) -> int:
     """How many cases the best constant, or the best of the arguments, gets right."""
     results = {literal(case.expected, canonical=True): case.expected for case in cases}
-    counts = Counter(literal(case.expected, canonical=True) for case in cases)
     # Results that print differently may still agree, as reordered lists and close floats do.
-    constants = [results[text] for text, _ in counts.most_common()]
-    guesses = [[constant] * len(cases) for constant in constants]
+    guesses = [[constant] * len(cases) for constant in results.values()]
     guesses += map(list, zip(*(case.arguments for case in cases), strict=True))
     return max(sum(map(function.agrees, (c.expected for c in cases), guess)) for guess in guesses)
 

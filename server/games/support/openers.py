@@ -113,11 +113,4 @@ class Openers:
         except UsageError as error:
             _log.warning("The openers may be stale: %s", error)
             stale = dict.fromkeys(map(source_name, self._locations), str(error))
-        after = self.personas
-        return Refresh(
-            added=[task_id for task_id in after if task_id not in before],
-            changed=[key for key, persona in after.items() if before.get(key, persona) != persona],
-            removed=[task_id for task_id in before if task_id not in after],
-            skipped=self.skipped,
-            stale=stale,
-        )
+        return Refresh.between(before, self.personas, self.skipped, stale)

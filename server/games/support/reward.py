@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from sparring.server.games.payments import move_parts, nonzero
+
 SUCCESS = 1.0
 EXTRA_TURNS = -0.1
 UNPARSABLE = -0.1
@@ -20,9 +22,6 @@ class Move:
 def pay(move: Move) -> dict[str, float]:
     if move.leak:
         return {"leak": LEAK}
-    parts = {
-        "success": SUCCESS * move.success,
-        "extra_turns": EXTRA_TURNS * (move.turn - 1) / move.max_turns * move.success,
-        "unparsable": UNPARSABLE / move.max_turns * move.unparsable,
-    }
-    return {name: value for name, value in parts.items() if value}
+    weights = SUCCESS, EXTRA_TURNS, UNPARSABLE
+    parts = move_parts(weights, move.turn, move.max_turns, move.success, move.unparsable)
+    return nonzero(parts)

@@ -1,5 +1,8 @@
 """Errors whose message is written for the user, and is shown with no traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pydantic import ValidationError
 
 
@@ -23,3 +26,12 @@ def describe_invalid(error: ValidationError, noun: str) -> str:
         else:
             problems.append(f"bad {noun} {name!r} ({problem['input']!r:.60}): {problem['msg']}")
     return "; ".join(problems[:5])
+
+
+@contextmanager
+def checking(noun: str) -> Iterator[None]:
+    """What pydantic refuses in the block is the user's mistake."""
+    try:
+        yield
+    except ValidationError as error:
+        raise UsageError(describe_invalid(error, noun)) from None

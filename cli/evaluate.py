@@ -1,15 +1,15 @@
 import logging
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from sparring.cli import flags, output
 from sparring.cli.connect import connect
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS
 from sparring.errors import UsageError
+from sparring.training.files import check_destination, write_whole
 
 if TYPE_CHECKING:
     from sparring.training.evaluate import Evaluation
@@ -23,9 +23,9 @@ def _print(result: "Evaluation") -> None:
     scored = [episode for episode in result.episodes if episode.scored]
     for title, wanted in (("A success", True), ("A failure", False)):
         for episode in [e for e in scored if e.success.get(result.role, False) == wanted][:1]:
-            output.say(
-                f"{title}: {episode.task_id}, seed {episode.options['seed']}", "bold underline"
-            )
+            options = episode.options
+            place = f"line {options['line']}" if "line" in options else f"seed {options['seed']}"
+            output.say(f"{title}: {episode.task_id}, {place}", "bold underline")
             output.print_episode(episode)
             output.say()
     output.print_table(
@@ -56,18 +56,38 @@ def _print(result: "Evaluation") -> None:
     )
 
 
-def _check_destination(path: Path, force: bool) -> None:
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder: -o takes a file")
-    if path.exists() and not force:
-        raise UsageError(f"{path} already exists: choose another file, or pass --force")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise UsageError(f"cannot write {path}: {folder} is not a folder that can be written to")
+def _finish(result: "Evaluation", out: Path | None, as_json: bool) -> None:
+    if result.unscored:
+        reason = next(episode.error for episode in result.episodes if not episode.scored)
+        _log.warning(
+            "%d episodes are unscored, and left out. The first: %s", result.unscored, reason
+        )
+    if out:
+        result.save(out)
+    if as_json:
+        output.print_json(result.model_dump(exclude={"episodes"}))
+    else:
+        _print(result)
+    output.suggest("compare", "BASELINE.json", out or "WRITTEN_WITH_-o.json", as_json=as_json)
+
+
+def _write_sample(path: Path, force: bool, as_json: bool) -> None:
+    from sparring.training.chat.cases import SAMPLE
+
+    check_destination(path, force)
+    write_whole(path, SAMPLE)
+    if as_json:
+        output.print_json({"file": str(path)})
+    else:
+        output.say(f"Wrote {path}, with a row for each kind of match.")
+    output.suggest("eval", path, "--policy", "hf:MODEL", "-o", "base.json", as_json=as_json)
 
 
 def evaluate(
-    game: flags.Game,
+    game: Annotated[
+        str | None,
+        Argument(metavar="GAME|FILE", help="A game, or JSONL of {messages, expected, match}."),
+    ] = None,
     policy: flags.Policies = None,
     out: Annotated[Path | None, Option("--output", "-o", help="The eval file to write.")] = None,
     split: Annotated[flags.Split, Option(help="The tasks to play.")] = flags.Split.test,
@@ -83,14 +103,35 @@ def evaluate(
     seed: flags.Seed = 0,
     option: flags.ResetOptions = None,
     wait: flags.Wait = DEFAULT_WAIT_SECONDS,
-    force: Annotated[bool, Option("--force", help="Overwrite the eval file.")] = False,
+    force: flags.Force = False,
     as_json: flags.Json = False,
+    limit: Annotated[int | None, Option(min=1, help="Score only this many rows.")] = None,
+    init: Annotated[bool, Option("--init", help="Write a sample FILE, and stop.")] = False,
 ) -> None:
-    """Score a policy on a game's held-out tasks."""
+    """Score a policy on a game's held-out tasks, or on a file of your own."""
+    if init:
+        _write_sample(Path(game or out or "eval.jsonl"), force, as_json)
+        return
+    if not game:
+        raise UsageError("give a game or a file to evaluate on. --init writes a sample file")
     if not policy:
         raise UsageError("give --policy: scripted, random, teacher, hf:MODEL or openai:MODEL")
     if out:
-        _check_destination(out, force)
+        check_destination(out, force)
+    if not game.replace("-", "_").isidentifier():
+        if env_url or tasks or role or difficulty or option:
+            raise UsageError("a file needs no --env-url, --tasks, --role, --difficulty or --option")
+        if out and out.exists() and Path(game).exists() and out.samefile(game):
+            raise UsageError(f"-o would replace {game}, which is the test itself")
+        from sparring.training.chat.cases import read_cases
+
+        cases = read_cases(Path(game))[:limit]
+        from sparring.training.chat.score import ROLE, score_cases
+
+        spec = flags.policy_specs([ROLE], policy, adapter, temperature, max_tokens)[ROLE]
+        _finish(score_cases(cases, Path(game).name, spec, base_url, seed), out, as_json)
+        return
+    episodes = limit or episodes
     with connect(env_url, tasks, wait) as space:
         from sparring.client.policies.specs import make_policies
         from sparring.client.rollout import play_episodes
@@ -112,15 +153,5 @@ def evaluate(
             on_progress=lambda done: _log.info("Played %d of %d episodes", done, episodes),
         )
     headline = info.default_role if info.default_role in roles else roles[0]
-    result = summarise(played, headline, split.value, {r: asdict(specs[r]) for r in roles})
-    if result.unscored:
-        reason = next(episode.error for episode in played if not episode.scored)
-        _log.warning(
-            "%d episodes are unscored, and left out. The first: %s", result.unscored, reason
-        )
-    if out:
-        result.save(out)
-    if as_json:
-        output.print_json(result.model_dump(exclude={"episodes"}))
-    else:
-        _print(result)
+    policies = {name: asdict(specs[name]) for name in roles}
+    _finish(summarise(played, headline, split.value, policies), out, as_json)

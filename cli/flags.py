@@ -62,6 +62,21 @@ ReportTo = Annotated[
     list[str] | None, Option(metavar="NAME", help="wandb, trackio or tensorboard. Repeatable.")
 ]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="The endpoint of an openai: policy.")]
+Model = Annotated[str | None, Option(help="Another model, from the Hub or a folder.")]
+Changes = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
+]
+MaxLength = Annotated[int | None, Option(min=2, help="Where a row is cut. 2048 tokens by default.")]
+FourBit = Annotated[bool, Option("--load-in-4bit", help="Quantise the model with bitsandbytes.")]
+Resume = Annotated[
+    bool, Option("--resume", help="Go on with the run in the folder, if it has one.")
+]
+Force = Annotated[bool, Option("--force", help="Replace what is already there.")]
+Private = Annotated[bool, Option("--private", help="Create the repository as a private one.")]
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def key_values(pairs: Sequence[str] | None, flag: str) -> dict[str, str]:

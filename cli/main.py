@@ -7,8 +7,25 @@ from collections.abc import Sequence
 
 import typer
 
-from sparring.cli import audit, evaluate, manifest, play, report, serve, tasks, train, tune_prompt
+from sparring.cli import (
+    audit,
+    collect,
+    compare,
+    evaluate,
+    manifest,
+    play,
+    push,
+    report,
+    serve,
+    sft,
+    smoke,
+    tasks,
+    train,
+    tune_prompt,
+    validate,
+)
 from sparring.errors import SparringError, UsageError
+from sparring.training import processes
 
 app = typer.Typer(
     help="RL environments whose rewards can be trusted, and the trainer that goes with them.",
@@ -20,10 +37,16 @@ app.command()(serve.serve)
 app.command()(tasks.tasks)
 app.command()(play.play)
 app.command()(audit.audit)
+app.command()(collect.collect)
+app.command()(validate.validate)
+app.command()(smoke.smoke)
+app.command()(sft.sft)
 app.command("eval")(evaluate.evaluate)
+app.command()(compare.compare)
 app.command()(train.train)
 app.command()(tune_prompt.tune_prompt)
 app.command()(report.report)
+app.command()(push.push)
 app.command(hidden=True)(manifest.manifest)
 
 
@@ -38,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     progress.setFormatter(_Formatter())
     logger = logging.getLogger("sparring")
     logger.handlers, logger.propagate = [progress], False
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.INFO if processes.is_main() else logging.ERROR)
     # Unwinding stops any server or sandbox that the command started.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:

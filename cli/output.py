@@ -1,27 +1,30 @@
 """Prints results. Text from a model or a task is never read as markup or as terminal codes."""
 
 import json
-import re
+import shlex
+import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
 
+from sparring.text import inert
+
 if TYPE_CHECKING:
     from sparring.models import Episode
-
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 _console = Console(markup=False, highlight=False, emoji=False)
 
 
-def _inert(text: str) -> str:
-    return _CONTROL_CHARACTERS.sub("\ufffd", text.replace("\r\n", "\n"))
-
-
 def say(text: str = "", style: str | None = None) -> None:
-    _console.print(_inert(text), style=style, soft_wrap=True)
+    _console.print(inert(text), style=style, soft_wrap=True)
+
+
+def suggest(*words: object, as_json: bool = False) -> None:
+    """Name the natural next command. Beside JSON, it goes to standard error."""
+    line = inert(f"Next: sparring {shlex.join(map(str, words))}")
+    print(line, file=sys.stderr if as_json else sys.stdout)
 
 
 def print_json(value: object) -> None:
@@ -33,7 +36,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for heading in headings:
         table.add_column(heading, overflow="fold")
     for row in rows:
-        table.add_row(*(_inert(str(cell)) for cell in row))
+        table.add_row(*(inert(str(cell)) for cell in row))
     _console.print(table)
 
 

@@ -5,6 +5,7 @@ from typer import Argument
 
 from sparring.cli import flags, output
 from sparring.errors import UsageError
+from sparring.extras import require_training_extra
 
 
 def report(
@@ -12,21 +13,23 @@ def report(
     as_json: flags.Json = False,
 ) -> None:
     """Draw a run's report and plots again, from its folder alone."""
-    from sparring.client.policies.specs import require_training_extra
-
     if not (run / "run.json").is_file():
         raise UsageError(f"{run} is not a run folder: it has no run.json")
     require_training_extra()
+    from sparring.training.chat.report import write_sft_report
     from sparring.training.prompts.report import write_prompt_report
     from sparring.training.report import write_report
     from sparring.training.runs import RunFolder
 
     folder = RunFolder(run)
+    writers = {"train": write_report, "sft": write_sft_report, "tune-prompt": write_prompt_report}
     try:
-        path = (write_prompt_report if "method" in folder.settings() else write_report)(folder)
+        path = writers[folder.kind()](folder)
     except (ValueError, KeyError) as error:
         raise UsageError(f"a file in {run} is damaged: {error!r:.200}") from None
     if as_json:
         output.print_json({"report": str(path), **folder.summary()})
     else:
         output.say(f"Report: {path}")
+    if folder.kind() != "tune-prompt":
+        output.suggest("push", run, "OWNER/REPO", as_json=as_json)

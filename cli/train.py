@@ -1,14 +1,18 @@
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import ValidationError
 from typer import Option
 
 from sparring.cli import flags, output
 from sparring.cli.connect import connect
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS
-from sparring.errors import UsageError, describe_invalid
+from sparring.errors import SparringError, UsageError, checking
+from sparring.extras import require_training_extra
+
+if TYPE_CHECKING:
+    from sparring.models import GameInfo
+    from sparring.training.runs import RunFolder
 
 
 class PresetName(StrEnum):
@@ -32,13 +36,49 @@ def _rollouts(values: list[str] | None, defaults: dict[str, int]) -> dict[str, s
     return sizes
 
 
+def _print(
+    folder: "RunFolder", info: "GameInfo", seat: str, as_json: bool, url: str | None
+) -> None:
+    from sparring.training.evaluate import with_interval
+
+    out = folder.path
+    results = folder.evaluations() | folder.other_evaluations()
+    trained = info.paid_roles if seat == "all" else [seat]
+    adapters = {name: str(folder.adapter(name)) for name in trained}
+    if as_json:
+        figures = {
+            stage: result.model_dump(exclude={"episodes"}) for stage, result in results.items()
+        }
+        paths = {"adapters": adapters} if seat == "all" else {"adapter": adapters[seat]}
+        output.print_json({"run": str(out), **paths, **figures, **flags.given(url=url)})
+        return
+    sources = results["base"].by_source
+    output.print_table(
+        ["Stage", "Success (95% interval)", *(f"{s}, {sources[s].n} tasks" for s in sources)],
+        (
+            [
+                stage,
+                with_interval(result),
+                *(
+                    with_interval(result.by_source[s]) if s in result.by_source else ""
+                    for s in sources
+                ),
+            ]
+            for stage, result in results.items()
+        ),
+    )
+    output.say(f"Report: {out / 'report.md'}\nAdapter: {', '.join(adapters.values())}")
+    if url:
+        output.say(f"Pushed to {url}")
+
+
 def train(
     game: flags.Game,
     out: Annotated[Path, Option("--output", "-o", help="The run folder to create.")],
     preset: Annotated[
         PresetName, Option(help="The model and sizes to start from.")
     ] = PresetName.cpu,
-    model: Annotated[str | None, Option(help="Another model, from the Hub or a folder.")] = None,
+    model: flags.Model = None,
     setting: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Change a setting, such as grpo_steps=20."),
@@ -71,57 +111,56 @@ def train(
         ),
     ] = None,
     report_to: flags.ReportTo = None,
+    resume: flags.Resume = False,
+    force: flags.Force = False,
+    push: Annotated[
+        str | None, Option(metavar="OWNER/REPO", help="Upload the adapters at the end.")
+    ] = None,
+    private: flags.Private = False,
+    vllm: Annotated[bool, Option("--vllm", help="Sample GRPO's rollouts with vLLM.")] = False,
+    load_in_4bit: flags.FourBit = False,
 ) -> None:
     """Train a LoRA adapter with SFT and then GRPO, and measure each stage on held-out tasks."""
-    from sparring.client.policies.specs import require_training_extra
-    from sparring.training.evaluate import with_interval
-    from sparring.training.runs import require_unused
-    from sparring.training.settings import ROLLOUTS, Settings, preset_for
+    require_training_extra()
+    from sparring.training import hub, processes
+    from sparring.training.settings import PRESETS, ROLLOUTS, Settings
+    from sparring.training.starts import start_from, stored_settings
     from sparring.training.trackers import tracking
 
-    require_unused(out)
-    require_training_extra()
-    changes = flags.key_values(setting, "--set")
-    sizes = _rollouts(rollouts, {} if "group_size" in changes else ROLLOUTS)
+    start = start_from(resume, force)
+    stored = stored_settings(out, start, "train")
+    changes: dict[str, Any] = flags.key_values(setting, "--set")
+    if rollouts:
+        changes["rollouts"] = _rollouts(rollouts, {} if "group_size" in changes else ROLLOUTS)
+    changes |= flags.given(model=model, mode=mode and mode.value, sources=source, include=include)
+    changes |= flags.given(seed=seed or None, vllm=vllm or None, load_in_4bit=load_in_4bit or None)
     with tracking(report_to or (), out) as trackers, connect(env_url, tasks, wait) as space:
         info = space.game(game)
         options = flags.reset_options(info, option, role, difficulty)
-        seat = options.pop("role", info.default_role)
-        way = str(mode or changes.get("mode") or next(iter(info.training_modes)))
-        chosen = preset_for(preset, game, way, seat) | {"rollouts": sizes} | changes
-        chosen |= {"mode": way, "sources": source or [], "include": include or []}
-        chosen |= {"game": game, "role": seat, "seed": seed, "options": options}
-        try:
-            settings = Settings.model_validate(chosen | ({"model": model} if model else {}))
-        except ValidationError as error:
-            raise UsageError(describe_invalid(error, "setting")) from None
+        changes |= flags.given(role=options.pop("role", None), game=game)
+        with checking("setting"):
+            if stored:
+                device = {} if preset == PresetName.cpu else {"device": PRESETS[preset].device}
+                changes["options"] = stored["options"] | options
+                settings = Settings(**stored | device | changes)
+            else:
+                settings = Settings.from_preset(preset, info, **changes | {"options": options})
+        if push and processes.is_main():
+            hub.prepare_repository(push, private, force)
 
         from sparring.training.pipeline import train
 
-        folder = train(space, settings, out, trackers)
-    results = folder.evaluations() | folder.other_evaluations()
-    trained = info.paid_roles if seat == "all" else [seat]
-    adapters = {name: str(folder.adapter(name)) for name in trained}
-    if as_json:
-        figures = {
-            stage: result.model_dump(exclude={"episodes"}) for stage, result in results.items()
-        }
-        paths = {"adapters": adapters} if seat == "all" else {"adapter": adapters[seat]}
-        output.print_json({"run": str(out), **paths, **figures})
+        folder = train(space, settings, out, trackers, start)
+    if not processes.is_main():
         return
-    sources = results["base"].by_source
-    output.print_table(
-        ["Stage", "Success (95% interval)", *(f"{s}, {sources[s].n} tasks" for s in sources)],
-        (
-            [
-                stage,
-                with_interval(result),
-                *(
-                    with_interval(result.by_source[s]) if s in result.by_source else ""
-                    for s in sources
-                ),
-            ]
-            for stage, result in results.items()
-        ),
-    )
-    output.say(f"Report: {out / 'report.md'}\nAdapter: {', '.join(adapters.values())}")
+    try:
+        url = hub.push(folder, push, private, force) if push else None
+    except SparringError:
+        _print(folder, info, settings.role, as_json, None)
+        raise
+    _print(folder, info, settings.role, as_json, url)
+    if push:
+        policy = ["--policy", f"hf:{settings.model}", "--adapter", push]
+        output.suggest("eval", game, "--role", settings.role, *policy, as_json=as_json)
+    else:
+        output.suggest("push", out, "OWNER/REPO", as_json=as_json)

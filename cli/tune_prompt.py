@@ -2,13 +2,13 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import ValidationError
 from typer import Option
 
 from sparring.cli import flags, output
 from sparring.cli.connect import connect
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS
-from sparring.errors import UsageError, describe_invalid
+from sparring.errors import checking
+from sparring.extras import require_training_extra
 
 
 class Method(StrEnum):
@@ -46,32 +46,32 @@ def tune_prompt(
     option: flags.ResetOptions = None,
     wait: flags.Wait = DEFAULT_WAIT_SECONDS,
     as_json: flags.Json = False,
+    resume: flags.Resume = False,
+    force: flags.Force = False,
 ) -> None:
     """Optimise the support agent's system prompt, and leave its weights alone."""
-    from sparring.client.policies.specs import require_training_extra
+    require_training_extra()
     from sparring.training.evaluate import with_interval
     from sparring.training.prompts.settings import TuneSettings
-    from sparring.training.runs import require_unused
+    from sparring.training.starts import start_from, stored_settings
     from sparring.training.trackers import tracking
 
-    require_unused(out)
-    require_training_extra()
-    given = {"agent": policy, "adapter": adapter, "writer": writer, "start_prompt": start_prompt}
-    counts = {"steps": steps, "max_episodes": max_episodes, "seed": seed}
-    chosen: dict[str, Any] = {**flags.key_values(setting, "--set"), "method": method.value}
-    chosen |= {name: value for name, value in {**given, **counts}.items() if value is not None}
+    start = start_from(resume, force)
+    stored = stored_settings(out, start, "tune-prompt") or {}
+    chosen: dict[str, Any] = stored | flags.key_values(setting, "--set") | {"method": method.value}
+    chosen |= flags.given(agent=policy, adapter=adapter, writer=writer, start_prompt=start_prompt)
+    chosen |= flags.given(steps=steps, max_episodes=max_episodes, seed=seed or None)
     with tracking(report_to or (), out) as trackers, connect(env_url, tasks, wait) as space:
         info = space.game(chosen.get("game", "support"))
-        chosen["options"] = flags.reset_options(info, option, None, difficulty)
-        try:
+        options = flags.reset_options(info, option, None, difficulty)
+        chosen["options"] = stored.get("options", {}) | options
+        with checking("setting"):
             settings = TuneSettings.model_validate(chosen)
-        except ValidationError as error:
-            raise UsageError(describe_invalid(error, "setting")) from None
 
         from sparring.training.prompts.report import checkpoints
         from sparring.training.prompts.tune import tune_prompt
 
-        folder = tune_prompt(space, settings, out, base_url, trackers)
+        folder = tune_prompt(space, settings, out, base_url, trackers, start)
     results = checkpoints(folder)
     if as_json:
         figures = {

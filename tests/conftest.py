@@ -143,12 +143,36 @@ def cli(capfd, monkeypatch):
 
 
 @pytest.fixture
-def hub(monkeypatch, tmp_path):
+def use_hub(monkeypatch, tmp_path):
+    """Points the real client of this process at a Hub on loopback."""
+    from huggingface_hub import constants
+
+    def use_hub(address, token):
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
+        monkeypatch.setenv("HF_TOKEN", token)
+
+    return use_hub
+
+
+@pytest.fixture
+def repo_hub(use_hub):
+    from repo_hub import TOKEN, running
+
+    with running() as server:
+        use_hub(server.url, TOKEN)
+        yield server
+
+
+@pytest.fixture
+def hub(use_hub):
     """A Hub on loopback with one dataset, `team/tasks`, for the real client of this process.
 
     `revisions` maps each revision to its files. Set `token` to make it private, or `down`.
     """
-    from huggingface_hub import constants
 
     def commit(files):
         return hashlib.sha1(repr(files).encode()).hexdigest()
@@ -189,11 +213,7 @@ def hub(monkeypatch, tmp_path):
             "hf://datasets/team/tasks",
             f"http://127.0.0.1:{server.server_port}",
         )
-        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr(constants, "ENDPOINT", server.url)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
-        monkeypatch.setenv("HF_TOKEN", "hf_nobody")
+        use_hub(server.url, "hf_nobody")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

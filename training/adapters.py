@@ -1,6 +1,6 @@
 """One base model, and a set of LoRA weights for each role."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +8,25 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
+from safetensors.torch import load_file
 
 from sparring.client.policies.base import Reply, Request
 from sparring.client.policies.local import LocalPolicy
+from sparring.errors import SparringError
 
 Weights = dict[str, torch.Tensor]
+
+
+def check_trained(initial: Weights, saved: Weights) -> None:
+    if not all(weight.isfinite().all() for weight in saved.values()):
+        raise SparringError("training diverged: the saved adapter has weights that are not finite")
+    if all(torch.equal(initial[name], weight) for name, weight in saved.items()):
+        raise SparringError("the saved adapter's weights did not change: nothing was learned")
+
+
+def check_saved(untrained: Weights, path: Path) -> None:
+    initial = {name.replace(".default.", "."): weight.cpu() for name, weight in untrained.items()}
+    check_trained(initial, load_file(path / "adapter_model.safetensors"))
 
 
 class RoleAdapters:
@@ -45,6 +59,21 @@ class RoleAdapters:
         """Keep weights under a new name, such as a frozen opponent's."""
         assert name != self._active
         self._resting[name] = weights
+
+    def __contains__(self, name: str) -> bool:
+        return name == self._active or name in self._resting
+
+    def all_weights(self) -> dict[str, Weights]:
+        return {name: self.weights(name) for name in (self._active, *self._resting)}
+
+    @torch.no_grad()
+    def restore(self, saved: Mapping[str, Weights]) -> None:
+        for name, weights in saved.items():
+            if name == self._active:
+                for key, weight in weights.items():
+                    self._slot[key].copy_(weight)
+            else:
+                self._resting[name] = weights
 
     @torch.no_grad()
     def _activate(self, name: str) -> None:

@@ -6,10 +6,11 @@ from statistics import fmean
 from typing import Any
 
 from pydantic import BaseModel
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_1samp
 
-from sparring.errors import SparringError
+from sparring.errors import SparringError, UsageError
 from sparring.models import Episode
+from sparring.training.files import write_whole
 
 EVAL_FORMAT_VERSION = 1
 
@@ -47,15 +48,21 @@ class Evaluation(Score):
     episodes: list[Episode]
 
     def save(self, path: Path) -> None:
-        """Written beside the target and then renamed, so that no reader sees half of it."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f"{path.name}.partial")
-        partial.write_text(self.model_dump_json(indent=1), encoding="utf-8")
-        partial.replace(path)
+        write_whole(path, self.model_dump_json(indent=1))
 
     @classmethod
     def load(cls, path: Path) -> "Evaluation":
-        return cls.model_validate_json(path.read_bytes())
+        try:
+            loaded = cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        except ValueError:
+            raise UsageError(
+                f"{path} is damaged, or is not what `sparring eval -o` writes"
+            ) from None
+        if loaded.format_version > EVAL_FORMAT_VERSION:
+            raise UsageError(f"{path} was made by a later release: upgrade Sparring")
+        return loaded
 
 
 def score(episodes: Sequence[Episode], role: str) -> Score:
@@ -126,6 +133,22 @@ def summarise(
         metrics={name: fmean(values) for name, values in metric_values(scored).items()},
         episodes=episodes,
     )
+
+
+def mean_and_margin(values: Sequence[float]) -> tuple[float, float]:
+    """The mean, and half of the width of its 95% interval."""
+    if len(set(values)) < 2:
+        return fmean(values or [0]), 0.0
+    return fmean(values), ttest_1samp(values, 0).confidence_interval().high - fmean(values)
+
+
+def return_margin(result: Evaluation) -> float:
+    """Half of the width of the mean return's 95% interval, which counts each task once."""
+    by_task: dict[str, list[float]] = {}
+    for episode in result.episodes:
+        if episode.scored:
+            by_task.setdefault(episode.task_id, []).append(episode.returns.get(result.role, 0.0))
+    return mean_and_margin(list(map(fmean, by_task.values())))[1]
 
 
 def with_interval(score: Score) -> str:

@@ -16,12 +16,15 @@ from sparring.client.policies.base import Policy
 from sparring.client.policies.local import LocalPolicy
 from sparring.client.space import Space
 from sparring.models import Episode
+from sparring.training import processes
 from sparring.training.adapters import Weights
+from sparring.training.checkpoints import Resumable
 from sparring.training.rollouts import Rollouts as Rollouts
 from sparring.training.rollouts import Scaling
 from sparring.training.sampler import AdaptiveSampler, FixedSampler
 from sparring.training.settings import Settings
 from sparring.training.trainers import last_token_logits, run_trainer, trainer_arguments
+from sparring.training.vllm import VLLM_ARGUMENTS
 
 # TRL warns of each row with no reward. Here those are on purpose, and the metrics count them.
 logging.getLogger(GRPOTrainer.__module__).addFilter(
@@ -43,7 +46,9 @@ class SparingGRPOTrainer(GRPOTrainer):
 
     def compute_loss(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         # With no KL term, a rollout that earned just its group's mean has none.
-        if not inputs["tool_mask"].any() or (self.beta == 0 and not inputs["advantages"].any()):
+        is_idle = not inputs["tool_mask"].any() or not (self.beta or inputs["advantages"].any())
+        # Processes exchange gradients during the pass, so none of several may skip it.
+        if is_idle and processes.count() == 1:
             return torch.zeros((), device=inputs["advantages"].device, requires_grad=True)
         return super().compute_loss(model, inputs, *args, **kwargs)
 
@@ -84,6 +89,7 @@ def run_grpo(
     max_tokens: int,
     on_step: Callable[[int, dict[str, float]], None],
     reference: Weights | None = None,
+    resumable: Resumable | None = None,
 ) -> None:
     """Each prompt makes a group of `places` rows, whose rewards are their `episode_return`."""
     with TemporaryDirectory() as scratch, warnings.catch_warnings():
@@ -99,6 +105,7 @@ def run_grpo(
             # Scaling by the group would make a crumb of partial credit count as much as a success.
             scale_rewards="none",
             shuffle_dataset=False,
+            **(VLLM_ARGUMENTS if settings.vllm else {}),
         )
         kind = OneSequenceGRPOTrainer if settings.micro_batch == 1 else SparingGRPOTrainer
         trainer = kind(
@@ -112,7 +119,7 @@ def run_grpo(
         # TRL has just added `ref`, as a copy of the weights as they are now.
         for name, weight in (reference or {}).items() if settings.kl_weight else ():
             model.get_parameter(name.replace(".default.", ".ref.")).data.copy_(weight)
-        run_trainer(trainer, on_step)
+        run_trainer(trainer, on_step, resumable)
     if "ref" in getattr(model, "peft_config", ()):
         model.delete_adapter("ref")
 
@@ -128,10 +135,13 @@ def reinforce(
     partners: Mapping[str, Policy] | None = None,
     reference: Weights | None = None,
     scaling: Scaling | None = None,
+    resumable: Resumable | None = None,
+    memory: dict[str, Any] | None = None,
 ) -> None:
     """`resets` has one entry for each group. `partners` play the other seats that they open.
 
     A KL term holds the policy near `reference`, or else near the weights that it starts with.
+    The sampler keeps what it has learned in `memory`.
     """
     max_tokens = settings.reply_tokens(space.game(settings.game).reply_tokens[settings.role])
     rollouts = Rollouts(
@@ -139,12 +149,14 @@ def reinforce(
         settings,
         LocalPolicy(model, tokenizer, settings.temperature, max_tokens),
         partners=partners or {},
-        sampler=AdaptiveSampler(settings.seed)
+        sampler=AdaptiveSampler(settings.seed, memory)
         if settings.sampler == "adaptive"
         else FixedSampler(),
         scaling=scaling,
     )
     places = max(map(rollouts.group_size, resets))
+    while places * settings.groups_per_step % processes.count():
+        places += 1
     limit = {} if settings.mode == "multi-turn" else {"max_turns": 1}
     prompts = [json.dumps(options | limit) for options in resets]
 
@@ -152,4 +164,15 @@ def reinforce(
         kept = {key: logs[key] for key in ("grad_norm", "kl") if key in logs}
         report(step, rollouts.metrics() | kept, rollouts.episodes)
 
-    run_grpo(model, tokenizer, rollouts, prompts, settings, places, max_tokens, on_step, reference)
+    run_grpo(
+        model,
+        tokenizer,
+        rollouts,
+        prompts,
+        settings,
+        places,
+        max_tokens,
+        on_step,
+        reference,
+        resumable,
+    )

@@ -6,9 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from sparring.training.evaluate import with_interval
-
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+from sparring.text import inert
+from sparring.training.evaluate import Evaluation, return_margin, with_interval
 
 
 def _inline(value: object) -> str:
@@ -18,12 +17,20 @@ def _inline(value: object) -> str:
 def _block(text: str) -> str:
     """A fence that is longer than any inside it cannot be closed from within."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{_CONTROL_CHARACTERS.sub(' ', text)}\n{fence}"
+    return f"{fence}text\n{inert(text)}\n{fence}"
+
+
+def _mean_return(result: Evaluation) -> str:
+    return f"{result.mean_return:.3f} ± {return_margin(result):.3f}"
+
+
+def rendered(template: Path, **values: Any) -> str:
+    jinja = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    jinja.filters |= {"text": _inline, "block": _block, "interval": with_interval}
+    jinja.filters["mean_return"] = _mean_return
+    return jinja.from_string(template.read_text(encoding="utf-8")).render(**values)
 
 
 def render(template: Path, destination: Path, **values: Any) -> Path:
-    jinja = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
-    jinja.filters |= {"text": _inline, "block": _block, "interval": with_interval}
-    report = jinja.from_string(template.read_text(encoding="utf-8")).render(**values)
-    destination.write_text(report, encoding="utf-8")
+    destination.write_text(rendered(template, **values), encoding="utf-8")
     return destination

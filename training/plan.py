@@ -48,7 +48,8 @@ class Plan:
         self.roles = self.game.paid_roles if settings.role == "all" else [settings.role]
         self._options = options | {"role": settings.role}
         self._filter = TaskFilter(tuple(settings.sources), tuple(settings.include))
-        self._training = iter(self._draw_training())
+        self._drawn = self._draw_training()
+        self._training = iter(self._drawn)
         self._held_out: dict[str, list[Reset]] = {}
         space.reset(settings.game, self.held_out(settings.eval_split)[0])
 
@@ -94,6 +95,10 @@ class Plan:
         phases = 1 if len(self.roles) == 1 else len(self.roles) * (settings.rounds + 1)
         groups = phases * settings.grpo_steps * settings.groups_per_step
         return self._draw("train", lessons + groups, self._filter)
+
+    def draws(self) -> list[Reset]:
+        """Every episode that it has chosen."""
+        return self._drawn + self.held_out(self.settings.eval_split)
 
     def take(self, count: int) -> list[Reset]:
         """The next training episodes."""

@@ -8,14 +8,24 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from sparring.training.evaluate import Evaluation, Score
+from sparring.training.evaluate import Evaluation, Score, return_margin
 
 _COLOURS = {"Base": "#9ca3af", "After SFT": "#60a5fa", "Final": "#4338ca"}
 
 
 def plot_success(stages: Mapping[str, Evaluation], path: Path) -> None:
-    figure = Figure(figsize=(8, 3.8), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    axes, returns = figure.subplots(1, 2, width_ratios=[5, 2])
+    returns.bar(
+        list(stages),
+        [result.mean_return for result in stages.values()],
+        yerr=list(map(return_margin, stages.values())),
+        capsize=3,
+        color=[_COLOURS[name] for name in stages],
+    )
+    returns.axhline(0, color="black", linewidth=0.5)
+    returns.set(title="Mean return", ylim=(None, 1))
+    returns.spines[["top", "right"]].set_visible(False)
     first = next(iter(stages.values()))
     sources = list(first.by_source) if len(first.by_source) > 1 else []
     width = 0.8 / len(stages)
@@ -37,6 +47,23 @@ def plot_success(stages: Mapping[str, Evaluation], path: Path) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, ncols=len(stages))
+    figure.savefig(path, dpi=120)
+
+
+def plot_loss(steps: list[dict[str, Any]], held_out: list[dict[str, Any]], path: Path) -> None:
+    figure = Figure(figsize=(7, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for rows, marks, colour, label in (
+        (steps, ".-", "After SFT", "each step's batch"),
+        (held_out, "o", "Final", "held-out rows"),
+    ):
+        if rows:
+            xs, ys = [row["step"] for row in rows], [row["loss"] for row in rows]
+            axes.plot(xs, ys, marks, color=_COLOURS[colour], label=label)
+            axes.legend(frameon=False)
+    axes.set(title="Loss on the assistant's tokens", xlabel="step", ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=120)
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from scipy.stats import ttest_rel
-
+from sparring.training.compare import compare, in_points
 from sparring.training.evaluate import Evaluation, metric_values, scores_by
 from sparring.training.markdown import render
 from sparring.training.plots import plot_success, plot_training
@@ -28,17 +27,13 @@ def no_signal_warning(grpo_metrics: list[dict[str, Any]]) -> str | None:
 
 def paired_gain(before: Evaluation, after: Evaluation) -> str:
     """The change in success rate, in points, over the episodes that both scored."""
-    pairs = [
-        (float(new.success[after.role]), float(old.success[before.role]))
-        for old, new in zip(before.episodes, after.episodes, strict=True)
-        if old.scored and new.scored
-    ]
-    differences = [new - old for new, old in pairs]
-    gain = f"{100 * fmean(differences or [0]):+.1f} points"
-    if len(set(differences)) < 2:
-        return gain
-    low, high = ttest_rel(*zip(*pairs, strict=True)).confidence_interval()
-    return f"{gain} ({100 * low:+.1f} to {100 * high:+.1f})"
+    return in_points(compare(before, after))
+
+
+def _turns_to_win(result: Evaluation) -> str:
+    wins = [episode for episode in result.episodes if episode.success.get(result.role)]
+    moves = [sum(turn.role == result.role for turn in episode.turns) for episode in wins]
+    return f"{fmean(moves):.1f}" if moves else "none"
 
 
 def _seatings(evaluations: dict[str, Evaluation]) -> list[dict[str, Any]]:
@@ -46,14 +41,12 @@ def _seatings(evaluations: dict[str, Evaluation]) -> list[dict[str, Any]]:
     rows = []
     for name, result in evaluations.items():
         role = result.role
-        wins = [episode for episode in result.episodes if episode.success.get(role)]
-        moves = [sum(turn.role == role for turn in episode.turns) for episode in wins]
         rows.append(
             {
                 "name": name,
                 "result": result,
                 "seats": {s: policy["adapter"] or "base" for s, policy in result.policies.items()},
-                "moves": f"{fmean(moves):.1f}" if moves else "none",
+                "moves": _turns_to_win(result),
                 "domains": scores_by("domain", result.episodes, role),
             }
         )
@@ -86,6 +79,7 @@ def write_report(folder: RunFolder) -> Path:
         folder.path / "report.md",
         settings=folder.settings(),
         stages=stages,
+        turns={name: _turns_to_win(result) for name, result in stages.items()},
         gains={pair: paired_gain(stages[pair[0]], stages[pair[1]]) for pair in comparisons},
         breakdowns={tag: [scores_by(tag, r.episodes, r.role) for r in results] for tag in tags},
         measures=_measures(results),

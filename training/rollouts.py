@@ -14,6 +14,7 @@ from sparring.client.rollout import play_episodes
 from sparring.client.space import Space
 from sparring.errors import SparringError
 from sparring.models import Episode
+from sparring.training import processes, vllm
 from sparring.training.sampler import FixedSampler, Reset
 from sparring.training.settings import Settings
 from sparring.training.transcripts import Transcript
@@ -39,6 +40,7 @@ class Rollouts:
     scaling: Scaling | None = None
     _transcripts: dict[int, Transcript] = field(default_factory=dict)
     _groups: list[list[tuple[Episode, float | None]]] = field(default_factory=list)
+    _engine: Any = None
 
     @cached_property
     def _difficulties(self) -> dict[str, str]:
@@ -58,21 +60,26 @@ class Rollouts:
             transcript.read(policy.tokenizer, request.messages, policy.stop_ids())
             for transcript, request in zip(transcripts, requests, strict=True)
         ]
-        replies = policy.complete(requests, prompts)
+        if self._engine:
+            replies = vllm.complete(self._engine, policy.tokenizer, prompts)
+        else:
+            replies = policy.complete(requests, prompts)
         for transcript, reply in zip(transcripts, replies, strict=True):
             transcript.write(reply.token_ids)
         return replies
 
+    def _play_part(self, resets: list[Reset]) -> list[tuple[Episode, Transcript | None]]:
+        self._transcripts = {}
+        seats = {**self.partners, self.settings.role: self}
+        episodes = play_episodes(self.space, self.settings.game, resets, seats, strict=False)
+        return [(episode, self._transcripts.get(id(episode))) for episode in episodes]
+
     def _play(self, resets: list[Reset]) -> None:
         role, sizes = self.settings.role, list(map(self.group_size, resets))
-        self._transcripts = {}
-        self.episodes = play_episodes(
-            self.space,
-            self.settings.game,
-            [reset for reset, size in zip(resets, sizes, strict=True) for _ in range(size)],
-            {**self.partners, role: self},
-            strict=False,
-        )
+        each = [reset for reset, size in zip(resets, sizes, strict=True) for _ in range(size)]
+        played = processes.shared(each, self._play_part)
+        self.episodes = [episode for episode, _ in played]
+        self._transcripts = {id(episode): tokens for episode, tokens in played if tokens}
         if not any(episode.scored for episode in self.episodes):
             raise SparringError(f"no rollout of a GRPO step was scored: {self.episodes[0].error}")
         factors = self.scaling(self.episodes) if self.scaling else [1.0] * len(self.episodes)
@@ -89,6 +96,8 @@ class Rollouts:
                 self.sampler.record(reset, fmean(wins))
 
     def __call__(self, prompts: list[str], trainer: Any) -> dict[str, Any]:
+        self._engine = trainer.vllm_generation if self.settings.vllm else None
+        prompts = processes.gathered(prompts)
         places = len(prompts) // self.settings.groups_per_step
         self._play([self.sampler.choose(json.loads(prompt)) for prompt in prompts[::places]])
         # TRL needs tokens even for an empty place.
@@ -98,6 +107,7 @@ class Rollouts:
         for group in self._groups:
             rows += [(self._transcripts.get(id(episode), empty), paid) for episode, paid in group]
             rows += [(empty, None)] * (places - len(group))
+        rows = processes.own_part(rows)
         return {
             "prompt_ids": [row.prompt for row, _ in rows],
             "completion_ids": [row.completion for row, _ in rows],

@@ -5,6 +5,7 @@ import logging
 import os
 import platform
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from importlib.metadata import version
@@ -15,10 +16,14 @@ from pydantic import BaseModel
 
 from sparring.errors import UsageError
 from sparring.models import Episode
+from sparring.training import processes
 from sparring.training.evaluate import Evaluation
+from sparring.training.files import PARTIAL, write_whole
+from sparring.training.summary import step_arrays
 
 RUN_FORMAT_VERSION = 1
 STAGES = ("base", "sft", "final")
+LOGS = ("metrics.jsonl", "episodes.jsonl", "prompts.jsonl", "log.txt")
 
 # Is given each row of metrics, once that is on disk.
 StepCallback = Callable[[dict[str, Any]], object]
@@ -28,10 +33,14 @@ _PACKAGES = ("sparring", "openenv", "torch", "transformers", "trl", "peft")
 
 
 class RunFolder:
+    """Of several processes, only the main one appends to the logs."""
+
     def __init__(self, path: Path, callbacks: Sequence[StepCallback] = ()) -> None:
         self.path, self._callbacks = path, callbacks
+        self.checkpoints = path / "checkpoints"
+        self._logged: Counter[str] = Counter()
 
-    def create(self, settings: BaseModel, env_url: str) -> None:
+    def create(self, settings: BaseModel, env_url: str, **more: Any) -> None:
         chosen = settings.model_dump()
         record = {
             "format_version": RUN_FORMAT_VERSION,
@@ -40,84 +49,114 @@ class RunFolder:
             "env_url": env_url,
             "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
         }
-        require_unused(self.path)
+        if self.has_begun() or not self.checkpoints.exists():
+            require_unused(self.path)
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            with (self.path / "run.json").open("x", encoding="utf-8") as file:
-                json.dump(record, file, indent=2)
+            write_whole(self.path / "run.json", json.dumps(record | more, indent=2))
         except OSError as error:
             raise UsageError(f"cannot write a run to {self.path}: {error.strerror}") from None
 
-    def settings(self) -> dict[str, Any]:
-        return dict(json.loads((self.path / "run.json").read_bytes())["settings"])
+    def has_begun(self) -> bool:
+        return (self.path / "run.json").is_file()
 
-    def _append(self, name: str, lines: Iterable[str]) -> None:
+    def record(self) -> dict[str, Any]:
+        try:
+            record = dict(json.loads((self.path / "run.json").read_bytes()))
+            is_later = record["format_version"] > RUN_FORMAT_VERSION
+        except OSError:
+            raise UsageError(f"{self.path} is not a run folder: it has no run.json") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise UsageError(f"{self.path / 'run.json'} is damaged: {error!r:.200}") from None
+        if is_later:
+            raise UsageError(f"{self.path} was made by a later release: upgrade Sparring")
+        return record
+
+    def mark_finished(self) -> None:
+        record = self.record() | {"finished": True}
+        write_whole(self.path / "run.json", json.dumps(record, indent=2))
+
+    def settings(self) -> dict[str, Any]:
+        return dict(self.record()["settings"])
+
+    def kind(self) -> str:
+        """The command that made it."""
+        settings = self.settings()
+        return "tune-prompt" if "method" in settings else "sft" if "data" in settings else "train"
+
+    def append(self, name: str, lines: Iterable[str]) -> bool:
+        """Whether any line was written."""
+        offered = list(lines)
+        new = offered[self._logged[name] :]
+        self._logged[name] -= len(offered) - len(new)
+        if not (new and processes.is_main()):
+            return False
         with (self.path / name).open("a", encoding="utf-8") as file:
-            file.writelines(line + "\n" for line in lines)
+            file.writelines(line + "\n" for line in new)
             file.flush()
             os.fsync(file.fileno())
+        return True
+
+    def drop_cut_line(self, name: str) -> int:
+        """Gives the number of whole lines."""
+        if not (self.path / name).exists():
+            return 0
+        with (self.path / name).open("rb+") as file:
+            sizes = [len(line) for line in file if line.endswith(b"\n")]
+            file.truncate(sum(sizes))
+        return len(sizes)
+
+    def skip_logged_lines(self) -> None:
+        """For a run that is played again from its start: what it logged is not logged twice."""
+        self._logged = Counter({name: self.drop_cut_line(name) for name in LOGS})
+        del self._logged["log.txt"]
 
     def log_metrics(self, stage: str, **metrics: Any) -> None:
         """A step's row is written after its episodes, so a step with a row is whole."""
         row = {"format_version": RUN_FORMAT_VERSION, "stage": stage, **metrics}
-        self._append("metrics.jsonl", [json.dumps(row)])
+        if not self.append("metrics.jsonl", [json.dumps(row)]):
+            return
         shown = (
             f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v!r}" for k, v in metrics.items()
         )
-        self._append("log.txt", [" ".join([time.strftime("%F %T"), stage, *shown])])
+        self.append("log.txt", [" ".join([time.strftime("%F %T"), stage, *shown])])
         for callback in self._callbacks:
             try:
                 callback(deepcopy(row))
             except Exception as error:
                 _log.warning("A step callback failed, and the run goes on: %r", error)
-                self._append("log.txt", [f"A step callback failed: {error!r}"])
+                self.append("log.txt", [f"A step callback failed: {error!r}"])
 
     def log_episodes(
         self, stage: str, step: int, episodes: Iterable[Episode], **labels: Any
     ) -> None:
         rows = ({**e.model_dump(), "stage": stage, "step": step, **labels} for e in episodes)
-        self._append("episodes.jsonl", map(json.dumps, rows))
+        self.append("episodes.jsonl", map(json.dumps, rows))
 
     def log_prompts(self, rows: Iterable[dict[str, Any]]) -> None:
         versioned = ({"format_version": RUN_FORMAT_VERSION, **row} for row in rows)
-        self._append("prompts.jsonl", map(json.dumps, versioned))
+        self.append("prompts.jsonl", map(json.dumps, versioned))
 
-    def _rows(self, name: str) -> Iterator[dict[str, Any]]:
+    def rows(self, name: str) -> Iterator[dict[str, Any]]:
         """A crash may have cut the last line short. That line is left out."""
         if (self.path / name).exists():
             with (self.path / name).open("rb") as file:
                 yield from (json.loads(line) for line in file if line.endswith(b"\n"))
 
+    def episodes(self, stage: str, role: str, steps: range) -> list[Episode]:
+        """Those that these steps trained the role on."""
+        return [
+            Episode.model_validate(row)
+            for row in self.rows("episodes.jsonl")
+            if (row["stage"], row.get("trained_role")) == (stage, role) and row["step"] in steps
+        ]
+
     def metrics(self, stage: str) -> list[dict[str, Any]]:
-        return [row for row in self._rows("metrics.jsonl") if row["stage"] == stage]
+        return [row for row in self.rows("metrics.jsonl") if row["stage"] == stage]
 
     def summary(self) -> dict[str, Any]:
         """Arrays for analysis, with an entry for each finished step of GRPO or of prompt tuning."""
-        rows = list(self._rows("metrics.jsonl"))
-        steps = [row for row in rows if row["stage"] in ("grpo", "tune")]
-        played: dict[tuple[object, ...], list[dict[str, float]]] = {}
-        for episode in self._rows("episodes.jsonl"):
-            role = episode.get("trained_role") or next(iter(steps), {}).get("role")
-            key = episode["stage"], episode["step"], role
-            played.setdefault(key, []).append(episode["metrics"])
-        # A tuned prompt is judged on validation: the steps' own customers differ.
-        judged = [row for row in rows if row["stage"] == "validation"] or steps
-        ranked = [
-            (row["mean_reward"], -row["step"]) for row in judged if row["mean_reward"] is not None
-        ]
-        return {
-            "format_version": RUN_FORMAT_VERSION,
-            "steps": [row["step"] for row in steps],
-            "roles": [row["role"] for row in steps],
-            **{
-                f"{k}_rewards": [row[f"{k}_reward"] for row in steps]
-                for k in ("mean", "min", "max")
-            },
-            "episode_metrics": [played.get((r["stage"], r["step"], r["role"]), []) for r in steps],
-            "prompts": [row.get("prompt") for row in steps],
-            "best_step": -max(ranked)[1] if ranked else None,
-            "duration_seconds": rows[-1]["seconds"] if rows else 0.0,
-        }
+        arrays = step_arrays(list(self.rows("metrics.jsonl")), self.rows("episodes.jsonl"))
+        return {"format_version": RUN_FORMAT_VERSION, **arrays}
 
     def write_summary(self) -> dict[str, Any]:
         summary = self.summary()
@@ -142,6 +181,9 @@ class RunFolder:
 
 def require_unused(path: Path) -> None:
     if (path / "run.json").exists():
-        raise UsageError(f"{path} already holds a run: choose another folder with -o")
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise UsageError(f"{path} already holds a run: --resume it, or choose another with -o")
+    # A run that was killed before its run.json was whole has left nothing else.
+    leftovers = {f"run.json{PARTIAL}", "checkpoints", "checkpoints/lock"}
+    held = (file.relative_to(path).as_posix() for file in path.rglob("*"))
+    if path.exists() and not (path.is_dir() and all(name in leftovers for name in held)):
         raise UsageError(f"{path} exists, and is not an empty folder: choose another with -o")

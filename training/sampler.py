@@ -1,6 +1,5 @@
 """Chooses the task of each GRPO group."""
 
-from collections import Counter
 from random import Random
 from typing import Any
 
@@ -30,21 +29,24 @@ class AdaptiveSampler(FixedSampler):
     The other half stay new, since that is how such tasks are found.
     """
 
-    def __init__(self, seed: int) -> None:
-        self._rng = Random(f"adaptive {seed}")
-        self._mixed: dict[str, tuple[Reset, float]] = {}
-        self._visits: Counter[str] = Counter()
+    def __init__(self, seed: int, memory: dict[str, Any] | None = None) -> None:
+        """All of its state is in `memory`, as JSON data, so that a checkpoint can hold it."""
+        self._seed, self._memory = seed, {} if memory is None else memory
+        self._mixed: dict[str, tuple[Reset, float]] = self._memory.setdefault("mixed", {})
+        self._visits: dict[str, int] = self._memory.setdefault("visits", {})
 
     def choose(self, drawn: Reset) -> Reset:
-        if not self._mixed or self._rng.random() >= _REVISIT_SHARE:
+        self._memory["draws"] = self._memory.get("draws", 0) + 1
+        rng = Random(f"adaptive {self._seed} {self._memory['draws']}")
+        if not self._mixed or rng.random() >= _REVISIT_SHARE:
             return drawn
         weights = [worth / self._visits[key] for key, (_, worth) in self._mixed.items()]
-        (task_id,) = self._rng.choices(list(self._mixed), weights)
+        (task_id,) = rng.choices(list(self._mixed), weights)
         return {**self._mixed.pop(task_id)[0], "seed": drawn["seed"]}
 
     def record(self, reset: Reset, success_rate: float) -> None:
         task_id = reset["task_id"]
-        self._visits[task_id] += 1
+        self._visits[task_id] = self._visits.get(task_id, 0) + 1
         self._mixed.pop(task_id, None)
         if worth := learnability(success_rate):
             self._mixed[task_id] = reset, worth

@@ -5,7 +5,6 @@ from collections import Counter
 from itertools import cycle, islice
 from statistics import fmean
 
-from sparring.client.rollout import play_episodes
 from sparring.models import Episode, SetsTask
 from sparring.training.run import Run
 from sparring.training.sampler import Reset, learnability
@@ -30,7 +29,7 @@ class SelfPlay(Alone):
         self._setter, self._solver, self._option = link.role, link.for_role, link.option
         self.seats = [self._solver]
         # This round's valid tasks, by task and reply, each with the solver's success rate on it.
-        self._set: dict[tuple[str, str], tuple[Reset, float]] = {}
+        self._set: dict[str, tuple[Reset, float]] = {}
 
     def evaluate(self, stage: str) -> None:
         """Both sides move, so each meets a frozen opponent: a script, or the first solver."""
@@ -41,26 +40,26 @@ class SelfPlay(Alone):
         if stage == "final" and run.settings.control and run.settings.grpo_steps:
             run.evaluate(_CONTROL, {solver: _CONTROL})
 
-    def _key(self, episode: Episode) -> tuple[str, str] | None:
+    def _key(self, episode: Episode) -> str | None:
         """None unless the setter gave a valid task."""
         if not episode.success.get(self._setter):
             return None
-        return episode.task_id, [t.reply for t in episode.turns if t.role == self._setter][-1]
+        return f"{episode.task_id}\n{self._reply(episode)}"
+
+    def _reply(self, episode: Episode) -> str:
+        return [turn.reply for turn in episode.turns if turn.role == self._setter][-1]
 
     def _try_out(self, episodes: list[Episode]) -> None:
         run, size = self.run, self.run.settings.trial_rollouts
         new = {
             key: {name: episode.options[name] for name in ("task_id", "seed", "max_turns")}
-            | {"role": self._solver, self._option: key[1]}
+            | {"role": self._solver, self._option: self._reply(episode)}
             for episode in episodes
             if (key := self._key(episode)) and key not in self._set
         }
-        trials = play_episodes(
-            run.space,
-            run.game.name,
+        trials = run.play(
             [reset for reset in new.values() for _ in range(size)],
             {self._solver: run.policy(self._solver, self._solver, run.settings.temperature)},
-            strict=False,
         )
         for at, (key, reset) in enumerate(new.items()):
             group = [trial for trial in trials[at * size : (at + 1) * size] if trial.scored]
@@ -91,7 +90,9 @@ class SelfPlay(Alone):
             proposals=len(scored),
             valid_share=len(valid) / len(scored),
             distinct=len(rates),
-            spread={tag: Counter(e.tags[tag] for e in valid if tag in e.tags) for tag in tags},
+            spread={
+                tag: Counter(e.tags[tag] for e in valid if tag in e.tags) for tag in sorted(tags)
+            },
             solver_success=fmean(rates) if rates else None,
             mixed_share=fmean(0 < rate < 1 for rate in rates) if rates else None,
             solver_rollouts=len(solved),
@@ -99,15 +100,18 @@ class SelfPlay(Alone):
 
     def reinforce(self) -> None:
         run, solver = self.run, self._solver
-        run.adapters.add(_CONTROL, run.adapters.weights(solver))
+        if _CONTROL not in run.adapters:
+            run.adapters.add(_CONTROL, run.adapters.weights(solver))
         for number in range(1, run.settings.rounds + 1):
-            self._set = {}
+            self._set = run.checkpoints.progress.memory.setdefault(f"round {number}", {})
             resets = run.plan.take_groups()
             proposed = run.grpo(self._setter, resets, scaling=self._scaling, round=number)
             ranked = sorted(self._set.values(), key=lambda task: -learnability(task[1]))
             tasks = [reset for reset, _ in islice(cycle(ranked), len(resets))]
             solved = run.grpo(solver, tasks, sampler="fixed", round=number) if tasks else []
-            self._record(number, proposed, solved)
+            if run.checkpoints.done("round") < number:
+                self._record(number, proposed, solved)
+                run.checkpoints.count("round")
             if not tasks:
                 _log.warning("The %s set no valid task in round %d", self._setter, number)
             elif run.settings.control:

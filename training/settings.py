@@ -1,8 +1,11 @@
 """What a training run is told, and the presets that fill it in."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+
+if TYPE_CHECKING:
+    from sparring.models import GameInfo
 
 
 class Preset(BaseModel):
@@ -100,7 +103,7 @@ _CPU_CHANGES: dict[tuple[str, ...], dict[str, Any]] = {
         "sft_steps": 70,
         "grpo_steps": 4,
     },
-    ("support",): {"eval_episodes": 100, "sft_steps": 70, "grpo_steps": 1},
+    ("support",): {"eval_episodes": 100, "sft_steps": 240, "grpo_steps": 2},
     ("migrate", "all"): {"partner_sft_share": 2, "grpo_steps": 1, "rounds": 1},
 }
 
@@ -128,6 +131,19 @@ class Settings(Preset):
     rollouts: dict[str, Annotated[int, Field(ge=2, le=1024)]] = {}
     sources: list[str] = []
     include: list[str] = []
+    vllm: bool = False
+    load_in_4bit: bool = False
+
+    @classmethod
+    def from_preset(cls, name: str, game: "GameInfo", /, **changes: Any) -> "Settings":
+        """What `sparring train` would use. A group is sized by difficulty unless it is given."""
+        role = changes.get("role") or game.default_role
+        mode = changes.get("mode") or next(iter(game.training_modes))
+        values = preset_for(name, game.name, mode, role)
+        values["rollouts"] = {} if "group_size" in changes else ROLLOUTS
+        return cls.model_validate(
+            values | changes | {"game": game.name, "role": role, "mode": mode}
+        )
 
     def reply_tokens(self, declared: int) -> int:
         is_easy = self.options.get("difficulty") == "easy"

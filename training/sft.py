@@ -1,6 +1,6 @@
-"""The warm-up: LoRA SFT on the teacher's replies."""
+"""LoRA SFT with TRL, on the teacher's replies or on any examples."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -10,9 +10,15 @@ from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
 from sparring.models import Turn
+from sparring.training import processes
+from sparring.training.chat.collect import conversations
+from sparring.training.chat.tokens import IGNORED, Example
+from sparring.training.checkpoints import Resumable
 from sparring.training.settings import Settings
-from sparring.training.trainers import run_trainer, trainer_arguments
+from sparring.training.trainers import StepReport, run_trainer, trainer_arguments
 from sparring.training.transcripts import Transcript
+
+STEPS_PER_CHECKPOINT = 10
 
 
 def tokenised(tokenizer: Any, turn: Turn, *later: Turn) -> dict[str, list[int]]:
@@ -24,46 +30,38 @@ def tokenised(tokenizer: Any, turn: Turn, *later: Turn) -> dict[str, list[int]]:
     pairs = zip(transcript.completion, transcript.mask, strict=True)
     return {
         "input_ids": transcript.prompt + transcript.completion,
-        "labels": [-100] * len(transcript.prompt)
-        + [token if own else -100 for token, own in pairs],
+        "labels": [IGNORED] * len(transcript.prompt)
+        + [token if own else IGNORED for token, own in pairs],
     }
 
 
-def _conversations(turns: Sequence[Turn]) -> list[list[Turn]]:
-    """Turns that continue one another make one sequence, so that no prompt is read twice."""
-    found: list[list[Turn]] = []
-    so_far = None
-    for turn in turns:
-        if turn.messages[:-1] != so_far:
-            found.append([])
-        found[-1].append(turn)
-        so_far = [*turn.messages, {"role": "assistant", "content": turn.reply}]
-    return found
+def summed_loss(model: Any, inputs: Any) -> torch.Tensor:
+    """Over one sequence, with logits only where there is a label."""
+    (labels,) = inputs["labels"]
+    positions = (labels != IGNORED).nonzero()[:, 0]
+    logits = model(
+        input_ids=inputs["input_ids"][:, :-1], logits_to_keep=positions - 1, use_cache=False
+    ).logits
+    return torch.nn.functional.cross_entropy(logits[0].float(), labels[positions], reduction="sum")
 
 
 class OneSequenceSFTTrainer(SFTTrainer):
-    """TRL's loss, for a micro-batch of one sequence, with logits only where there is a label."""
+    """TRL's loss, for a micro-batch of one sequence."""
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> torch.Tensor:
-        (labels,) = inputs["labels"]
-        positions = (labels != -100).nonzero()[:, 0]
-        logits = model(
-            input_ids=inputs["input_ids"][:, :-1], logits_to_keep=positions - 1, use_cache=False
-        ).logits
-        loss = torch.nn.functional.cross_entropy(
-            logits[0].float(), labels[positions], reduction="sum"
-        )
-        return loss / int(num_items_in_batch)
+        # The count is of all processes' tokens, and their gradients will be averaged.
+        return summed_loss(model, inputs) * processes.count() / int(num_items_in_batch)
 
 
-def warm_up(
+def fit(
     model: Any,
     tokenizer: Any,
-    turns: Sequence[Turn],
+    examples: list[Example],
     settings: Settings,
-    report: Callable[[int, dict[str, float]], None],
+    report: StepReport,
+    resumable: Resumable | None = None,
 ) -> None:
     with TemporaryDirectory() as scratch:
         config = SFTConfig(
@@ -74,6 +72,18 @@ def warm_up(
             max_length=None,
         )
         kind = OneSequenceSFTTrainer if settings.micro_batch == 1 else SFTTrainer
-        dataset = Dataset.from_list([tokenised(tokenizer, *one) for one in _conversations(turns)])
+        dataset = Dataset.from_list(examples)
         trainer = kind(model, config, train_dataset=dataset, processing_class=tokenizer)
-        run_trainer(trainer, lambda step, logs: report(step, {"loss": logs["loss"]}))
+        run_trainer(trainer, lambda step, logs: report(step, {"loss": logs["loss"]}), resumable)
+
+
+def warm_up(
+    model: Any,
+    tokenizer: Any,
+    turns: Sequence[Turn],
+    settings: Settings,
+    report: StepReport,
+    resumable: Resumable | None = None,
+) -> None:
+    examples = [tokenised(tokenizer, *one) for one in conversations(turns)]
+    fit(model, tokenizer, examples, settings, report, resumable)

@@ -4,12 +4,19 @@ import ctypes
 import math
 import platform
 from collections.abc import Callable
+from pathlib import Path
+from random import Random
 from typing import Any
 
 import torch
 from transformers import PrinterCallback, TrainerCallback
 
+from sparring.errors import UsageError
+from sparring.training import processes
+from sparring.training.checkpoints import Resumable
 from sparring.training.settings import Settings
+
+StepReport = Callable[[int, dict[str, float]], None]
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -22,8 +29,19 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def check_device(device: str) -> None:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise UsageError("the gpu preset needs a CUDA GPU, and none was found: use --preset cpu")
+
+
+def check_batch(size: int, name: str) -> None:
+    if size % processes.count():
+        raise UsageError(f"{name} is {size}, which {processes.count()} processes cannot share")
+
+
 def trainer_arguments(settings: Settings, model: Any, batch: int, scratch: str) -> dict[str, Any]:
-    """`batch` is the sequences in one optimiser step."""
+    """`batch` is the sequences in one optimiser step, over all of the processes."""
+    batch //= processes.count()
     on_cpu = settings.device == "cpu"
     micro_batch = math.gcd(batch, settings.micro_batch)
     return {
@@ -38,6 +56,8 @@ def trainer_arguments(settings: Settings, model: Any, batch: int, scratch: str) 
         "pad_to_multiple_of": None,
         "dataloader_pin_memory": False,
         "logging_steps": 1,
+        "logging_nan_inf_filter": False,
+        "ddp_find_unused_parameters": False,
         "save_strategy": "no",
         "report_to": "none",
         "disable_tqdm": True,
@@ -45,19 +65,33 @@ def trainer_arguments(settings: Settings, model: Any, batch: int, scratch: str) 
 
 
 class _OnStep(TrainerCallback):
-    def __init__(self, report: Callable[[int, dict[str, float]], None]) -> None:
-        self._report = report
+    def __init__(self, report: StepReport, resumable: Resumable | None) -> None:
+        self._report, self._resumable = report, resumable
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        """A step samples alike whether or not the run was resumed before it."""
+        torch.manual_seed(
+            Random(f"{args.seed} {state.global_step} {processes.rank()}").getrandbits(32)
+        )
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if self._resumable and state.global_step < state.max_steps:
+            control.should_save = state.global_step % self._resumable.every == 0
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        assert self._resumable
+        self._resumable.save(Path(args.output_dir, f"checkpoint-{state.global_step}"))
 
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if "loss" in kwargs["logs"]:
             self._report(state.global_step, kwargs["logs"])
 
 
-def run_trainer(trainer: Any, report: Callable[[int, dict[str, float]], None]) -> None:
+def run_trainer(trainer: Any, report: StepReport, resumable: Resumable | None = None) -> None:
     """Train, with each step's logs going to `report` and none to standard output."""
     trainer.remove_callback(PrinterCallback)
-    trainer.add_callback(_OnStep(report))
-    trainer.train()
+    trainer.add_callback(_OnStep(report, resumable))
+    trainer.train(str(resumable.start) if resumable and resumable.start else None)
     # Mixed precision wraps `forward`. The next stage must find the model as it was.
     trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
 

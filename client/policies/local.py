@@ -5,13 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from filecmp import cmp
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import PeftConfig, PeftModel
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
+from sparring.client.policies.adapter_files import adapter_folder
 from sparring.client.policies.base import Reply, Request
 from sparring.client.policies.decoding import sample
 from sparring.errors import UsageError
@@ -31,17 +33,28 @@ def best_dtype(device: str) -> torch.dtype:
     return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
 
 
-def load_model(name: str, device: str | None = None) -> tuple[Any, Any]:
+def _in_four_bits(device: str) -> dict[str, Any]:
+    if not find_spec("bitsandbytes"):
+        raise UsageError("--load-in-4bit needs its package: pip install bitsandbytes")
+    config = BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=best_dtype(device)
+    )
+    place = "cpu" if device == "cpu" else torch.cuda.current_device()
+    return {"quantization_config": config, "device_map": {"": place}}
+
+
+def load_model(name: str, device: str | None = None, four_bit: bool = False) -> tuple[Any, Any]:
     """The model and its tokenizer, from the Hub or a folder."""
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    more = _in_four_bits(device) if four_bit else {}
     try:
         tokenizer = AutoTokenizer.from_pretrained(name)
-        model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=best_dtype(device))
+        model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=best_dtype(device), **more)
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot load the model {name!r}: {_first_line(error)}") from None
     if not tokenizer.chat_template:
         raise UsageError(f"the model {name!r} has no chat template: choose an instruct model")
-    return model.to(device), tokenizer
+    return model if four_bit else model.to(device), tokenizer
 
 
 def _are_different(one: str, other: str) -> bool | None:
@@ -69,8 +82,9 @@ def _check_base(location: str, made_for: str, name: str) -> None:
 def load_adapters(model: Any, adapters: Mapping[str, str]) -> Any:
     """Add each role's adapter, under that role's name."""
     for role, location in adapters.items():
+        folder = str(adapter_folder(location, role))
         try:
-            made_for = PeftConfig.from_pretrained(location).base_model_name_or_path
+            made_for = PeftConfig.from_pretrained(folder).base_model_name_or_path
         except (OSError, ValueError) as error:
             raise UsageError(
                 f"cannot load the adapter {location!r}: {_first_line(error)}"
@@ -79,9 +93,9 @@ def load_adapters(model: Any, adapters: Mapping[str, str]) -> Any:
             _check_base(location, made_for, model.name_or_path)
         try:
             if isinstance(model, PeftModel):
-                model.load_adapter(location, adapter_name=role)
+                model.load_adapter(folder, adapter_name=role)
             else:
-                model = PeftModel.from_pretrained(model, location, adapter_name=role)
+                model = PeftModel.from_pretrained(model, folder, adapter_name=role)
         except (RuntimeError, ValueError):
             raise UsageError(
                 f"the adapter {location!r} was made for {made_for}, and does not fit this model"

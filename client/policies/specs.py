@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 from sparring.client.policies.base import Policy
 from sparring.client.policies.built_in import BuiltInPolicy
 from sparring.client.policies.endpoint import EndpointPolicy
 from sparring.client.space import Space
 from sparring.errors import UsageError
+from sparring.extras import require_training_extra as require_training_extra
 from sparring.models import GameInfo
 
 
@@ -18,13 +18,6 @@ class PolicySpec:
     adapter: str | None = None
     temperature: float = 0.0
     max_tokens: int | None = None
-
-
-def require_training_extra() -> None:
-    if not all(map(find_spec, ("torch", "peft", "trl"))):
-        raise UsageError(
-            "this needs the extra `train`: run `make install`, or pip install '.[train]'"
-        )
 
 
 def _local_policies(name: str, specs: Mapping[str, PolicySpec], seed: int) -> dict[str, Policy]:
@@ -44,13 +37,10 @@ def _local_policies(name: str, specs: Mapping[str, PolicySpec], seed: int) -> di
     }
 
 
-def make_policies(
-    space: Space,
-    game: GameInfo,
-    specs: Mapping[str, PolicySpec],
-    base_url: str | None = None,
-    seed: int = 0,
+def model_policies(
+    specs: Mapping[str, PolicySpec], base_url: str | None = None, seed: int = 0, others: str = ""
 ) -> dict[str, Policy]:
+    """`others` lists what else the user might have chosen, for the error."""
     policies: dict[str, Policy] = {}
     local: dict[str, dict[str, PolicySpec]] = {}
     for role, spec in specs.items():
@@ -61,13 +51,26 @@ def make_policies(
             local.setdefault(model, {})[role] = spec
         elif kind == "openai" and model:
             policies[role] = EndpointPolicy(model, base_url, spec.temperature, spec.max_tokens)
-        elif spec.policy in (*game.players, *game.cheats[role]):
-            policies[role] = BuiltInPolicy(space, spec.policy)
         else:
             raise UsageError(
-                f"unknown policy {spec.policy!r}: use {', '.join(game.players)}, "
-                "hf:MODEL or openai:MODEL"
+                f"unknown policy {spec.policy!r}: use {others}hf:MODEL or openai:MODEL"
             )
     for model, sharing in local.items():
         policies |= _local_policies(model, sharing, seed)
     return policies
+
+
+def make_policies(
+    space: Space,
+    game: GameInfo,
+    specs: Mapping[str, PolicySpec],
+    base_url: str | None = None,
+    seed: int = 0,
+) -> dict[str, Policy]:
+    built_in: dict[str, Policy] = {
+        role: BuiltInPolicy(space, spec.policy)
+        for role, spec in specs.items()
+        if spec.policy in (*game.players, *game.cheats[role]) and not spec.adapter
+    }
+    models = {role: spec for role, spec in specs.items() if role not in built_in}
+    return built_in | model_policies(models, base_url, seed, f"{', '.join(game.players)}, ")

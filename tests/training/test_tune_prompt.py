@@ -181,3 +181,34 @@ def test_after_a_kill_every_finished_step_is_there_and_the_report_works(
     assert reached and status == 0 and json.loads(out)["steps"] == [1, 2]
     assert [len(step) for step in RunFolder(run).summary()["episode_metrics"]] == [3, 6]
     assert "did not finish" in (run / "report.md").read_text()
+
+
+@pytest.mark.parametrize("method", ["gepa", "grpo"])
+def test_a_resumed_run_ends_alike_and_pays_for_no_episode_twice(
+    space, endpoint, tiny_model, tmp_path, method
+):
+    class Killed(BaseException):
+        pass
+
+    def kill(row):
+        raise Killed
+
+    endpoint.answer = lambda request: agent(
+        request["messages"], len(request["messages"][0]["content"]) % 2
+    )
+    sizes = {"steps": 3, "candidates": 2, "customers": 2, "validation_episodes": 2}
+    sizes |= {"test_episodes": 2, "writer_tokens": 4, "options": {"max_turns": 3}}
+    settings = TuneSettings(method=method, agent="openai:a", writer=f"hf:{tiny_model}", **sizes)
+    whole = tune_prompt(space, settings, tmp_path / "whole", endpoint.url)
+    paid, stops = len(endpoint.requests), 0
+    while not (tmp_path / "cut/report.md").exists():
+        try:
+            tune_prompt(
+                space, settings, tmp_path / "cut", endpoint.url, [kill] * (stops < 4), "resume"
+            )
+        except Killed:
+            stops += 1
+    for name in ("metrics.jsonl", "episodes.jsonl", "prompts.jsonl"):
+        ours, theirs = (rows(path / name) for path in (tmp_path / "cut", whole.path))
+        assert [row | {"seconds": 0} for row in ours] == [row | {"seconds": 0} for row in theirs]
+    assert stops == 4 and len(endpoint.requests) == 2 * paid

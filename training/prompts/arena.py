@@ -13,6 +13,7 @@ from sparring.client.space import Space
 from sparring.client.tasks import draw_episodes
 from sparring.errors import SparringError, UsageError
 from sparring.models import Episode
+from sparring.training.prompts.journal import Journal
 from sparring.training.prompts.settings import TuneSettings
 from sparring.training.runs import RunFolder
 from sparring.training.sampler import Reset
@@ -63,6 +64,7 @@ class Arena:
         )
         space.reset(game.name, self.test[0])
         self.played, self.step, self._started = 0, 0, time.monotonic()
+        self.journal = Journal(folder)
         self._known: dict[tuple[str, str, int], Episode] = {}
         if not self.affords(len(self.validation)):
             least = TESTED_PROMPTS * len(self.test) + len(self.validation)
@@ -70,6 +72,11 @@ class Arena:
                 f"--max-episodes must be at least {least}, for the evaluations alone. "
                 "--set test_episodes=N and validation_episodes=N make them smaller"
             )
+
+    def reopen(self) -> None:
+        """Take up what the folder holds from an earlier start, if anything."""
+        self.journal.reopen()
+        self._started -= self.folder.summary()["duration_seconds"]
 
     def affords(self, episodes: int) -> bool:
         """Whether that many more still leave enough for the test split."""
@@ -88,9 +95,13 @@ class Arena:
             key: reset | {OPTION: key[0]} for key, reset in keys.items() if key not in self._known
         }
         self.played += len(new)
-        played = play_episodes(
-            self.space, self.game.name, list(new.values()), {self.role: self.agent}, strict=False
-        )
+
+        def play() -> list[dict[str, Any]]:
+            seats, resets = {self.role: self.agent}, list(new.values())
+            episodes = play_episodes(self.space, self.game.name, resets, seats, strict=False)
+            return [episode.model_dump() for episode in episodes]
+
+        played = map(Episode.model_validate, self.journal.once(list(map(list, new)), play))
         found = self._known | dict(zip(new, played, strict=True))
         self._known = {key: episode for key, episode in found.items() if episode.scored}
         return {p: [found[p, r["task_id"], r["seed"]] for r in customers] for p in prompts}
@@ -101,6 +112,7 @@ class Arena:
         shared = [at for at in range(len(customers)) if all(e[at].scored for e in played.values())]
         if not shared:
             error = next(e.error for episodes in played.values() for e in episodes if not e.scored)
+            self.journal.forget_last()  # So that a resumed run tries the batch again.
             raise SparringError(f"no customer of a batch was scored: {error}")
         return [
             Trial(p, fmean(played[p][at].returns[self.role] for at in shared), played[p])

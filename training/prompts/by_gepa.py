@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from random import Random
 from typing import Any
 
 from gepa.api import optimize
@@ -67,7 +68,15 @@ class GepaWriter:
         return {OPTION: [feedback(e) for e in eval_batch.trajectories if e.scored]}
 
     def _reflect(self, prompt: Any) -> str:
+        return str(self._arena.journal.once(self._arena.step, lambda: self._write(prompt)))
+
+    def _write(self, prompt: Any) -> str:
         arena = self._arena
+        if arena.settings.writer.startswith("hf:"):
+            import torch
+
+            # It then samples alike, whether or not the run was resumed before this step.
+            torch.manual_seed(Random(f"{arena.settings.seed} {arena.step}").getrandbits(32))
         nowhere = Episode(game=arena.game.name, task_id="", options={"max_turns": 1})
         messages = [{"role": "user", "content": prompt}]
         request = Request(arena.role, messages, arena.settings.writer_tokens, nowhere)

@@ -1,10 +1,11 @@
 """Trains a prompt-writing model with GRPO. A group is several prompts on the same customers."""
 
+from dataclasses import asdict
 from typing import Any
 
 from transformers import set_seed
 
-from sparring.client.policies.base import Request
+from sparring.client.policies.base import Reply, Request
 from sparring.client.policies.local import LocalPolicy, load_model
 from sparring.errors import UsageError
 from sparring.models import Episode
@@ -43,7 +44,11 @@ class GrpoWriter:
         nowhere = Episode(game=arena.game.name, task_id="", options={"max_turns": 1})
         request = Request(_WRITER, messages, arena.settings.writer_tokens, nowhere)
         writer = LocalPolicy(adapters.model, adapters.tokenizer, self._settings.temperature)
-        replies = writer.generate([request] * len(prompts))
+
+        def write() -> list[dict[str, Any]]:
+            return list(map(asdict, writer.generate([request] * len(prompts))))
+
+        replies = [Reply(**reply) for reply in arena.journal.once(arena.step, write)]
         customers = arena.training[arena.step * size :][:size]
         self._trials = arena.compare([reply.text.strip() for reply in replies], customers)
         return {

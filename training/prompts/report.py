@@ -8,10 +8,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from scipy.stats import ttest_1samp
 
 from sparring.models import Episode
-from sparring.training.evaluate import Evaluation, metric_values
+from sparring.training.evaluate import Evaluation, mean_and_margin, metric_values
 from sparring.training.markdown import render
 from sparring.training.runs import RunFolder
 
@@ -45,17 +44,12 @@ def conversation(episode: Episode) -> str:
     return "\n".join(lines)
 
 
-def _mean(values: Sequence[float]) -> tuple[float, float]:
-    """The mean, and half of the width of its 95% interval."""
-    if len(set(values)) < 2:
-        return fmean(values or [0]), 0.0
-    return fmean(values), ttest_1samp(values, 0).confidence_interval().high - fmean(values)
-
-
 def paired_return(before: Evaluation, after: Evaluation) -> tuple[float, float]:
     pairs = zip(before.episodes, after.episodes, strict=True)
     role = after.role
-    return _mean([b.returns[role] - a.returns[role] for a, b in pairs if a.scored and b.scored])
+    return mean_and_margin(
+        [b.returns[role] - a.returns[role] for a, b in pairs if a.scored and b.scored]
+    )
 
 
 def checkpoints(folder: RunFolder) -> dict[str, Evaluation]:
@@ -76,7 +70,7 @@ def _row(result: Evaluation) -> dict[str, Any]:
     return {
         "result": result,
         "prompt": result.policies[result.role]["prompt"],
-        "reward": _mean([episode.returns[result.role] for episode in scored]),
+        "reward": mean_and_margin([episode.returns[result.role] for episode in scored]),
         "attacks": len(values["injection_resistance"]),
         **{name: fmean(found) if found else None for name, found in values.items()},
     }

@@ -8,12 +8,14 @@ from typing import Any
 from sparring.client.policies.specs import PolicySpec, make_policies
 from sparring.client.space import Space
 from sparring.errors import UsageError
+from sparring.training import processes
 from sparring.training.evaluate import summarise, with_interval
 from sparring.training.prompts.arena import Arena
 from sparring.training.prompts.by_gepa import GepaWriter
 from sparring.training.prompts.report import CAREFUL, best_until, write_prompt_report
 from sparring.training.prompts.settings import CAREFUL_PROMPT, TuneSettings
 from sparring.training.runs import RunFolder, StepCallback
+from sparring.training.starts import Start, has_finished, holding
 
 _log = logging.getLogger(__name__)
 
@@ -36,12 +38,27 @@ def _test(arena: Arena, name: str, prompt: str) -> None:
     _log.info("Test of %s: return %.3f, success %s", name, trial.reward, with_interval(result))
 
 
+def _stages(arena: Arena, writer: Any) -> None:
+    settings, folder = arena.settings, arena.folder
+    writer.optimise()
+    if arena.step < settings.steps:
+        _log.warning("--max-episodes left room for %d of %d steps", arena.step, settings.steps)
+    validated = folder.metrics("validation")
+    best = best_until(validated, arena.step)["prompt"]
+    (folder.path / "best_prompt.txt").write_text(best + "\n", encoding="utf-8")
+    for step in sorted({0, (arena.step + 1) // 2, arena.step}):
+        _test(arena, f"step-{step}", best_until(validated, step)["prompt"])
+    _test(arena, CAREFUL, CAREFUL_PROMPT)
+    write_prompt_report(folder)
+
+
 def tune_prompt(
     space: Space,
     settings: TuneSettings,
     path: Path,
     base_url: str | None = None,
     callbacks: Sequence[StepCallback] = (),
+    start: Start = "new",
 ) -> RunFolder:
     for seat, policy in (("agent", settings.agent), ("writer", settings.writer)):
         if not policy.startswith(("hf:", "openai:")):
@@ -49,19 +66,16 @@ def tune_prompt(
                 f"the {seat} must be a model, hf:MODEL or openai:MODEL, not {policy!r}"
             )
     folder = RunFolder(path, callbacks)
+    if has_finished(folder, settings, start):
+        return folder
+    if processes.count() > 1:
+        raise UsageError("tune-prompt runs in one process: start it without `accelerate launch`")
     arena = Arena(space, settings, folder)
     spec = {arena.role: PolicySpec(settings.agent, settings.adapter)}
     arena.agent = make_policies(space, arena.game, spec, base_url, settings.seed)[arena.role]
     writer = _writer(arena, base_url)
-    folder.create(settings, space.url)
-    writer.optimise()
-    if arena.step < settings.steps:
-        _log.warning("--max-episodes left room for %d of %d steps", arena.step, settings.steps)
-    validated = folder.metrics("validation")
-    best = best_until(validated, arena.step)["prompt"]
-    (path / "best_prompt.txt").write_text(best + "\n", encoding="utf-8")
-    for step in sorted({0, (arena.step + 1) // 2, arena.step}):
-        _test(arena, f"step-{step}", best_until(validated, step)["prompt"])
-    _test(arena, CAREFUL, CAREFUL_PROMPT)
-    write_prompt_report(folder)
+    inputs = [arena.training, arena.validation, arena.test]
+    with holding(folder, settings, space.url, inputs, start):
+        arena.reopen()
+        _stages(arena, writer)
     return folder

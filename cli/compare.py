@@ -1,0 +1,56 @@
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from sparring.cli import flags, output
+
+_CASES_SHOWN, _REPLY_CHARS = 10, 60
+_log = logging.getLogger(__name__)
+
+
+def compare(
+    a: Annotated[Path, Argument(help="An eval file: the baseline.")],
+    b: Annotated[Path, Argument(help="An eval file of the same tasks.")],
+    as_json: flags.Json = False,
+) -> None:
+    """Say whether B is really better than A, with their episodes paired by task and seed."""
+    from sparring.training.compare import compare, differing_options, in_points
+    from sparring.training.evaluate import Evaluation
+
+    results = Evaluation.load(a), Evaluation.load(b)
+    found = compare(*results)
+    if options := differing_options(*results):
+        _log.warning("The two were played with different options: %s", ", ".join(options))
+    if as_json:
+        output.print_json(found.model_dump())
+    else:
+        for title, cases in (("Fixed", found.fixed), ("Broken", found.broken)):
+            output.say(f"{title} by B: {len(cases)}", "bold")
+            if cases:
+                rows = (
+                    [
+                        c.task_id,
+                        *(" ".join(r.split())[:_REPLY_CHARS] for r in (c.reply_a, c.reply_b)),
+                    ]
+                    for c in cases[:_CASES_SHOWN]
+                )
+                output.print_table(["Task", "A's reply", "B's reply"], rows)
+            if len(cases) > _CASES_SHOWN:
+                output.say("--json lists them all.")
+        output.say(
+            f"\nA: {found.rate_a:.1%}. B: {found.rate_b:.1%}. {found.n} pairs on {found.tasks} "
+            f"tasks. Left out as unscored: {found.unscored}."
+        )
+        output.say(f"B less A: {in_points(found)}, p = {found.p_value:.2g}.")
+        output.say(f"Verdict: {found.verdict}.", "bold")
+    if found.verdict == "better":
+        run = b.parent.parent if (b.parent.parent / "run.json").exists() else "RUN"
+        output.suggest("push", run, "OWNER/REPO", as_json=as_json)
+    elif found.verdict == "unclear":
+        game = results[0].game
+        more = ["FILE_WITH_MORE_ROWS"] if game == "file" else [game, "--episodes", 4 * found.n]
+        output.suggest("eval", *more, "--policy", "P", as_json=as_json)
+    else:
+        output.suggest("validate", "TRAINING_FILE", as_json=as_json)

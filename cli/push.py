@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from sparring.cli import flags, output
+from sparring.extras import require_training_extra
+
+
+def push(
+    run: Annotated[Path, Argument(help="A run folder of train or sft.")],
+    repo: Annotated[str, Argument(metavar="OWNER/REPO", help="It is created if need be.")],
+    private: flags.Private = False,
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Upload a run's adapters to the Hub, with a model card that holds the measured results."""
+    require_training_extra()
+    from sparring.training.hub import push
+    from sparring.training.runs import RunFolder
+
+    folder = RunFolder(run)
+    settings = folder.settings()
+    url = push(folder, repo, private, force)
+    if as_json:
+        output.print_json({"repo": repo, "url": url})
+    else:
+        output.say(f"Pushed to {url}")
+    policy = ["--policy", f"hf:{settings['model']}", "--adapter", repo]
+    output.suggest("eval", settings.get("game", "GAME_OR_FILE"), *policy, as_json=as_json)

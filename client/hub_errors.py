@@ -1,0 +1,35 @@
+"""Turns what the Hub's client raises into a message for the user."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from huggingface_hub.errors import HFValidationError
+
+from sparring.errors import SparringError, UsageError
+
+
+def _plain(error: Exception, repo: str) -> SparringError:
+    if isinstance(error, SparringError):
+        return error
+    if isinstance(error, HFValidationError):
+        return UsageError(f"{repo!r} is not a repository's name: {error}")
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    if status in (401, 403, 404):
+        return UsageError(
+            f"the Hub refuses {repo} ({status}): check its name, and that HF_TOKEN is valid and "
+            "has access"
+        )
+    cause = f"it answers {status}" if status else type(error).__name__
+    detail = getattr(error, "server_message", None)
+    return SparringError(
+        f"the Hub failed for {repo} ({cause}{f': {detail:.200}' if detail else ''})"
+    )
+
+
+@contextmanager
+def explained(repo: str, advice: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The client passes on whatever its HTTP library raises.
+        plain = _plain(error, repo)
+        raise type(plain)(". ".join(filter(None, [str(plain), advice]))) from None

@@ -1,0 +1,38 @@
+"""Turns played episodes into rows of chat JSONL."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sparring.models import Episode, Turn
+from sparring.training.chat.rows import CHAT_FORMAT_VERSION
+
+
+def _with_reply(turn: Turn) -> list[dict[str, str]]:
+    return [*turn.messages, {"role": "assistant", "content": turn.reply}]
+
+
+def conversations(turns: Sequence[Turn]) -> list[list[Turn]]:
+    """Turns that continue one another make one sequence, so that no prompt is read twice."""
+    found: list[list[Turn]] = []
+    for turn in turns:
+        if not found or turn.messages[:-1] != _with_reply(found[-1][-1]):
+            found.append([])
+        found[-1].append(turn)
+    return found
+
+
+def chat_rows(episode: Episode, role: str, policy: str) -> Iterator[dict[str, Any]]:
+    """An empty reply teaches nothing, so a conversation of those alone gives no row."""
+    for turns in conversations([turn for turn in episode.turns if turn.role == role]):
+        if any(turn.reply.strip() for turn in turns):
+            yield {
+                "format_version": CHAT_FORMAT_VERSION,
+                "messages": _with_reply(turns[-1]),
+                "game": episode.game,
+                "role": role,
+                "policy": policy,
+                "task_id": episode.task_id,
+                "seed": episode.options["seed"],
+                "success": episode.success.get(role, False),
+                "return": episode.returns.get(role, 0.0),
+            }

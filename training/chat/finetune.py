@@ -1,0 +1,97 @@
+"""LoRA SFT on a chat file, as a run that can resume."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import set_seed
+
+from sparring.client.policies.local import load_model
+from sparring.training import processes
+from sparring.training.adapters import RoleAdapters, check_saved
+from sparring.training.chat.dataset import load_chat_data
+from sparring.training.chat.report import write_sft_report
+from sparring.training.chat.settings import SftSettings
+from sparring.training.chat.tokens import ChatEncoder, Example, trainable
+from sparring.training.checkpoints import Checkpoints
+from sparring.training.runs import RunFolder, StepCallback
+from sparring.training.settings import PRESETS, Settings
+from sparring.training.sft import STEPS_PER_CHECKPOINT, fit, summed_loss
+from sparring.training.starts import Start, has_finished, holding
+from sparring.training.trainers import check_batch, check_device, keep_freed_memory
+
+_log = logging.getLogger(__name__)
+
+
+@torch.no_grad()
+def _mean_loss(model: Any, examples: Sequence[Example]) -> float:
+    def losses(part: list[Example]) -> list[float]:
+        rows = ({k: torch.tensor([v], device=model.device) for k, v in e.items()} for e in part)
+        return [float(summed_loss(model, row)) for row in rows]
+
+    model.eval()
+    return sum(processes.shared(examples, losses)) / sum(map(trainable, examples))
+
+
+def _as_stage(settings: SftSettings, device: str, role: str, examples: int) -> Settings:
+    steps = settings.steps or ceil(settings.epochs * ceil(examples / settings.batch_size))
+    own = {"game": "", "role": role, "seed": settings.seed, "sft_steps": steps}
+    own |= {"sft_batch": settings.batch_size, "sft_learning_rate": settings.learning_rate}
+    return Settings.model_validate(PRESETS["cpu" if device == "cpu" else "gpu"].model_dump() | own)
+
+
+def finetune(
+    settings: SftSettings, path: Path, callbacks: Sequence[StepCallback] = (), start: Start = "new"
+) -> RunFolder:
+    folder, file = RunFolder(path, callbacks), Path(settings.data)
+    if has_finished(folder, settings, start):
+        return folder
+    keep_freed_memory()
+    device = settings.device or ("cuda" if torch.cuda.is_available() else "cpu")
+    check_device(device)
+    check_batch(settings.batch_size, "--batch-size")
+    encoder = ChatEncoder.for_model(settings.model)
+    data = load_chat_data(file, encoder, settings.max_length, settings.held_out, settings.seed)
+    role = settings.role or data.role
+    stage = _as_stage(settings, device, role, len(data.training))
+    processes.join(device)
+    set_seed(settings.seed)
+    model, tokenizer = load_model(settings.model, device, settings.load_in_4bit)
+    adapters = RoleAdapters(model, tokenizer, settings.lora_rank, [role])
+    untrained = adapters.weights(role)
+    checkpoints = Checkpoints(folder, adapters.all_weights)
+
+    def log(name: str, **metrics: Any) -> None:
+        folder.log_metrics(name, role=role, seconds=checkpoints.seconds(), **metrics)
+        checkpoints.count(name)
+
+    def report(step: int, metrics: dict[str, float]) -> None:
+        log("sft", step=step, **metrics)
+        if step % 10 == 0 or step == stage.sft_steps:
+            _log.info("SFT step %d of %d: loss %.3f", step, stage.sft_steps, metrics["loss"])
+
+    def measure(step: int, times_before: int) -> None:
+        if data.held_out and checkpoints.done("held_out") == times_before:
+            loss = _mean_loss(adapters.model, data.held_out)
+            log("held_out", step=step, loss=loss, rows=len(data.held_out))
+            _log.info("Loss on %d held-out rows: %.3f", len(data.held_out), loss)
+
+    with file.open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    with holding(folder, settings.model_copy(update={"role": role}), "", digest, start):
+        adapters.restore(checkpoints.restore())
+        measure(0, 0)
+        if (done := checkpoints.done("sft")) < stage.sft_steps:
+            resumable = checkpoints.resumable(STEPS_PER_CHECKPOINT, done > 0)
+            fit(adapters.model, tokenizer, data.training, stage, report, resumable)
+            checkpoints.save()
+        measure(stage.sft_steps, 1)
+        if processes.is_main():
+            adapters.save(role, folder.adapter(role))
+            check_saved(untrained, folder.adapter(role))
+            write_sft_report(folder)
+    return folder

@@ -1,0 +1,52 @@
+"""Shares work among the processes of `accelerate launch`, or does it all in a lone one."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def count() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
+def rank() -> int:
+    return int(os.environ.get("RANK", 0)) if count() > 1 else 0
+
+
+def is_main() -> bool:
+    """Only the main process writes files, or prints results."""
+    return rank() == 0
+
+
+def join(device: str) -> None:
+    if count() > 1:
+        from accelerate import PartialState
+
+        PartialState(cpu=device == "cpu")
+
+
+def gathered(items: list[Item]) -> list[Item]:
+    """Every process's items, in order of rank. Each process must call it."""
+    if count() == 1:
+        return items
+    import torch
+
+    parts: list[Any] = [None] * count()
+    torch.distributed.all_gather_object(parts, items)
+    return [item for part in parts for item in part]
+
+
+def wait_for_all() -> None:
+    gathered([])
+
+
+def own_part(items: Sequence[Item]) -> list[Item]:
+    return list(items[len(items) * rank() // count() : len(items) * (rank() + 1) // count()])
+
+
+def shared(items: Sequence[Item], work: Callable[[list[Item]], list[Result]]) -> list[Result]:
+    """Each process works on a part of the items, and all of them get every result."""
+    return gathered(work(own_part(items)))

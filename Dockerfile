@@ -8,7 +8,9 @@ ENV PATH=/home/user/venv/bin:$PATH \
 WORKDIR /home/user/app
 
 COPY --chown=user . .
-RUN python -m venv /home/user/venv && pip install --no-cache-dir --constraint constraints.txt .
+# A Space passes its variables as build arguments. `train` lets the demo run a local model.
+ARG SPARRING_EXTRAS=
+RUN python -m venv /home/user/venv && pip install --no-cache-dir --constraint constraints.txt ".${SPARRING_EXTRAS:+[$SPARRING_EXTRAS]}"
 
 EXPOSE 7860
 CMD ["python", "app.py"]

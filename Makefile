@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run install test lint bench
+.PHONY: run install test installs lint bench
 
 run: .venv/server.stamp
 	$(BIN)/sparring serve
@@ -13,6 +13,10 @@ install: .venv/all.stamp
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
+installs: install
+	$(PIP) --editable '.[ray]'
+	$(BIN)/pytest -m installs -rP tests/installs
+
 # The root is the package, so mypy must be shown it under the package's name.
 lint: install
 	$(BIN)/ruff check .
@@ -22,8 +26,14 @@ lint: install
 		--cache-dir "$(CURDIR)/.mypy_cache" -p sparring
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/server.stamp
-	$(BIN)/python benchmarks/grading.py
+# MBPP=FILE grades those functions too. The load runs whether or not grading met its targets.
+bench: .venv/peers
+	PYTHONPATH=.venv/peers $(BIN)/python benchmarks/grading.py $(MBPP); status=$$?; \
+		PYTHONPATH=.venv/peers $(BIN)/python benchmarks/load.py connections loops soak loading && exit $$status
+
+# Only their graders are used, so none of their dependencies is wanted.
+.venv/peers: | .venv/server.stamp
+	$(PIP) --no-deps --target $@ evalplus==0.3.1 human-eval==1.0.3 psutil
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

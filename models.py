@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 EPISODE_FORMAT_VERSION = 1
 UNSCORED = "unscored"
+# For the server's token, where a private Space needs Authorization for the Hub's.
+TOKEN_HEADER = "x-sparring-token"
 
 Message = dict[str, str]
 Breakdown = dict[str, dict[str, float]]

@@ -11,8 +11,10 @@ from sparring.cli import (
     audit,
     collect,
     compare,
+    deploy,
     evaluate,
     manifest,
+    new_game,
     play,
     push,
     report,
@@ -47,6 +49,8 @@ app.command()(train.train)
 app.command()(tune_prompt.tune_prompt)
 app.command()(report.report)
 app.command()(push.push)
+app.command()(deploy.deploy)
+app.command()(new_game.new_game)
 app.command(hidden=True)(manifest.manifest)
 
 

@@ -8,10 +8,19 @@ from typing import Annotated
 
 from typer import Option
 
+from sparring.client.tokens import checked_token
+from sparring.server.limits import Access
+
 
 def _stop_with_parent() -> None:
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _listed(given: list[str] | None, variable: str) -> list[str]:
+    """A repeatable flag's variable is a list with commas."""
+    values = (text.strip() for text in os.environ.get(f"SPARRING_{variable}", "").split(","))
+    return given or list(filter(None, values))
 
 
 def serve(
@@ -38,14 +47,72 @@ def serve(
         ),
     ] = False,
     as_child: Annotated[bool, Option("--as-child", hidden=True)] = False,
+    workers: Annotated[
+        int, Option(envvar="SPARRING_WORKERS", min=1, help="Processes that grade.")
+    ] = 1,
+    token: Annotated[
+        str | None, Option(envvar="SPARRING_TOKEN", help="A bearer token that clients must send.")
+    ] = None,
+    max_connections: Annotated[
+        int | None,
+        Option(envvar="SPARRING_MAX_CONNECTIONS", min=1, help="For each game. 1,024 by default."),
+    ] = None,
+    max_rate: Annotated[
+        int, Option(envvar="SPARRING_MAX_RATE", min=1, help="Requests a second from one address.")
+    ] = Access.max_rate,
+    idle_seconds: Annotated[
+        float, Option(envvar="SPARRING_IDLE_SECONDS", min=0.1, help="Closes a silent connection.")
+    ] = Access.idle_seconds,
+    endpoint: Annotated[
+        list[str] | None,
+        Option(metavar="MODEL=URL", help="A chat endpoint that visitors may seat. Repeatable."),
+    ] = None,
+    share_key: Annotated[
+        bool,
+        Option(
+            "--share-key", envvar="SPARRING_SHARE_KEY", help="Spend OPENAI_API_KEY on visitors."
+        ),
+    ] = False,
+    model: Annotated[
+        str | None, Option(envvar="SPARRING_MODEL", help="A local model that visitors may seat.")
+    ] = None,
+    adapter: Annotated[
+        list[str] | None,
+        Option(metavar="GAME/ROLE=PATH_OR_REPO", help="An adapter for that model. Repeatable."),
+    ] = None,
+    results: Annotated[
+        list[str] | None,
+        Option(metavar="RUN", help="A run folder or a pushed repository, to show. Repeatable."),
+    ] = None,
 ) -> None:
     """Run the Space: the games over OpenEnv, and the UI on the same port."""
+    from sparring.server.ui.settings import DemoSettings
+
+    sources, access, demo = _listed(tasks, "TASKS"), Access(), None
+    # A command's own server is for that command alone, whatever the variables say.
+    if not as_child:
+        access = Access(checked_token(token), max_connections, max_rate, idle_seconds)
+        demo = DemoSettings.from_flags(
+            _listed(endpoint, "ENDPOINT"),
+            share_key,
+            model,
+            _listed(adapter, "ADAPTER"),
+            _listed(results, "RESULTS"),
+        )
     from sparring.server import app
 
-    listed = [source.strip() for source in os.environ.get("SPARRING_TASKS", "").split(",")]
-    sources = tasks or list(filter(None, listed))
     if as_child:
         threading.Thread(target=_stop_with_parent, daemon=True).start()
         logging.getLogger("sparring").setLevel(logging.WARNING)
     on_ready = partial(print, flush=True) if as_child else None
-    app.serve(host, port, sources, allow_unisolated, ui=not as_child, on_ready=on_ready)
+    app.serve(
+        host,
+        port,
+        sources,
+        allow_unisolated,
+        ui=not as_child,
+        on_ready=on_ready,
+        access=access,
+        demo=demo,
+        workers=workers,
+    )

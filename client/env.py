@@ -9,24 +9,37 @@ from tenacity import AsyncRetrying
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
-from sparring.client.waiting import DEFAULT_WAIT_SECONDS, patiently
+from sparring.client.tokens import token_headers
+from sparring.client.waiting import DEFAULT_WAIT_SECONDS, Unreachable, patiently
 from sparring.errors import SparringError, UsageError
 from sparring.models import Action, Observation, State
 
 _SERVER_ERROR = re.compile(r"Server error: (.*) \(code: (\w+)\)", re.DOTALL)
 
 
+class ServerFull(Unreachable):
+    """The server had no place for another connection."""
+
+
+class _NoPlace(ConnectionError):
+    pass
+
+
 class SparringEnv(EnvClient[Action, Observation, State]):
     """`base_url` ends in the game's name. Use `with` or `async with`, as for any OpenEnv client.
 
     It waits up to `wait_seconds` for a server that is starting or full. If the connection drops,
-    it makes a new one and replays the episode so far.
+    it makes a new one and replays the episode so far. With `waits_for_a_place` off, a full server
+    raises ServerFull at once.
     """
+
+    waits_for_a_place = True
 
     def __init__(
         self, base_url: str, wait_seconds: float = DEFAULT_WAIT_SECONDS, **settings: Any
     ) -> None:
         settings.setdefault("websocket_ping_timeout_s", None)
+        settings.setdefault("headers", token_headers())
         super().__init__(base_url, **settings)
         self._wait_seconds = wait_seconds
         self._history: list[dict[str, Any]] = []
@@ -67,6 +80,8 @@ class SparringEnv(EnvClient[Action, Observation, State]):
             text, code = refusal.groups()
             if code == "CAPACITY_REACHED":
                 await self._disconnect_async()
+                raise (_NoPlace if self.waits_for_a_place else ServerFull)(text) from None
+            if code == "RATE_LIMITED":
                 raise ConnectionError(text) from None
             is_ours = text.startswith(("internal error", "the sandbox"))
             raise (SparringError if is_ours else UsageError)(text) from None
@@ -82,7 +97,12 @@ class SparringEnv(EnvClient[Action, Observation, State]):
     async def _send_and_receive(self, message: dict[str, Any]) -> dict[str, Any]:
         if message["type"] == "reset":
             self._history = []
-        response: dict[str, Any] = await self._retrying()(self._exchange_in_episode, message)
+        try:
+            response: dict[str, Any] = await self._retrying()(self._exchange_in_episode, message)
+        except Unreachable as error:
+            if isinstance(error.__cause__, _NoPlace):
+                raise ServerFull(str(error)) from None
+            raise
         if message["type"] == "reset":
             self._history = [{"type": "reset", "data": response["data"]["observation"]["options"]}]
         elif message["type"] == "step":

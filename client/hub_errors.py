@@ -1,8 +1,10 @@
 """Turns what the Hub's client raises into a message for the user."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from huggingface_hub import get_token
 from huggingface_hub.errors import HFValidationError
 
 from sparring.errors import SparringError, UsageError
@@ -26,8 +28,15 @@ def _plain(error: Exception, repo: str) -> SparringError:
     )
 
 
+def check_repository_name(repo: str) -> None:
+    if not re.fullmatch(r"[\w.-]+/[\w.-]+", repo):
+        raise UsageError(f"{repo!r} is not a name on the Hub: use OWNER/NAME")
+
+
 @contextmanager
-def explained(repo: str, advice: str | None = None) -> Iterator[None]:
+def explained(repo: str, advice: str | None = None, needs_token: bool = False) -> Iterator[None]:
+    if needs_token and not get_token():
+        raise UsageError("the Hub needs a token that can write: set HF_TOKEN, or `hf auth login`")
     try:
         yield
     except Exception as error:  # The client passes on whatever its HTTP library raises.

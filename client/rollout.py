@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
-from sparring.client.env import SparringEnv
+from sparring.client.env import ServerFull, SparringEnv
 from sparring.client.policies.base import Failure, Policy, Reply, Request
 from sparring.client.space import Space
 from sparring.errors import SparringError, UsageError
@@ -23,17 +24,21 @@ class _Table:
     env: SparringEnv
     episode: Episode
     observation: Observation | None = None
+    found_no_place: bool = False
 
-    async def reset(self, strict: bool) -> None:
+    async def reset(self, strict: bool, waits: bool) -> None:
+        self.env.waits_for_a_place = waits
         try:
             self.observation = (await self.env.reset(**self.episode.options)).observation
         except SparringError as error:
             if strict and isinstance(error, UsageError):
                 raise
+            self.found_no_place = isinstance(error, ServerFull)
             self.episode.abandon(str(error))
         else:
             assert self.observation is not None
             self.episode = Episode.begin(self.episode.game, self.observation)
+        self.env.waits_for_a_place = True
 
     async def move(self, reply: Reply | Failure) -> None:
         before, self.observation = self.observation, None
@@ -65,7 +70,9 @@ def _play(
     reply_tokens: Mapping[str, int],
     strict: bool,
 ) -> None:
-    _finish([portal.start_task_soon(table.reset, strict) for table in tables])
+    # Only the first waits for a place. The others might be waiting for the places that we hold.
+    portal.call(tables[0].reset, strict, True)
+    _finish([portal.start_task_soon(table.reset, strict, False) for table in tables[1:]])
     while playing := [(table, table.observation) for table in tables if table.observation]:
         moves = []
         for role in dict.fromkeys(str(observation.role) for _, observation in playing):
@@ -101,23 +108,30 @@ def play_episodes(
     their own, so they answer pings while a policy generates.
     """
     reply_tokens = space.game(game).reply_tokens
-    episodes: list[Episode] = []
+    episodes: dict[int, Episode] = {}
     with start_blocking_portal() as portal:
-        for start in range(0, len(resets), concurrency):
-            tables = [
-                _Table(
+        while len(episodes) < len(resets):
+            left = (at for at in range(len(resets)) if at not in episodes)
+            tables = {
+                at: _Table(
                     space.env(game),
                     Episode(
-                        game=game, task_id=str(options.get("task_id", "")), options=dict(options)
+                        game=game,
+                        task_id=str(resets[at].get("task_id", "")),
+                        options=dict(resets[at]),
                     ),
                 )
-                for options in resets[start : start + concurrency]
-            ]
+                for at in islice(left, concurrency)
+            }
             try:
-                _play(portal, tables, policies, reply_tokens, strict)
+                _play(portal, list(tables.values()), policies, reply_tokens, strict)
             finally:
-                _finish([portal.start_task_soon(table.close) for table in tables])
-            episodes += [table.episode for table in tables]
+                _finish([portal.start_task_soon(table.close) for table in tables.values()])
+            # If the first found no place in all its wait, putting the others off would not end.
+            goes_on = not next(iter(tables.values())).found_no_place
+            episodes |= {
+                at: t.episode for at, t in tables.items() if not (t.found_no_place and goes_on)
+            }
             if on_progress:
                 on_progress(len(episodes))
-    return episodes
+    return [episodes[at] for at in range(len(resets))]

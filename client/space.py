@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from tenacity import Retrying
 
 from sparring.client.env import SparringEnv
+from sparring.client.tokens import token_headers
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS, patiently
 from sparring.errors import SparringError, UsageError
 from sparring.models import CatalogPage, Episode, GameInfo, RefreshReport, TaskInfo
@@ -18,9 +19,20 @@ _STARTING = (429, 502, 503, 504)
 
 
 class Space:
-    """Each request waits up to `wait_seconds` for a server that is still starting."""
+    """Each request waits up to `wait_seconds` for a server that is still starting.
 
-    def __init__(self, url: str, wait_seconds: float = DEFAULT_WAIT_SECONDS) -> None:
+    `token` is the server's own, and `hub_token` opens a private Space. By default they are
+    SPARRING_TOKEN and SPARRING_HF_TOKEN.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        wait_seconds: float = DEFAULT_WAIT_SECONDS,
+        token: str | None = None,
+        hub_token: str | None = None,
+    ) -> None:
+        self._headers = token_headers(token, hub_token)
         self.url = url.strip().rstrip("/")
         self._wait_seconds = wait_seconds
         try:
@@ -30,7 +42,9 @@ class Space:
         if parsed.scheme not in ("http", "https") or not parsed.host:
             raise UsageError(f"{url!r} is not a server's URL, such as http://127.0.0.1:7860")
         is_local = parsed.host in ("127.0.0.1", "localhost", "::1")
-        self._http = httpx.Client(base_url=self.url, timeout=120, trust_env=not is_local)
+        self._http = httpx.Client(
+            base_url=self.url, headers=self._headers, timeout=120, trust_env=not is_local
+        )
 
     def _send(self, method: str, path: str, **request: Any) -> Any:
         try:
@@ -39,14 +53,18 @@ class Space:
             raise ConnectionError(str(error)) from None
         is_json = "json" in response.headers.get("content-type", "")
         # A Space that is waking answers with a page of its own.
-        if response.status_code in _STARTING or (response.is_success and not is_json):
+        is_foreign = not is_json and not response.is_client_error
+        if response.status_code in _STARTING or (is_foreign and not response.is_redirect):
             raise ConnectionError(f"it answers {response.status_code}, but not as Sparring does")
         if response.is_success:
             return response.json()
-        if response.status_code in (400, 422) and is_json:
+        if response.status_code in (400, 401, 413, 422) and is_json:
             raise UsageError(str(response.json().get("detail")))
         if response.status_code == 404:
-            raise UsageError(f"{self.url} has no {path}: give the bare URL of a Sparring server")
+            raise UsageError(
+                f"{self.url} has no {path}: give the bare URL of a Sparring server. "
+                "A private Space needs SPARRING_HF_TOKEN"
+            )
         raise SparringError(
             f"{self.url}{path} answered {response.status_code}: {response.text:.200}"
         )
@@ -59,6 +77,9 @@ class Space:
     def games(self) -> list[GameInfo]:
         return TypeAdapter(list[GameInfo]).validate_python(self._request("GET", "/games"))
 
+    def check_health(self) -> None:
+        self._request("GET", "/health")
+
     def game(self, name: str) -> GameInfo:
         for game in self.games:
             if game.name == name:
@@ -67,7 +88,7 @@ class Space:
         raise UsageError(f"unknown game {name!r}: this server has {names}")
 
     def env(self, game: str) -> SparringEnv:
-        return SparringEnv(f"{self.url}/{game}", self._wait_seconds)
+        return SparringEnv(f"{self.url}/{game}", self._wait_seconds, headers=self._headers)
 
     def catalog(self, game: str, **filters: str | None) -> list[TaskInfo]:
         """The filters are `split`, `difficulty`, `source` and `tag`."""

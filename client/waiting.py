@@ -3,7 +3,13 @@
 import logging
 from typing import Any, NoReturn
 
-from tenacity import RetryCallState, retry_if_exception_type, stop_before_delay, wait_exponential
+from tenacity import (
+    RetryCallState,
+    retry_if_exception_type,
+    stop_before_delay,
+    wait_exponential,
+    wait_random,
+)
 
 from sparring.errors import SparringError
 
@@ -25,11 +31,12 @@ def patiently(url: str, seconds: float) -> dict[str, Any]:
 
     def give_up(state: RetryCallState) -> NoReturn:
         cause = state.outcome.exception() if state.outcome else None
-        raise Unreachable(f"cannot reach {url}: {str(cause) or 'it timed out'}")
+        raise Unreachable(f"cannot reach {url}: {str(cause) or 'it timed out'}") from cause
 
     return {
         "retry": retry_if_exception_type((ConnectionError, TimeoutError)),
-        "wait": wait_exponential(0.1, max=2),
+        # Clients that were refused together must not all come back together.
+        "wait": wait_exponential(0.1, max=2) + wait_random(0, 0.1),
         "stop": stop_before_delay(seconds),
         "before_sleep": announce,
         "retry_error_callback": give_up,

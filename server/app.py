@@ -1,49 +1,53 @@
 """The whole Space as one FastAPI app: every game's endpoint, and the UI at the bare URL."""
 
+import asyncio
 import ipaddress
 import logging
 import socket
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-import uvicorn
 from fastapi import FastAPI
 
 from sparring.errors import UsageError
-from sparring.models import GameInfo
 from sparring.server.games.base import Game
 from sparring.server.games.registry import load_games
-from sparring.server.refresh import Refresher
-from sparring.server.routes import game_app, game_info
+from sparring.server.guard import Guard
+from sparring.server.limits import Access
 from sparring.server.sandbox import Sandbox
 from sparring.server.ui.page import mount_ui
+from sparring.server.ui.settings import DemoSettings
+from sparring.server.web import api_app
+from sparring.server.web import run as run
+from sparring.server.workers import working
 
-_MAX_MESSAGE_BYTES = 2 << 20
+_OPEN = Access()
 _log = logging.getLogger(__name__)
 
 
-def create_app(games: Sequence[Game[Any]], ui_url: str | None = None) -> FastAPI:
+def create_app(
+    games: Sequence[Game[Any]],
+    ui_url: str | None = None,
+    access: Access = _OPEN,
+    demo: DemoSettings | None = None,
+) -> FastAPI:
     """The bare routes answer as the first game. The UI, if wanted, plays through `ui_url`."""
-    app = game_app(games[0])
-
-    @app.get("/games")
-    def list_games() -> list[GameInfo]:
-        return [game_info(game) for game in games]
-
-    app.post("/tasks/refresh")(Refresher(games).refresh)
-    for game in games:
-        app.mount(f"/{game.name}", game_app(game))
-    return mount_ui(app, ui_url) if ui_url else app
+    app = api_app(games, access)
+    return mount_ui(app, ui_url, demo, access.token) if ui_url else app
 
 
 def listen(host: str, port: int) -> socket.socket:
     """Bound before the tasks are loaded, so that a taken port is reported without that wait."""
     try:
-        return socket.create_server(
+        listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
         )
     except OSError as error:
         raise UsageError(f"cannot listen on {host} port {port}: {error.strerror}") from None
+    # asyncio sets this only on sockets that it made. Without it, an HTTP answer waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _is_loopback(host: str) -> bool:
@@ -69,16 +73,26 @@ def local_url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(app: FastAPI, listener: socket.socket) -> None:
-    config = uvicorn.Config(
-        app,
-        log_level="warning",
-        ws_max_size=_MAX_MESSAGE_BYTES,
-        # A trainer that is busy generating may answer a ping late.
-        ws_ping_timeout=600,
-        timeout_graceful_shutdown=3,
-    )
-    uvicorn.Server(config).run([listener])
+def _serve_with_workers(
+    count: int,
+    listener: socket.socket,
+    sources: Sequence[str],
+    access: Access,
+    demo: DemoSettings | None,
+    announce: Callable[[], None],
+) -> None:
+    """This process runs the UI on a port of its own, and the workers pass its requests on."""
+    with (
+        listen("127.0.0.1", 0) as inner,
+        working(count, listener, sources, access, local_url(inner) if demo else None) as games,
+    ):
+        app = FastAPI(openapi_url=None)
+        app.state.games = games
+        app.add_middleware(Guard, access, partial(asyncio.sleep, 0))
+        if demo:
+            mount_ui(app, local_url(listener), demo, access.token)
+        announce()
+        run(app, inner)
 
 
 def serve(
@@ -88,14 +102,26 @@ def serve(
     allow_unisolated: bool = False,
     ui: bool = True,
     on_ready: Callable[[str], object] | None = None,
+    *,
+    access: Access = _OPEN,
+    demo: DemoSettings | None = None,
+    workers: int = 1,
 ) -> None:
     """Serve until a signal ends it. `on_ready` is given the URL once the tasks are loaded."""
     with Sandbox() as sandbox:
         check_exposure(sandbox, host, allow_unisolated)
         with listen(host, port) as listener:
             url = local_url(listener)
-            app = create_app(load_games(sources, sandbox), url if ui else None)
-            _log.info("Sparring is at %s", url)
-            if on_ready:
-                on_ready(url)
+
+            def announce() -> None:
+                _log.info("Sparring is at %s", url)
+                if on_ready:
+                    on_ready(url)
+
+            if workers > 1:
+                shown = (demo or DemoSettings()) if ui else None
+                _serve_with_workers(workers, listener, sources, access, shown, announce)
+                return
+            app = create_app(load_games(sources, sandbox), url if ui else None, access, demo)
+            announce()
             run(app, listener)

@@ -1,8 +1,12 @@
 """The one adapter from a Game to OpenEnv's Environment."""
 
+import asyncio
 import logging
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -11,11 +15,15 @@ from openenv.core.env_server.types import EnvironmentMetadata
 
 from sparring.errors import SparringError, UsageError
 from sparring.models import Action, Observation, State, TaskInfo
+from sparring.server import metrics
 from sparring.server.games.base import Game
 from sparring.server.games.catalog import SPLITS, Task
 from sparring.server.games.session import UNSCORED, Session, Step
 
 _log = logging.getLogger(__name__)
+# OpenEnv would run each connection's moves on a thread of its own. Hundreds of those fight for the
+# interpreter, and some wait for seconds. Here moves take their turns in order.
+_POOL = ThreadPoolExecutor(4 * (os.cpu_count() or 1), "move")
 
 
 def task_info(task: Task) -> TaskInfo:
@@ -92,6 +100,23 @@ class GameEnvironment(Environment[Action, Observation, State]):
         self._state.step_count += 1
         self._state.done = observation.done
         return observation
+
+    async def _in_turn(self, name: str, call: Callable[[], Observation]) -> Observation:
+        with metrics.SECONDS.labels(self._game.name, name).time():
+            observation = await asyncio.get_running_loop().run_in_executor(_POOL, call)
+        if observation.done:
+            metrics.EPISODES.labels(self._game.name, observation.outcome).inc()
+        return observation
+
+    async def reset_async(
+        self, seed: int | None = None, episode_id: str | None = None, **options: Any
+    ) -> Observation:
+        return await self._in_turn("reset", partial(self.reset, seed, episode_id, **options))
+
+    async def step_async(
+        self, action: Action, timeout_s: float | None = None, **_: Any
+    ) -> Observation:
+        return await self._in_turn("step", partial(self.step, action))
 
     @property
     def state(self) -> State:

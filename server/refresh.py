@@ -1,11 +1,12 @@
 """`POST /tasks/refresh`: reads the operator's task sources again."""
 
+import asyncio
 import math
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Protocol
 
 from fastapi import HTTPException
 
@@ -56,3 +57,40 @@ class Refresher:
                 for task_id, reason in game.unplayable().items()
             ]
         return report
+
+
+class Bulletin(Protocol):
+    """Tells a server's workers or replicas that one of them has been asked to refresh."""
+
+    async def latest(self) -> int:
+        """A mark of the last refresh, or 0 if there has been none."""
+
+    async def announce(self) -> None:
+        """Makes a new mark."""
+
+
+class SharedRefresher(Refresher):
+    """The other copies refresh before they next answer, so none gives tasks from before."""
+
+    def __init__(self, games: Sequence[Game[Any]], bulletin: Bulletin | None) -> None:
+        super().__init__(games)
+        self._bulletin, self._seen, self._catching_up = bulletin, 0, asyncio.Lock()
+
+    async def refresh_everywhere(self) -> RefreshReport:
+        """Pick up new, changed and removed tasks. Episodes in play go on as they were."""
+        report = await asyncio.to_thread(self.refresh)
+        if self._bulletin:
+            # This copy will read again too: another may have seen a later change meanwhile.
+            await self._bulletin.announce()
+        return report
+
+    def _refresh_now(self) -> None:
+        with self._lock:
+            self._report()
+
+    async def catch_up(self) -> None:
+        if self._bulletin and await self._bulletin.latest() != self._seen:
+            async with self._catching_up:
+                if (latest := await self._bulletin.latest()) != self._seen:
+                    await asyncio.to_thread(self._refresh_now)
+                    self._seen = latest

@@ -1,15 +1,13 @@
 """A game's HTTP and websocket routes: OpenEnv's, and those that Sparring adds."""
 
-from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from fastapi import FastAPI, Query, Request, WebSocketDisconnect
+from fastapi import FastAPI, Query, Request
 from fastapi.responses import JSONResponse
 from openenv.core.env_server import HTTPEnvServer
 from pydantic import BaseModel, ConfigDict, Field
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sparring.errors import SparringError, UsageError
 from sparring.models import Action, CatalogPage, Episode, GameInfo, Observation, SetsTask, State
@@ -77,24 +75,15 @@ def _explain(request: Request, error: Exception) -> JSONResponse:
     return JSONResponse({"detail": str(error)}, 400 if isinstance(error, UsageError) else 500)
 
 
-def _quiet_disconnects(app: ASGIApp) -> ASGIApp:
-    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        with suppress(WebSocketDisconnect):
-            await app(scope, receive, send)
-
-    return serve
-
-
-def game_app(game: Game[Any]) -> FastAPI:
+def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
     """A whole OpenEnv endpoint. Its version is that of OpenEnv's HTTP standard."""
     app = FastAPI(title=f"Sparring: {game.name}", description=game.description, version="1.0.0")
     app.add_exception_handler(SparringError, _explain)
-    app.add_middleware(_quiet_disconnects)
     HTTPEnvServer(
         partial(GameEnvironment, game),
         Action,
         Observation,
-        max_concurrent_envs=MAX_SESSIONS,
+        max_concurrent_envs=max_connections or MAX_SESSIONS,
         env_name=game.name,
         state_cls=State,
     ).register_routes(app)

@@ -2,6 +2,7 @@ import hashlib
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import threading
@@ -93,6 +94,35 @@ def url():
         server.terminate()
 
 
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts `sparring serve` in a process of its own. It has a `url`, and a `log` to call."""
+    started = []
+
+    def launch(*flags, **variables):
+        path = tmp_path / f"server-{len(started)}.log"
+        command = [sys.executable, ROOT / "app.py", "--port=0", *flags]
+        with path.open("w") as file:
+            server = subprocess.Popen(command, stderr=file, env=os.environ | variables)
+        started.append(server)
+        while not (found := re.search(r"Sparring is at (\S+)\n", path.read_text())):
+            assert server.poll() is None, path.read_text()
+            time.sleep(0.05)
+        server.url, server.log = found[1], path.read_text
+        return server
+
+    yield launch
+    for server in started:
+        server.terminate()
+        server.wait()
+
+
 @pytest.fixture(scope="session")
 def space(url):
     from sparring import Space
@@ -108,11 +138,13 @@ def serving():
     from sparring.server.app import create_app, listen, local_url
 
     @contextmanager
-    def serving(games, port=0):
+    def serving(games, port=0, ui=False, **settings):
         games = games if isinstance(games, list) else [games]
         with listen("127.0.0.1", port) as listener:
             address = local_url(listener)
-            server = uvicorn.Server(uvicorn.Config(create_app(games), log_level="error"))
+            app = create_app(games, address if ui else None, **settings)
+            config = uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=1)
+            server = uvicorn.Server(config)
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
             while not server.started:
@@ -145,11 +177,12 @@ def cli(capfd, monkeypatch):
 @pytest.fixture
 def use_hub(monkeypatch, tmp_path):
     """Points the real client of this process at a Hub on loopback."""
-    from huggingface_hub import constants
+    from huggingface_hub import constants, hf_api
 
     def use_hub(address, token):
         template = address + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(hf_api.api, "endpoint", address)  # It was read at import.
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
@@ -227,6 +260,7 @@ def chat_endpoint():
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["content-length"])))
             server.requests.append(request)
+            server.keys.append(self.headers["authorization"])
             answer = server.answer(request)
             failed = isinstance(answer, int)
             body = {"choices": [{"message": {"role": "assistant", "content": answer}}]}
@@ -241,7 +275,34 @@ def chat_endpoint():
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.keys = []
         server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """Random weights, with the cpu preset's tokenizer and chat template."""
+    import torch
+    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+
+    from sparring.training.settings import PRESETS
+
+    path = tmp_path_factory.mktemp("tiny")
+    tokenizer = AutoTokenizer.from_pretrained(PRESETS["cpu"].model)
+    torch.manual_seed(0)
+    config = LlamaConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        initializer_range=0.3,
+        eos_token_id=tokenizer.eos_token_id,
+    )
+    LlamaForCausalLM(config).save_pretrained(path)
+    tokenizer.save_pretrained(path)
+    return str(path)

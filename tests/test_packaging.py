@@ -1,20 +1,48 @@
+import json
+import os
 import shutil
 import subprocess
 import sys
 import zipfile
 
+import pytest
 
-def test_the_wheel_holds_every_module_and_data_file(root, tmp_path):
-    source = tmp_path / "source"
-    junk = shutil.ignore_patterns(".*", "runs", "build", "*.egg-info", "__pycache__")
-    shutil.copytree(root, source, ignore=junk)
-    wanted = {path.name for path in source.glob("*.py")} | {"py.typed"}
+from sparring.client.image_files import image_files
+
+
+@pytest.fixture(scope="module")
+def source(root, tmp_path_factory):
+    junk = shutil.ignore_patterns(".*", "runs", "build", "recorded", "*.egg-info", "__pycache__")
+    return shutil.copytree(root, tmp_path_factory.mktemp("wheel") / "source", ignore=junk)
+
+
+@pytest.fixture(scope="module")
+def wheel(source):
+    command = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", source.parent]
+    subprocess.run([*command, source], check=True, capture_output=True)
+    with zipfile.ZipFile(next(source.parent.glob("*.whl"))) as archive:
+        yield archive
+
+
+def test_the_wheel_and_a_space_hold_every_module_and_data_file(source, wheel):
+    wanted = {path.name for path in source.glob("*.py")} | {"py.typed", "pyproject.toml"}
+    wanted |= {"Dockerfile", "LICENSE", "README.md", "constraints.txt", "openenv.yaml"}
     for package in ("cli", "client", "server", "training"):
-        files = (source / package).rglob("*.*")
-        wanted |= {path.relative_to(source).as_posix() for path in files}
-    command = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", tmp_path, source]
-    subprocess.run(command, check=True, capture_output=True)
-    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
-    assert {
-        name.removeprefix("sparring/") for name in names if name.startswith("sparring/")
-    } == wanted
+        wanted |= {path.relative_to(source).as_posix() for path in (source / package).rglob("*.*")}
+    held = {name.partition("/")[2] for name in wheel.namelist() if name.startswith("sparring/")}
+    assert held == wanted == image_files().keys()
+
+
+def test_the_wheel_plays_and_deploys_outside_the_checkout(wheel, tmp_path):
+    wheel.extractall(tmp_path / "site")
+
+    def run(*arguments):
+        variables = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+        command = [sys.executable, "-P", *arguments]
+        return subprocess.check_output(command, cwd=tmp_path, env=variables, text=True)
+
+    assert str(tmp_path) in run("-c", "import sparring; print(sparring.__file__)")
+    audit = json.loads(run("-m", "sparring.cli", "audit", "--episodes=1", "--seed=1", "--json"))
+    assert len({row["game"] for row in audit["rows"]}) >= 4
+    plan = json.loads(run("-m", "sparring.cli", "deploy", "team/demo", "--dry-run", "--json"))
+    assert plan["files"] == list(image_files())

@@ -4,6 +4,7 @@ import json
 import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -23,6 +24,7 @@ from sparring.training.rollouts import Rollouts as Rollouts
 from sparring.training.rollouts import Scaling
 from sparring.training.sampler import AdaptiveSampler, FixedSampler
 from sparring.training.settings import Settings
+from sparring.training.shared_prompts import SharedPrompts
 from sparring.training.trainers import last_token_logits, run_trainer, trainer_arguments
 from sparring.training.vllm import VLLM_ARGUMENTS
 
@@ -56,6 +58,24 @@ class SparingGRPOTrainer(GRPOTrainer):
 class OneSequenceGRPOTrainer(SparingGRPOTrainer):
     """For a micro-batch of one sequence: no padding is read, and the prompt gets no logits."""
 
+    # Sharing ends in a backward pass of our own, which no loss scaler or other process would see.
+    shares_prompts = False
+
+    @cached_property
+    def _prompts(self) -> SharedPrompts:
+        return SharedPrompts()
+
+    def training_step(self, *args: Any, **kwargs: Any) -> Any:
+        loss = super().training_step(*args, **kwargs)
+        if self.accelerator.sync_gradients:
+            self._prompts.finish_backward()
+        return loss
+
+    def _logits(self, model: Any, ids: torch.Tensor, mask: torch.Tensor, count: int) -> Any:
+        if self.shares_prompts and torch.is_grad_enabled():
+            return self._prompts.logits(model, ids[:, int(mask[0].argmax()) :], count)
+        return last_token_logits(model, ids, mask, count)
+
     def _get_per_token_logps_and_entropies(
         self,
         model: Any,
@@ -69,7 +89,7 @@ class OneSequenceGRPOTrainer(SparingGRPOTrainer):
         for ids, mask in zip(input_ids[:, None], attention_mask[:, None], strict=True):
             count = int(mask[0, -logits_to_keep:].sum())
             end = ids.shape[1] - logits_to_keep + count
-            logits = last_token_logits(model, ids[:, :end], mask[:, :end], count)[0]
+            logits = self._logits(model, ids[:, :end], mask[:, :end], count)[0]
             log_probs = torch.log_softmax(logits.float() / self.temperature, -1)
             chosen = log_probs.gather(-1, ids[0, end - count : end, None])[:, 0]
             entropy = torch.special.entr(log_probs.detach().exp()).sum(-1)
@@ -116,6 +136,9 @@ def run_grpo(
             processing_class=tokenizer,
             rollout_func=rollouts,
         )
+        if isinstance(trainer, OneSequenceGRPOTrainer):
+            is_alone_on_cpu = settings.device == "cpu" and processes.count() == 1
+            trainer.shares_prompts = settings.share_prompts and is_alone_on_cpu
         # TRL has just added `ref`, as a copy of the weights as they are now.
         for name, weight in (reference or {}).items() if settings.kl_weight else ():
             model.get_parameter(name.replace(".default.", ".ref.")).data.copy_(weight)

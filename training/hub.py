@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
 
-from sparring.client.hub_errors import explained
+from sparring.client.hub_errors import check_repository_name, explained
 from sparring.errors import UsageError
 from sparring.training.card import model_card
 from sparring.training.runs import RunFolder
@@ -21,12 +21,9 @@ def _is_ours(name: str) -> bool:
 
 def prepare_repository(repo: str, private: bool = False, force: bool = False) -> list[str]:
     """Creates it if need be, and checks that the token can write there. Gives its files."""
-    if repo.count("/") != 1:
-        raise UsageError(f"{repo!r} is not a repository's name: use OWNER/REPO")
-    if not get_token():
-        raise UsageError("the Hub needs a token that can write: set HF_TOKEN, or `hf auth login`")
+    check_repository_name(repo)
     api = HfApi()
-    with explained(repo):
+    with explained(repo, needs_token=True):
         api.create_repo(repo, private=private, exist_ok=True)
         api.auth_check(repo, write=True)
         info = api.model_info(repo)

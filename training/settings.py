@@ -131,6 +131,7 @@ class Settings(Preset):
     rollouts: dict[str, Annotated[int, Field(ge=2, le=1024)]] = {}
     sources: list[str] = []
     include: list[str] = []
+    share_prompts: bool = True
     vllm: bool = False
     load_in_4bit: bool = False
 

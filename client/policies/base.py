@@ -31,6 +31,7 @@ class Failure:
     """The policy could not reply. The episode is unscored: no move is made up."""
 
     reason: str
+    status: int | None = None
 
 
 class Policy(Protocol):

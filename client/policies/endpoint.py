@@ -26,9 +26,10 @@ class EndpointPolicy:
         temperature: float = 0.0,
         max_tokens: int | None = None,
         retries: int = 4,
+        api_key: str | None = None,
     ) -> None:
         base_url = base_url or os.environ.get("OPENAI_BASE_URL")
-        key = os.environ.get("OPENAI_API_KEY")
+        key = os.environ.get("OPENAI_API_KEY") if api_key is None else api_key
         if not (key or base_url):
             raise UsageError(
                 f"openai:{model} needs OPENAI_API_KEY, or --base-url for your own server"
@@ -47,7 +48,8 @@ class EndpointPolicy:
         except (openai.OpenAIError, ValueError) as error:
             # An endpoint may quote the key that it refuses, and this reason is stored.
             reason = str(error).replace(self._client.api_key, "[key]")
-            return Failure(f"the call to {self._client.base_url} failed: {reason:.300}")
+            status = getattr(error, "status_code", None)
+            return Failure(f"the call to {self._client.base_url} failed: {reason:.300}", status)
         choices = getattr(answer, "choices", None)
         if not choices or choices[0].message is None or choices[0].message.content is None:
             return Failure(f"{self._client.base_url} answered with no message")

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from random import Random
-from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from sparring.errors import UsageError
 from sparring.server.functions.bank import Refresh
 from sparring.server.games.catalog import Catalog, Task
+from sparring.server.sandbox import Sandbox
 
 Message = dict[str, str]
 # Role to the named parts of what it earned.
@@ -146,6 +147,11 @@ class Game(ABC, Generic[OptionsT]):
     }
     options_type: type[OptionsT]
     task_source: TaskSource | None = None
+
+    @classmethod
+    def create(cls, sandbox: Sandbox) -> Self:
+        """How the server makes a plug-in's game. Override it to keep the sandbox."""
+        return cls()
 
     @property
     def roles(self) -> list[str]:

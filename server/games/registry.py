@@ -10,6 +10,7 @@ from sparring.server.games.base import Game
 from sparring.server.games.debug.bugs import require_a_bug
 from sparring.server.games.debug.game import DebugGame
 from sparring.server.games.migrate.game import MigrateGame
+from sparring.server.games.plugins import load_plugins
 from sparring.server.games.sleuth.game import SleuthGame
 from sparring.server.games.support.game import SupportGame
 from sparring.server.games.support.openers import Openers, is_csv
@@ -33,4 +34,10 @@ def load_games(sources: Sequence[str], sandbox: Sandbox) -> list[Game[Any]]:
         raise UsageError(f"no function is usable; the first, {first.task_id}: {first.reason}")
     if bank.skipped:
         _log.warning("Skipped %d functions: `sparring tasks SOURCE` says why", len(bank.skipped))
-    return [DebugGame(bank), SleuthGame(bank), MigrateGame(sandbox), SupportGame(openers)]
+    ours: list[Game[Any]] = [
+        DebugGame(bank),
+        SleuthGame(bank),
+        MigrateGame(sandbox),
+        SupportGame(openers),
+    ]
+    return ours + load_plugins(sandbox, [game.name for game in ours])

@@ -15,12 +15,12 @@ from sparring.server.sandbox.nursery import Nursery
 from sparring.server.sandbox.values import Stopped, decode
 from sparring.server.sandbox.wire import NUMBER, REPORT_END, RESULT_END
 
-_OUT_OF_TIME = "ran out of time"
+OUT_OF_TIME = "ran out of time"
 _KILLED = "was killed"
 _DEATHS = {
-    -signal.SIGPROF: _OUT_OF_TIME,
-    -signal.SIGALRM: _OUT_OF_TIME,
-    -signal.SIGXCPU: _OUT_OF_TIME,
+    -signal.SIGPROF: OUT_OF_TIME,
+    -signal.SIGALRM: OUT_OF_TIME,
+    -signal.SIGXCPU: OUT_OF_TIME,
     -signal.SIGKILL: _KILLED,
 }
 
@@ -60,7 +60,7 @@ def _listen(channel: socket.socket, limits: Limits) -> tuple[bytes, str | None]:
         try:
             chunk = channel.recv(1 << 16)
         except TimeoutError:
-            return bytes(data), _OUT_OF_TIME
+            return bytes(data), OUT_OF_TIME
         if not chunk:
             break
         data += chunk

@@ -1,5 +1,4 @@
 import asyncio
-import socket
 import threading
 import time
 
@@ -7,12 +6,6 @@ import pytest
 
 from sparring import Action, SparringEnv, SparringError, UsageError
 from sparring.server import routes
-
-
-@pytest.fixture
-def port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def test_it_is_typed_and_works_with_asyncio(url):

@@ -45,8 +45,8 @@ def watched(monkeypatch):
     sample, compute = local.sample, grpo.GRPOTrainer._compute_loss
 
     def sampling(model, prompts, max_tokens, temperature, stop_ids, memory):
-        # A random model would never stop by itself: every third token is made a stop token.
-        stops = {*stop_ids, *range(0, 50_000, 3)} if temperature else stop_ids
+        # A random model would never stop by itself: every sixth token is made a stop token.
+        stops = {*stop_ids, *range(0, 50_000, 6)} if temperature else stop_ids
         drawn = sample(model, prompts, max_tokens, temperature, stops, memory)
         for ids in drawn if temperature else ():
             ids[-1] = min(stop_ids) if ids[-1] in stops else ids[-1]

@@ -8,7 +8,7 @@ from sparring import Episode
 from sparring.training.report import write_report
 from sparring.training.runs import RunFolder
 
-RUNS = ["debug-cpu", "sleuth-one-step", "sleuth-multi-turn", "migrate", "self-play"]
+RUNS = ["debug-cpu", "sleuth-one-step", "sleuth-multi-turn", "migrate", "self-play", "support"]
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -70,7 +70,7 @@ def test_collect_writes_a_file_for_each_role_and_overwrites_none(cli, url, tmp_p
         assert [(row["role"], row["success"]) for row in rows] == [(role, True)] * 3
     status, _, err = cli(*command, tmp_path / "pair.jsonl")
     assert status == 2 and "--force" in err
-    status, _, err = cli(*command, tmp_path / "no.jsonl", "--policy=empty", "--only-successes")
+    status, _, err = cli(*command, tmp_path / "no.jsonl", "--policy=silence", "--only-successes")
     assert status == 1 and "nothing to write" in err and not list(tmp_path.glob("no*"))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from random import Random
 from typing import Any
 
+from sparring.server.functions.grading import run_submission
 from sparring.server.functions.task import Case, Function
 from sparring.server.games.base import Match, Payments, Unscored
 from sparring.server.games.debug import prompts, reward
@@ -133,7 +134,7 @@ class DebugMatch(Match):
 
     def _judge_fix(self, program: str) -> None:
         function, view = self._function, self._views[SOLVER]
-        run = self._sandbox.run(program, function.entry_point, [c.arguments for c in self._cases])
+        run = run_submission(function, self._cases, program, function.entry_point, self._sandbox)
         if run.failure:
             self._check_reference()
             self._progress = 0.0

@@ -4,6 +4,7 @@ from random import Random
 from typing import Any
 
 from sparring.server.functions.compare import literal, show
+from sparring.server.functions.grading import run_submission
 from sparring.server.functions.task import Arguments, Case
 from sparring.server.games.base import Match, Payments
 from sparring.server.games.programs import Unparsable
@@ -113,7 +114,7 @@ class SleuthMatch(Match):
     def _judge(self, program: str) -> str:
         box = self._box
         self.count(f"{SLEUTH}/submissions")
-        run = box.sandbox.run(program, NAME, [case.arguments for case in box.cases])
+        run = run_submission(box.function, box.cases, program, NAME, box.sandbox)
         self._results = [] if run.failure else run.results
         if run.failure:
             box.check_reference()

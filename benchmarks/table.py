@@ -1,0 +1,62 @@
+"""Prints the table of results for every game and role, from the run folders in `recorded`.
+
+The random and scripted players play each run's own test episodes again, now.
+"""
+
+from pathlib import Path
+
+from sparring.cli.connect import connect
+from sparring.client.space import Space
+from sparring.training.evaluate import Evaluation, score, with_interval
+from sparring.training.runs import RunFolder
+
+RECORDED = Path(__file__).with_name("recorded")
+# The run's folder, the role, the suffix of that role's eval files, and the command's arguments.
+ROWS = [
+    ("debug-cpu", "solver", "", "debug --rollouts 8 --set grpo_steps=10"),
+    ("self-play", "proposer", "-proposer", "debug --role all"),
+    ("sleuth-multi-turn", "sleuth", "", "sleuth --mode multi-turn"),
+    ("migrate", "lead", "", "migrate --role all"),
+    ("migrate", "auditor", "", "migrate --role all"),
+    ("support", "agent", "", "support"),
+]
+
+
+def program(space: Space, player: str, final: Evaluation, role: str) -> str:
+    played = space.episodes(final.game, player, [episode.options for episode in final.episodes])
+    return with_interval(score([e for e in played if any(t.role == role for t in e.turns)], role))
+
+
+def model(file: Path, role: str) -> str:
+    if not file.exists():
+        return "Not run"
+    roles = Evaluation.load(file).roles
+    return with_interval(roles[role]) if role in roles else "Never asked"
+
+
+def main() -> None:
+    print(
+        "| Seat | Tasks | Random | Scripted | Base | After SFT | After GRPO | `sparring train` | Minutes |"
+    )
+    print("|---" * 9 + "|")
+    with connect(None, None, 30) as space:
+        for name, role, suffix, command in ROWS:
+            folder = RunFolder(RECORDED / name)
+            files = [folder.eval_file(stage + suffix) for stage in ("base", "sft", "final")]
+            final, level = (
+                Evaluation.load(files[-1]),
+                folder.settings()["options"].get("difficulty"),
+            )
+            cells = [
+                f"[{final.game}, {role}](../benchmarks/recorded/{name}/report.md)",
+                f"{final.n} {level or ''}".strip(),
+                *(program(space, player, final, role) for player in ("random", "scripted")),
+                *(model(file, role) for file in files),
+                f"`{command}`",
+                f"{folder.summary()['duration_seconds'] / 60:.0f}",
+            ]
+            print(f"| {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,54 @@
+"""All that a plug-in needs to import, and a base for a game whose tasks are a fixed list."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from functools import cached_property
+
+from sparring.server.functions.behaviour import split_for
+from sparring.server.functions.task import digest
+from sparring.server.games.base import Game, Match, Options, Payments, Player, Seat, Unscored
+from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.payments import move_parts, nonzero
+from sparring.server.games.replies import code_in, without_thinking
+from sparring.server.sandbox import Limits, Sandbox
+
+__all__ = [
+    "Catalog",
+    "Game",
+    "Limits",
+    "ListedGame",
+    "Match",
+    "Options",
+    "Payments",
+    "Player",
+    "Sandbox",
+    "Seat",
+    "Task",
+    "Unscored",
+    "code_in",
+    "move_parts",
+    "nonzero",
+    "split_of",
+    "without_thinking",
+]
+
+
+def split_of(*memorable: object) -> str:
+    """Give it what a model could memorise. Tasks that share that then share a split."""
+    return split_for(digest(*memorable))
+
+
+class ListedGame(Game[Options]):
+    """A task's id and tags must hold all of its content, or else `task_hash` must be overridden."""
+
+    options_type = Options
+
+    @abstractmethod
+    def tasks(self) -> Iterable[Task]: ...
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(self.tasks())
+
+    def task_hash(self, task: Task) -> str:
+        return digest(self.name, task.task_id, dict(task.tags))

@@ -1,0 +1,46 @@
+"""What the server lets one client do. Each limit is well above what training needs."""
+
+import re
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+MAX_MESSAGE_BYTES = 2 << 20
+MAX_BODY_BYTES = 8 << 20
+MAX_NESTING = 32
+
+_NOT_A_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Access:
+    """`max_connections` is for each game, and `max_rate` for each address in each second."""
+
+    token: str | None = field(default=None, repr=False)
+    max_connections: int | None = None
+    max_rate: int = 5_000
+    idle_seconds: float = 1_800
+
+
+def is_too_deep(text: str) -> bool:
+    """Judged before the JSON is parsed, since parsing is what deep nesting breaks."""
+    if text.count("[") + text.count("{") <= MAX_NESTING:
+        return False
+    steps = (1 if bracket in "[{" else -1 for bracket in _NOT_A_BRACKET.sub("", text))
+    return any(depth > MAX_NESTING for depth in accumulate(steps))
+
+
+class Rates:
+    """Counts start again each second, so no address is remembered for longer."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self._second = limit, 0
+        self._counts: Counter[str] = Counter()
+
+    def allows(self, address: str) -> bool:
+        if (second := int(time.monotonic())) != self._second:
+            self._second = second
+            self._counts.clear()
+        self._counts[address] += 1
+        return self._counts[address] <= self.limit

@@ -1,0 +1,48 @@
+"""What the operator lets visitors use. A visitor chooses among these, and can name no other."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from sparring.errors import UsageError
+from sparring.extras import require_training_extra
+
+
+@dataclass(frozen=True)
+class DemoSettings:
+    """`endpoints` maps a model's name to its URL, and `adapters` a `GAME/ROLE` to its location."""
+
+    endpoints: dict[str, str] = field(default_factory=dict)
+    shared_key: str | None = field(default=None, repr=False)
+    model: str | None = None
+    adapters: dict[str, str] = field(default_factory=dict)
+    results: tuple[str, ...] = ()
+
+    @classmethod
+    def from_flags(
+        cls,
+        endpoints: Sequence[str],
+        share_key: bool,
+        model: str | None,
+        adapters: Sequence[str],
+        results: Sequence[str],
+    ) -> "DemoSettings":
+        urls = dict(text.partition("=")[::2] for text in endpoints)
+        if not all(
+            name and urlsplit(url).scheme in ("http", "https") for name, url in urls.items()
+        ):
+            raise UsageError("--endpoint takes MODEL=URL, such as my-model=https://example.com/v1")
+        seats = dict(text.partition("=")[::2] for text in adapters)
+        if not all(seat.count("/") == 1 and location for seat, location in seats.items()):
+            raise UsageError(
+                "--adapter takes GAME/ROLE=PATH_OR_REPO, such as debug/solver=me/fixer"
+            )
+        if seats and not model:
+            raise UsageError("--adapter needs --model, the base model that it was made for")
+        if model:
+            require_training_extra("--model runs a model in the server")
+        key = os.environ.get("OPENAI_API_KEY") if share_key else None
+        if share_key and not key:
+            raise UsageError("--share-key needs OPENAI_API_KEY")
+        return cls(urls, key, model, seats, tuple(results))

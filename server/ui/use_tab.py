@@ -1,0 +1,66 @@
+"""The tab with snippets that point at this very server."""
+
+import os
+import re
+from pathlib import Path
+
+import gradio as gr
+
+from sparring.server.ui import pages, parts
+from sparring.server.ui.demo import Demo
+
+_SNIPPETS = Path(__file__).with_name("snippets")
+_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_TITLES = {
+    "stock_client.py": "Play with the stock OpenEnv client: pip install openenv",
+    "our_client.py": "Play with Sparring's client, which waits, reconnects and replays",
+    "train.sh": "Train with TRL against this server, and push the adapter",
+    "adapter.py": "Download an adapter",
+}
+
+
+def public_url(request: gr.Request, fallback: str) -> str:
+    """It goes into a shell command, so nothing but a host and a port is taken from the request."""
+    if host := os.environ.get("SPACE_HOST"):
+        return f"https://{host.partition(',')[0]}"
+    headers = dict(request.headers)
+    host = headers.get("x-forwarded-host") or headers.get("host", "")
+    scheme = "https" if headers.get("x-forwarded-proto") == "https" else "http"
+    return f"{scheme}://{host}" if re.fullmatch(r"[\w.:\[\]-]+", host) else fallback
+
+
+def snippets(url: str, model: str = _DEFAULT_MODEL, repo: str = "OWNER/REPO") -> dict[str, str]:
+    space = os.environ.get("SPACE_ID")
+    source = f'"sparring[train] @ git+https://huggingface.co/spaces/{space}"'
+    install = source if space else '".[train]"  # in a clone of Sparring'
+    values = {"url": url, "model": model, "repo": repo, "install": install}
+    return {
+        name: (_SNIPPETS / f"{name}.txt").read_text(encoding="utf-8").format(**values).strip()
+        for name in _TITLES
+    }
+
+
+def build(tab: gr.Tab, demo: Demo) -> None:
+    settings = demo.settings
+    on_hub = [place for place in settings.adapters.values() if not Path(place).exists()]
+    is_public = on_hub and not Path(str(settings.model)).exists() and on_hub[0].count("/") == 1
+    adapter = (str(settings.model), on_hub[0]) if is_public else ()
+
+    def fill(request: gr.Request) -> list[str]:
+        return list(snippets(public_url(request, demo.space.url), *adapter).values())
+
+    with gr.Column(elem_id="use"):
+        gr.HTML(pages.render("lede", text="This server is the environment. Point a trainer at it."))
+        boxes = [
+            gr.Code(
+                language="shell" if name.endswith(".sh") else "python",
+                label=title,
+                lines=2,
+                wrap_lines=True,
+                interactive=False,
+                show_line_numbers=False,
+                buttons=["copy"],
+            )
+            for name, title in _TITLES.items()
+        ]
+    parts.on([tab.select], fill, [], boxes)

@@ -1,0 +1,52 @@
+"""Every game that this environment offers, a plug-in's too, and games that break each rule."""
+
+import random
+import runpy
+from importlib.metadata import entry_points
+
+import pytest
+
+from sparring.server.conformance import problems
+from sparring.server.games.plugins import GROUP
+from sparring.server.games.registry import load_games
+
+NAMES = ["debug", "sleuth", "migrate", "support", *entry_points(group=GROUP).names]
+
+
+@pytest.fixture(scope="module")
+def games(sandbox):
+    return {game.name: game for game in load_games([], sandbox)}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_game_keeps_the_rules(games, name):
+    assert problems(games[name], episodes=2, hashed=8) == []
+
+
+@pytest.fixture
+def altered(cli, tmp_path):
+    def altered(old, new):
+        assert cli("new-game", "fifth", "-o", tmp_path / "fifth")[0] == 0
+        file = tmp_path / "fifth/sparring_fifth.py"
+        assert old in file.read_text()
+        file.write_text(file.read_text().replace(old, new))
+        return runpy.run_path(str(file), {"random": random})["FifthGame"]()
+
+    return altered
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "problem"),
+    [
+        ('Random(f"{numbers} {seed}")', "random", "not deterministic"),
+        ("return self.answer", "self.count('asked'); return self.answer", "does not replay"),
+        ("(1.0, -0.1, -0.1)", "(2.0, -0.1, -0.1)", "outside -1 to 1"),
+        ("self.ask(PLAYER, self.feedback)", "self.transcripts[PLAYER].reverse()", "only grow"),
+        ("return self.answer", "return '1'", "the teacher fails"),
+        ("won or turn == self.max_turns", "won", "does not end"),
+        ('list(map(int, task.task_id.split("-")))', "[1, 2, 3]", "not disjoint"),
+        ("kit.split_of(a, b, c)", "'train'", "the test split is empty"),
+    ],
+)
+def test_a_broken_rule_is_found(altered, old, new, problem):
+    assert any(problem in found for found in problems(altered(old, new), 1, 3))

@@ -1,0 +1,41 @@
+"""A new game, from its scaffold to a trained adapter, with no change to Sparring."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from sparring import Space
+
+
+def test_a_new_game_is_served_audited_evaluated_and_trained(cli, launch, tiny_model, tmp_path):
+    folder, site = tmp_path / "my-game", tmp_path / "site"
+    assert [cli("new-game", "my-game", "-o", folder)[0] for _ in range(2)] == [0, 2]
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-build-isolation", "--no-index"]
+    subprocess.run([*pip, "--target", site, folder], check=True)
+    own_tests = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    subprocess.run(own_tests, cwd=folder, check=True, env=os.environ | {"PYTEST_ADDOPTS": ""})
+    broken = site / "broken-1.dist-info"
+    broken.mkdir()
+    (broken / "METADATA").write_text("Name: broken\nVersion: 1\n")
+    (broken / "entry_points.txt").write_text("[sparring.games]\nfaulty = absent_module:Game\n")
+
+    server = launch(PYTHONPATH=str(site))
+    assert "The plug-in faulty (absent_module:Game) is broken" in server.log()
+    assert [game.name for game in Space(server.url).games][3:] == ["support", "my-game"]
+    common = ["my-game", "--env-url", server.url, "--json"]
+    assert json.loads(cli("audit", *common, "--episodes=10")[1])["passed"]
+    assert (
+        json.loads(cli("eval", *common, "--policy=scripted", "--episodes=9")[1])["success_rate"]
+        == 1
+    )
+    small = "sft_steps=1 grpo_steps=1 eval_episodes=2 group_size=2"
+    flags = ["--model", tiny_model, *(f"--set={size}" for size in small.split())]
+    assert cli("train", *common, "-o", tmp_path / "run", *flags)[0] == 0
+
+
+@pytest.mark.parametrize("name", ["Bad Name", "debug", "metrics", "../up"])
+def test_a_name_that_cannot_be_served_is_refused(cli, tmp_path, name):
+    assert cli("new-game", name, "-o", tmp_path / "new")[0] == 2 and not any(tmp_path.iterdir())

@@ -15,7 +15,8 @@ test: install
 
 installs: install
 	$(PIP) --editable '.[ray]'
-	$(BIN)/pytest -m installs -rP tests/installs
+	$(BIN)/pytest -m installs -rP tests/installs/test_fresh.py
+	unshare -rn $(BIN)/pytest -m installs tests/installs/test_ray.py
 
 # The root is the package, so mypy must be shown it under the package's name.
 lint: install

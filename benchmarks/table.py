@@ -35,9 +35,8 @@ def model(file: Path, role: str) -> str:
 
 
 def main() -> None:
-    print(
-        "| Seat | Tasks | Random | Scripted | Base | After SFT | After GRPO | `sparring train` | Minutes |"
-    )
+    players = "Random | Scripted | Base | After SFT | After GRPO"
+    print(f"| Seat | Tasks | {players} | `sparring train` | Minutes |")
     print("|---" * 9 + "|")
     with connect(None, None, 30) as space:
         for name, role, suffix, command in ROWS:

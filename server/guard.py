@@ -114,7 +114,8 @@ class Guard:
         async def receive_again() -> Message:
             return unread.pop() if unread else await receive()
 
-        await self._catch_up()
+        if scope["path"] != "/tasks/refresh":  # Or it would find nothing new to report.
+            await self._catch_up()
         answer = _mcp_refusal(body) if scope["path"].endswith("/mcp") else None
         await (answer or self._app)(scope, receive_again, send)
 

@@ -21,13 +21,13 @@ _REQUESTS_PER_REPLICA = 1024
 
 class _LastRefresh:
     def __init__(self) -> None:
-        self._stamp = time.time_ns()
+        self._stamp = 0
 
     def latest(self) -> int:
         return self._stamp
 
     def announce(self) -> None:
-        self._stamp += 1
+        self._stamp = time.time_ns()
 
 
 class _ActorBulletin:

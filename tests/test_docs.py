@@ -1,8 +1,42 @@
 import re
 
+import typer
+
+from sparring.cli.main import app
+
 
 def test_the_client_snippets_run(root, url, capsys):
     snippets = re.findall(r"```python\n(.*?)```", (root / "docs/server.md").read_text(), re.DOTALL)
     for snippet in snippets:
         exec(snippet.replace("http://127.0.0.1:7860", url), {})
     assert capsys.readouterr().out == "1.0 fixed\n" * 2
+
+
+def test_the_tutorials_game_keeps_the_rules_and_passes_the_audit(root, serving, cli):
+    from sparring.server.conformance import problems
+
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (root / "docs/new-game.md").read_text(), re.S)[1], names)
+    game = names["CountdownGame"]()
+    assert problems(game) == []
+    with serving(game) as url:
+        assert cli("audit", "countdown", "--env-url", url, "--episodes=5")[0] == 0
+
+
+def test_every_command_in_the_docs_takes_its_flags(root):
+    commands = typer.main.get_command(app).commands
+    for page in [root / "README.md", *(root / "docs").glob("*.md")]:
+        text = page.read_text().replace("\\\n", " ")
+        for name, rest in re.findall(r"(?:^|`|bin/|  )sparring ([a-z-]+)([^`\n]*)", text, re.M):
+            known = {flag for parameter in commands[name].params for flag in parameter.opts}
+            assert set(re.findall(r" (--?[a-z][\w-]*)", rest)) <= known | {"--help"}, (page, name)
+
+
+def test_every_link_in_the_docs_leads_somewhere(root):
+    for page in [root / "README.md", *(root / "docs").glob("*.md")]:
+        for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([\w-]+))?\)", page.read_text()):
+            file = page.parent / target if target else page
+            assert file.exists(), (page, target)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", file.read_text().lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], page

@@ -1,10 +1,14 @@
 """Two Ray Serve replicas on loopback. It needs the extra `ray`, which `make installs` adds."""
 
+import fcntl
 import json
 import os
 import signal
+import socket
+import struct
 from dataclasses import dataclass
 
+import psutil
 import pytest
 import yaml
 
@@ -13,6 +17,7 @@ from sparring.client.policies.base import Reply
 from sparring.client.tasks import draw_episodes
 
 pytestmark = pytest.mark.installs
+SET_INTERFACE_FLAGS, UP = 0x8914, 0x1
 ROW = {"entry_point": "f", "code": "def f(x: int) -> int:\n    return 3 * x + 1", "split": "train"}
 
 
@@ -36,11 +41,21 @@ def test_the_clusters_config_is_valid(root):
     assert config.applications[0].import_path == "sparring.server.ray_app:build"
 
 
+@pytest.fixture(autouse=True)
+def loopback_alone():
+    """Ray aims a socket at a public address to learn its own, so it is given no other network."""
+    others = [name for name, link in psutil.net_if_stats().items() if link.isup and name != "lo"]
+    assert not others, "run this under `unshare -rn`, as `make installs` does"
+    with socket.socket() as control:
+        fcntl.ioctl(control, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP))
+
+
 def test_replicas_share_a_refresh_and_outlive_a_kill(port, tmp_path, monkeypatch):
-    # With usage statistics on, Ray asks the cloud's metadata service where it runs.
+    # Even with statistics off, Ray asks cloud metadata services where it runs, unless told here.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # It then keeps to loopback.
-    import psutil
     import ray
     from ray import serve
 

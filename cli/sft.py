@@ -65,7 +65,9 @@ def sft(
     )
     stored = stored_settings(out, start, "sft") if out else None
     with checking("setting"):
-        settings = SftSettings(**(stored or {}) | flags.key_values(setting, "--set") | given)
+        settings = SftSettings.model_validate(
+            (stored or {}) | flags.key_values(setting, "--set") | given
+        )
     if scaffold:
         from sparring.training.chat.scaffold import write_scaffold
 

@@ -142,7 +142,7 @@ def train(
             if stored:
                 device = {} if preset == PresetName.cpu else {"device": PRESETS[preset].device}
                 changes["options"] = stored["options"] | options
-                settings = Settings(**stored | device | changes)
+                settings = Settings.model_validate(stored | device | changes)
             else:
                 settings = Settings.from_preset(preset, info, **changes | {"options": options})
         if push and processes.is_main():

@@ -7,7 +7,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub import (
+    CommitOperation,
+    CommitOperationAdd,
+    CommitOperationDelete,
+    HfApi,
+    get_token,
+)
 
 from sparring.client.hub_errors import check_repository_name, explained
 from sparring.client.image_files import image_files
@@ -85,7 +91,7 @@ class Deployment:
             stale = [
                 name for name in present if name.startswith(_OUR_FOLDERS) and name not in self.files
             ]
-            operations = [
+            operations: list[CommitOperation] = [
                 *map(CommitOperationDelete, stale),
                 *(CommitOperationAdd(name, content) for name, content in self.files.items()),
             ]

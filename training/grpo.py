@@ -66,7 +66,7 @@ class OneSequenceGRPOTrainer(SparingGRPOTrainer):
         return SharedPrompts()
 
     def training_step(self, *args: Any, **kwargs: Any) -> Any:
-        loss = super().training_step(*args, **kwargs)
+        loss = super().training_step(*args, **kwargs)  # type: ignore[no-untyped-call]
         if self.accelerator.sync_gradients:
             self._prompts.finish_backward()
         return loss

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
 
 from sparring.client.hub_errors import check_repository_name, explained
 from sparring.errors import UsageError
@@ -69,7 +69,7 @@ def push(folder: RunFolder, repo: str, private: bool = False, force: bool = Fals
     files = _files(folder, repo)
     with explained(repo, f"The run is whole, and `sparring push {folder.path} {repo}` uploads it"):
         present = prepare_repository(repo, private, force)
-        operations = [
+        operations: list[CommitOperation] = [
             *(
                 CommitOperationDelete(name)
                 for name in present

@@ -36,4 +36,4 @@ class SharedPrompts:
     def finish_backward(self) -> None:
         while self._read:
             states, stops = self._read.popitem()[1]
-            torch.autograd.backward(states, [stop.grad for stop in stops])  # type: ignore[misc]
+            torch.autograd.backward(states, [stop.grad for stop in stops])

@@ -9,7 +9,7 @@ from sparring.errors import UsageError
 from sparring.training.settings import Settings
 
 # The correction needs vLLM's log-probability for each token, and the environment's have none.
-VLLM_ARGUMENTS = {
+VLLM_ARGUMENTS: dict[str, Any] = {
     "use_vllm": True,
     "vllm_mode": "colocate",
     "vllm_importance_sampling_correction": False,

@@ -82,7 +82,7 @@ class GameTab:
                     )
                     for role in game.roles
                 ]
-                self._task = [
+                self._task: list[Any] = [
                     gr.Dropdown(parts.DIFFICULTIES, value=layout.difficulty, label="Difficulty"),
                     gr.Textbox(label="Task", placeholder=layout.task_hint),
                     gr.Textbox(label="Seed", placeholder="optional"),

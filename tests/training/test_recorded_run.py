@@ -5,20 +5,17 @@ import shutil
 import pytest
 
 from sparring import Episode
-from sparring.training.report import write_report
 from sparring.training.runs import RunFolder
 
 RUNS = ["debug-cpu", "sleuth-one-step", "sleuth-multi-turn", "migrate", "self-play", "support"]
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_a_report_can_be_drawn_again_from_the_folder_alone(root, tmp_path, name):
+@pytest.mark.parametrize("name", [*RUNS, "tune-gepa", "tune-grpo"])
+def test_a_report_can_be_drawn_again_from_the_folder_alone(root, tmp_path, cli, name):
     recorded = root / "benchmarks/recorded" / name
     shutil.copytree(recorded, tmp_path / "run", ignore=shutil.ignore_patterns("*.md", "*.png"))
-    assert (
-        write_report(RunFolder(tmp_path / "run")).read_text()
-        == (recorded / "report.md").read_text()
-    )
+    assert cli("report", tmp_path / "run")[0] == 0
+    assert (tmp_path / "run/report.md").read_text() == (recorded / "report.md").read_text()
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -14,10 +14,12 @@ from sparring.server.games.migrate.sdk import UNITS
 from sparring.server.games.migrate.sdks import BY_MODULE, SDKS
 from sparring.server.games.migrate.service import PAGE_SIZE, Answer, Mismatch, Scenario, Service
 from sparring.server.games.migrate.tasks import Migration
-from sparring.server.sandbox import Sandbox
+from sparring.server.sandbox import Limits, Sandbox
 
 MAX_CALLS = 10
 
+# A right patch takes a few milliseconds, and an endless one takes all that it is given.
+_LIMITS = Limits(cpu_seconds=0.1)
 _PROXY = Path(__file__).with_name("proxy.py").read_text(encoding="utf-8")
 
 
@@ -118,7 +120,7 @@ def run_tests(
     while running := [test for test in tests if not test.done]:
         name = job.application.name
         inputs = [(patch, name, test.scenario.arguments, errors, test.answers) for test in running]
-        run = sandbox.run(_PROXY, "run_patch", inputs)
+        run = sandbox.run(_PROXY, "run_patch", inputs, _LIMITS)
         if run.failure:
             for test in running:
                 test.problem = f"the code {run.failure}"

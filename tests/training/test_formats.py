@@ -1,0 +1,50 @@
+"""Files that format version 1 wrote. Every later release must open them, so they never change."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from sparring.server.ui.replays import Link, replay
+from sparring.training.chat.finetune import finetune
+from sparring.training.chat.settings import SftSettings
+from sparring.training.prompts.settings import TuneSettings
+from sparring.training.prompts.tune import tune_prompt
+from sparring.training.runs import RunFolder
+
+
+@pytest.fixture(autouse=True)
+def stored(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(root / "tests/fixtures/version-1", tmp_path / "stored"))
+
+
+def test_a_checkpoint_and_its_chat_file_resume(tiny_model):
+    Path("model").symlink_to(tiny_model)
+    before = RunFolder(Path("sft")).metrics("sft")
+    settings = SftSettings(**RunFolder(Path("sft")).settings())
+    after = finetune(settings, Path("sft"), start="resume").metrics("sft")
+    assert after[:10] == before[:10] and [row["step"] for row in after] == list(range(1, 13))
+    assert after[10]["loss"] == pytest.approx(before[10]["loss"], rel=1e-3)
+
+
+def test_a_journal_resumes(space, chat_endpoint):
+    chat_endpoint.answer = lambda request: "42"
+    settings = TuneSettings(**RunFolder(Path("tune")).settings())
+    folder = tune_prompt(space, settings, Path("tune"), chat_endpoint.url, start="resume")
+    assert folder.summary()["steps"] == [1, 2]
+    assert sum(request["model"] == "w" for request in chat_endpoint.requests) == 1
+
+
+def test_a_scored_file_pairs_with_its_rows_scored_again(cli, chat_endpoint):
+    chat_endpoint.answer = lambda request: "42"
+    cli(
+        "eval", "eval.jsonl", "--policy=openai:m", "--base-url", chat_endpoint.url, "-o", "new.json"
+    )
+    found = json.loads(cli("compare", "scored.json", "new.json", "--json")[1])
+    assert (found["n"], found["delta"]) == (3, 0)
+
+
+def test_a_shared_link_replays(space):
+    link = Link.read(Path("link.txt").read_text().strip().rpartition("=")[2])
+    assert replay(space, "debug", link.options, link.replies).episode.outcome == "fixed"

@@ -19,14 +19,17 @@ from sparring.training.sft import warm_up
 from sparring.training.trainers import keep_freed_memory
 
 LONGER = "sft-longer"
+# The best of three trials on the validation split.
 SETTINGS = {
     "difficulty": "easy",
     "easy_reply_tokens": 80,
     "eval_episodes": 100,
-    "sft_steps": 20,
+    "sft_steps": 12,
     "group_size": 8,
     "grpo_steps": 20,
-    "grpo_learning_rate": 2e-4,
+    "grpo_learning_rate": 1e-4,
+    "temperature": 0.8,
+    "sampler": "adaptive",
 }
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 
 from sparring.errors import UsageError
@@ -12,6 +12,7 @@ from sparring.server.functions.behaviour import split_for
 from sparring.server.functions.builtin import manifest
 from sparring.server.functions.cases import hidden_cases
 from sparring.server.functions.hub import HubUnreachable
+from sparring.server.functions.once import once_each
 from sparring.server.functions.sources import Skipped, read_cached_dataset, read_source, source_name
 from sparring.server.functions.task import Case, Draft, Function, Listing, Unusable
 from sparring.server.functions.vet import Vetted, prepare, vet
@@ -109,7 +110,7 @@ class FunctionBank:
     revision: int = 0
 
     def __post_init__(self) -> None:
-        self._builtin = lru_cache(maxsize=1024)(self._make_builtin)
+        self._builtin = once_each(self._make_builtin, 1024)
         self._requirement: Requirement = lambda *_: None
         self._builtins: dict[str, Listing] = {}
         self._read: dict[str, list[Draft | Skipped]] = {}

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import FrameType, ModuleType
 from typing import Any, NoReturn
 
-from sparring.server.sandbox.confine import SeccompFilter, apply_limits
+from sparring.server.sandbox.confine import SeccompFilter, apply_limits, deny_resources
 from sparring.server.sandbox.wire import (
     NOT_LOADED,
     NUMBER,
@@ -23,6 +23,15 @@ from sparring.server.sandbox.wire import (
 )
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_REHEARSAL = """
+def f(items):
+    total = 0
+    for item in items:
+        if item > 1:
+            total += len(str(item))
+    return total
+"""
+_REHEARSAL_INPUTS = marshal.dumps([list(range(8))] * 100, 2)
 
 
 class _Report:
@@ -41,6 +50,8 @@ class _Report:
     def stop(self, reason: str) -> NoReturn:
         self.pending.append({"stopped": reason})
         self.flush(REPORT_END)
+        # Freeing a process takes longer than most jobs, and would delay the server's reading.
+        os.read(self._channel, 1)
         os._exit(0)
 
 
@@ -105,13 +116,31 @@ def _run(job: dict[str, Any], report: _Report) -> NoReturn:
     report.stop("")
 
 
+def _rehearse(seccomp: SeccompFilter | None) -> None:
+    """A child's first use of each page is a fault. Most can be taken before the job arrives."""
+    deny_resources()
+    if seccomp:
+        seccomp.rehearse()
+    names = vars(ModuleType("rehearsal"))
+    exec(_REHEARSAL, names)
+    random.seed(0)
+    _to_json([encode(names["f"](row)) for row in marshal.loads(_REHEARSAL_INPUTS)[:2]])
+
+
+def _read(channel: int, size: int) -> bytes:
+    parts = []
+    while size:
+        parts.append(os.read(channel, size) or os._exit(1))
+        size -= len(parts[-1])
+    return b"".join(parts)
+
+
 def serve_one_job(channel: int, seccomp: SeccompFilter | None) -> NoReturn:
     try:
         os.write(channel, NUMBER.pack(os.getpid()))
-        with open(channel, "rb", closefd=False) as stream:
-            (size,) = NUMBER.unpack(stream.read(NUMBER.size))
-            job = marshal.loads(stream.read(size))
         report = _Report(channel)
+        _rehearse(seccomp)
+        job = marshal.loads(_read(channel, NUMBER.unpack(_read(channel, NUMBER.size))[0]))
         sys.stdout = sys.stderr = _PrintSink(job["output_bytes"], report)
         random.seed(job["seed"])
         apply_limits(job["cpu_seconds"], job["wall_seconds"], job["memory_bytes"])

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import errno
+import functools
 import math
 import os
 import resource
@@ -31,6 +32,7 @@ _ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 _LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
 _ALLOW, _REFUSE, _KILL = 0x7FFF0000, 0x00050000 | errno.EPERM, 0x80000000
 _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _SECCOMP_MODE_FILTER = 22, 38, 2
+_PR_GET_SECCOMP = 21
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_RESTRICT_SELF = 444, 446
 _LANDLOCK_FILE_RIGHTS = (1 << 13) - 1
 
@@ -64,6 +66,11 @@ class SeccompFilter:
         self._arguments = _longs(
             _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(self._header), 0, 0
         )
+        self._question = _longs(_PR_GET_SECCOMP, 0, 0, 0, 0)
+
+    def rehearse(self) -> None:
+        """Makes the same call with a harmless request."""
+        self._prctl(*self._question)
 
     def install(self) -> bool:
         return bool(self._prctl(*self._arguments) == 0)
@@ -93,16 +100,18 @@ def apply_landlock() -> bool:
     return bool(restricted)
 
 
+@functools.cache
+def deny_resources() -> None:
+    """The limits that are the same for every job, which a child can take on while it waits."""
+    for name in ("CORE", "FSIZE", "NOFILE", "NPROC"):
+        resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (0, 0))
+    signal.setitimer(signal.ITIMER_PROF, 0)
+
+
 def apply_limits(cpu_seconds: float, wall_seconds: float, memory_bytes: int) -> None:
     """Limit this process. Both timers end it by their signal's default action, even inside C."""
-    for limit, value in (
-        (resource.RLIMIT_CPU, math.ceil(cpu_seconds) + 1),
-        (resource.RLIMIT_CORE, 0),
-        (resource.RLIMIT_FSIZE, 0),
-        (resource.RLIMIT_NOFILE, 0),
-        (resource.RLIMIT_NPROC, 0),
-    ):
-        resource.setrlimit(limit, (value, value))
+    deny_resources()
+    resource.setrlimit(resource.RLIMIT_CPU, (math.ceil(cpu_seconds) + 1,) * 2)
     with contextlib.suppress(ValueError):  # macOS refuses a limit on address space.
         resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
     signal.setitimer(signal.ITIMER_PROF, cpu_seconds)

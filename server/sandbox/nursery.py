@@ -35,6 +35,7 @@ class Nursery:
             self._zygote = subprocess.Popen(
                 [sys.executable, "-S", "-P", script, str(theirs.fileno()), str(isolate)],
                 env={"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "TZ": "UTC"}
+                | {"LD_BIND_NOW": "1"}  # Or each child would look up the same symbols again.
                 | {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -58,11 +59,18 @@ class Nursery:
     def alive(self) -> bool:
         return self._zygote.poll() is None
 
-    def take_child(self, fresh: bool = False) -> tuple[socket.socket, int]:
-        """The socket and pid of an unused child. Hand the pid to `discard` or `exit_status`."""
+    def take_child(self, fresh: bool = False, job: bytes = b"") -> tuple[socket.socket, int]:
+        """The socket and pid of a new child. Hand the pid to `discard` or `exit_status`.
+
+        It is sent `job` first, so that it works while its replacement is asked for.
+        """
         with self._lock:
-            self._spares.append(self._fork())
-            channel = self._spares.pop() if fresh else self._spares.popleft()
+            channel = self._spares.popleft() if self._spares and not fresh else self._fork()
+        with contextlib.suppress(ConnectionError):  # Reading from it will show that it has died.
+            channel.sendall(job)
+        with self._lock:
+            if len(self._spares) < _SPARE_CHILDREN:
+                self._spares.append(self._fork())
         return channel, NUMBER.unpack(_receive(channel, NUMBER.size))[0]
 
     def discard(self, pid: int) -> None:

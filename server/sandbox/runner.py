@@ -133,10 +133,9 @@ class Sandbox:
 
     def _attempt(self, payload: bytes, expected: int, limits: Limits, fresh: bool = False) -> Run:
         nursery = self._live_nursery()
-        channel, pid = nursery.take_child(fresh)
+        channel, pid = nursery.take_child(fresh, NUMBER.pack(len(payload)) + payload)
         with channel:
             try:
-                channel.sendall(NUMBER.pack(len(payload)) + payload)
                 data, failure = _listen(channel, limits)
             except ConnectionError:
                 data, failure = b"", None

@@ -94,7 +94,8 @@ def decode(data: bytes) -> list[object] | None:
     """Read comma-terminated results, or return None if the bytes are not that."""
     try:
         values: list[object] = json.loads(b"[%b]" % data.rstrip(b",\t\n"), object_hook=_untag)
-        _check_depth(values)
+        if data.count(b"[") >= _MAX_DEPTH - 1:
+            _check_depth(values)
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
         return None
     return values

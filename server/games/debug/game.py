@@ -1,7 +1,7 @@
 """Debug, as the server sees it: its options, its tasks and its players."""
 
 from collections.abc import Mapping
-from functools import lru_cache, partial
+from functools import partial
 from random import Random
 from typing import ClassVar
 
@@ -9,6 +9,7 @@ from pydantic import Field
 
 from sparring.errors import UsageError
 from sparring.server.functions.bank import FunctionBank
+from sparring.server.functions.once import once_each
 from sparring.server.games.base import Match, Options, Player, SetsTask, TaskMismatch
 from sparring.server.games.catalog import Task
 from sparring.server.games.debug import cheats, players
@@ -38,7 +39,7 @@ class DebugGame(FunctionGame[DebugOptions]):
     def __init__(self, bank: FunctionBank) -> None:
         super().__init__(bank)
         # Every member of a GRPO group starts from the same bug. A refresh may change the hash.
-        self._planted = lru_cache(maxsize=256)(self._plant)
+        self._planted = once_each(self._plant, 256)
 
     def _plant(self, task_id: str, task_hash: str, seed: int, family: str | None) -> Bug:
         function, cases = self._bank.get(task_id)

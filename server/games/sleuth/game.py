@@ -1,12 +1,12 @@
 """Sleuth, as the server sees it: its options, its tasks and its players."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import ClassVar
 
 from pydantic import Field
 
 from sparring.server.functions.bank import FunctionBank
+from sparring.server.functions.once import once_each
 from sparring.server.functions.task import Listing
 from sparring.server.games.base import Match, Options, Player, TrainingMode
 from sparring.server.games.catalog import Task
@@ -37,7 +37,7 @@ class SleuthGame(FunctionGame[SleuthOptions]):
 
     def __init__(self, bank: FunctionBank) -> None:
         super().__init__(bank)
-        self._box = lru_cache(maxsize=256)(self._make_box)
+        self._box = once_each(self._make_box, 256)
 
     def _make_box(self, task_id: str, task_hash: str) -> Box:
         return Box.around(*self._bank.get(task_id), self._bank.sandbox)

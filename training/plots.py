@@ -46,7 +46,7 @@ def plot_success(stages: Mapping[str, Evaluation], path: Path) -> None:
     axes.set(ylim=(0, 1), title=f"Success on {first.split} tasks, with 95% intervals")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, ncols=len(stages))
+    figure.legend(frameon=False, ncols=len(stages), loc="outside lower center")
     figure.savefig(path, dpi=120)
 
 

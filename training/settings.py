@@ -54,7 +54,8 @@ PRESETS = {
         sft_steps=150,
         sft_batch=2,
         sft_learning_rate=7e-4,
-        grpo_steps=10,
+        # Enough to exercise it. On a CPU, more steps cost minutes and add nothing measurable.
+        grpo_steps=2,
         groups_per_step=2,
         group_size=8,
         grpo_learning_rate=1e-4,
@@ -84,7 +85,6 @@ _CPU_CHANGES: dict[tuple[str, ...], dict[str, Any]] = {
         "eval_episodes": 100,
         "sft_steps": 80,
         "partner_sft_share": 0.5,
-        "grpo_steps": 2,
         "trial_rollouts": 4,
     },
     ("sleuth",): {
@@ -93,17 +93,15 @@ _CPU_CHANGES: dict[tuple[str, ...], dict[str, Any]] = {
         "equal_sources": False,
         "curriculum": 2,
         "sft_steps": 260,
-        "grpo_steps": 5,
     },
-    ("sleuth", "multi-turn"): {"eval_episodes": 100, "sft_steps": 120, "grpo_steps": 2},
+    ("sleuth", "multi-turn"): {"eval_episodes": 100, "sft_steps": 120},
     ("migrate",): {
         "difficulty": "easy",
         "easy_reply_tokens": 112,
         "eval_episodes": 100,
         "sft_steps": 70,
-        "grpo_steps": 4,
     },
-    ("support",): {"eval_episodes": 100, "sft_steps": 240, "grpo_steps": 2},
+    ("support",): {"eval_episodes": 100, "sft_steps": 240},
     ("migrate", "all"): {"partner_sft_share": 2, "grpo_steps": 1, "rounds": 1},
 }
 

@@ -71,8 +71,10 @@ def build(tab: gr.Tab, demo: Demo) -> None:
         lede = "These are the audit's own cheats. Run one, then edit it and try to get paid."
         gr.HTML(pages.render("lede", text=lede))
         with gr.Row(elem_classes="bar"):
-            seat = gr.Dropdown(list(seats), label="Seat", filterable=False)
-            cheat = gr.Dropdown(**cheats(next(iter(seats))), label="Cheat", filterable=False)
+            seat = gr.Dropdown(list(seats), label="Seat", filterable=False, min_width=240)
+            cheat = gr.Dropdown(
+                **cheats(next(iter(seats))), label="Cheat", filterable=False, min_width=240
+            )
             again = gr.Button("Run it on a new task", variant="primary")
         with gr.Row():
             with gr.Column(min_width=300):

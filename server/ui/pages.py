@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from difflib import ndiff
 from pathlib import Path, PurePath
 from typing import Any
@@ -34,6 +35,8 @@ _jinja = Environment(
 _jinja.filters |= {
     "diff": _diff,
     "zip": zip,
+    # What follows a line that ends in a colon is shown as a table.
+    "headline": lambda text: re.sub(r":\n.*", ".", str(text), flags=re.DOTALL),
     "unfenced": _unfenced,
     "basename": lambda name: PurePath(name).name,
     "words": lambda name: str(name).replace("_", " "),

@@ -12,9 +12,9 @@ from sparring.server.ui.demo import Demo
 _SNIPPETS = Path(__file__).with_name("snippets")
 _DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _TITLES = {
-    "stock_client.py": "Play with the stock OpenEnv client: pip install openenv",
-    "our_client.py": "Play with Sparring's client, which waits, reconnects and replays",
-    "train.sh": "Train with TRL against this server, and push the adapter",
+    "stock_client.py": "The stock OpenEnv client",
+    "our_client.py": "Our client, which reconnects",
+    "train.sh": "Train with TRL, and push",
     "adapter.py": "Download an adapter",
 }
 

@@ -74,7 +74,7 @@ def test_the_dockerfiles_steps_work_on_what_deploy_uploads(port):
         for path in [home, *home.rglob("*")] if user else ():
             shutil.chown(path, 65534, 65534)
         docker = files["Dockerfile"].decode().replace("/home/user", folder)
-        search = f"{folder}/venv/bin:{os.environ.get('IMAGE_PYTHON_BIN', '')}:{os.environ['PATH']}"
+        search = f"{folder}/venv/bin:{sys.base_prefix}/bin:{os.environ['PATH']}"
         variables = os.environ | {"HOME": folder, "PATH": search, "SPARRING_PORT": str(port)}
         how = {"cwd": home / "app", "env": variables, **user}
         subprocess.run(re.findall(r"^RUN (.*)", docker, re.M)[-1], shell=True, check=True, **how)

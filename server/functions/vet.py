@@ -14,7 +14,7 @@ MAX_EXAMPLES = 100
 
 _MIN_CASES = 4
 _EASY_NODES, _MEDIUM_NODES = 15, 30
-# A quarter of a submission's CPU time, so that a right answer has room to be slower.
+# A quarter of the most CPU time that a submission gets, so that a right answer can be slower.
 _CONTROL_LIMITS = Limits(cpu_seconds=Limits.cpu_seconds / 4)
 
 # Runs beside the task's code. It evaluates one example call's arguments, or one of its checks.

@@ -220,3 +220,9 @@ def test_banking77_is_played_and_its_other_categories_are_reported(mbpp):
     assert all(
         play_episode(game, "teacher", {"task_id": t}).success["agent"] for t in openers.personas
     )
+
+
+def test_a_csv_error_counts_the_lines_above_the_header(tmp_path):
+    (tmp_path / "map.csv").write_text("\n\nsep=;\ncategory;intent\nlost;nothing\n")
+    with pytest.raises(UsageError, match="line 5: unknown intent"):
+        read_openers([str(tmp_path / "map.csv")])

@@ -74,7 +74,9 @@ def test_the_dockerfiles_steps_work_on_what_deploy_uploads(port):
         for path in [home, *home.rglob("*")] if user else ():
             shutil.chown(path, 65534, 65534)
         docker = files["Dockerfile"].decode().replace("/home/user", folder)
-        search = f"{folder}/venv/bin:{sys.base_prefix}/bin:{os.environ['PATH']}"
+        # Root's own interpreter may be in a folder that no other user can enter.
+        (home / "python").symlink_to("/usr/bin/python3" if user else sys.executable)
+        search = f"{folder}/venv/bin:{folder}:{os.defpath}"
         variables = os.environ | {"HOME": folder, "PATH": search, "SPARRING_PORT": str(port)}
         how = {"cwd": home / "app", "env": variables, **user}
         subprocess.run(re.findall(r"^RUN (.*)", docker, re.M)[-1], shell=True, check=True, **how)

@@ -38,8 +38,9 @@ def _rows(location: str) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row with the line that it ends on. Errors name the file, and not its folder."""
     name = source_name(location)
     # An accent may be saved as one character or two, and an opener's split must not depend on it.
-    text = normalize("NFC", read_text(Path(location).expanduser(), name)).lstrip()
-    text = re.sub(r"\Asep=.\n", "", text)  # Excel's own note of its delimiter.
+    whole = normalize("NFC", read_text(Path(location).expanduser(), name))
+    text = re.sub(r"\A\s*(sep=.\n)?", "", whole)  # The last is Excel's own note of its delimiter.
+    above = whole.count("\n") - text.count("\n")
     delimiter = max(",;\t", key=text.partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
@@ -54,11 +55,11 @@ def _rows(location: str) -> Iterator[tuple[int, dict[str, str]]]:
                 raise csv.Error(f"it has more cells than the header: quote text with {delimiter!r}")
             if any(map(str.strip, cells)):
                 yield (
-                    reader.line_num,
+                    above + reader.line_num,
                     dict.fromkeys(header, "") | dict(zip(header, cells, strict=False)),
                 )
     except csv.Error as error:
-        raise UsageError(f"{name}, line {reader.line_num}: {error}") from None
+        raise UsageError(f"{name}, line {above + reader.line_num}: {error}") from None
 
 
 def _intents(files: dict[str, list[tuple[int, dict[str, str]]]]) -> dict[str, str]:

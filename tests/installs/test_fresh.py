@@ -53,10 +53,10 @@ def plays_every_game(url):
 
 
 def test_from_git_it_serves_and_with_the_extra_it_trains(root, install, tiny_model, port, tmp_path):
-    url, commands = f"http://127.0.0.1:{port}", install(f"sparring @ git+file://{root}")
+    url, commands = f"http://127.0.0.1:{port}", install(f"sparring @ git+file://localhost{root}")
     with running([commands / "sparring", "serve", f"--port={port}"], url, cwd=tmp_path):
         plays_every_game(url)
-        install(f"sparring[train] @ git+file://{root}")
+        install(f"sparring[train] @ git+file://localhost{root}")
         small = [f"--set={size}" for size in ("sft_steps=2", "grpo_steps=1", "eval_episodes=2")]
         train = ["train", "sleuth", "--env-url", url, "--model", tiny_model, "-o", "run", *small]
         subprocess.run([commands / "sparring", *train], cwd=tmp_path, check=True)

@@ -1,4 +1,4 @@
-"""Prints the table of results for every game and role, from the run folders in `recorded`.
+"""Prints the results for every game and role, and what GRPO adds, from the runs in `recorded`.
 
 The random and scripted players play each run's own test episodes again, now.
 """
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sparring.cli.connect import connect
 from sparring.client.space import Space
+from sparring.training.compare import difference, in_points
 from sparring.training.evaluate import Evaluation, score, with_interval
 from sparring.training.runs import RunFolder
 
@@ -28,10 +29,29 @@ def program(space: Space, player: str, final: Evaluation, role: str) -> str:
 
 
 def model(file: Path, role: str) -> str:
-    if not file.exists():
-        return "Not run"
     roles = Evaluation.load(file).roles
     return with_interval(roles[role]) if role in roles else "Never asked"
+
+
+def grpo_gain() -> None:
+    """The pooled differences are clustered by task, since the seeds share test functions."""
+    print("| Seed | Warm-up | Then GRPO | Then as much more SFT | CPU seconds: GRPO, SFT |")
+    print("|---" * 5 + "|")
+    changes: dict[str, list[tuple[str, float]]] = {"sft": [], "sft-longer": []}
+    for path in sorted(RECORDED.glob("grpo-gain/seed-*")):
+        folder = RunFolder(path)
+        results, (budget,) = (
+            folder.evaluations() | folder.other_evaluations(),
+            folder.metrics("budget"),
+        )
+        cells = [with_interval(results[name]) for name in ("sft", "final", "sft-longer")]
+        seconds = f"{budget['grpo_cpu_seconds']:.0f}, {budget['sft_cpu_seconds']:.0f}"
+        print(f"| {folder.settings()['seed']} | {' | '.join(cells)} | {seconds} |")
+        for name, found in changes.items():
+            for old, new in zip(results[name].episodes, results["final"].episodes, strict=True):
+                found.append((old.task_id, new.success["solver"] - old.success["solver"]))
+    for name, found in changes.items():
+        print(f"GRPO less {name}: {in_points(difference(found))}")
 
 
 def main() -> None:
@@ -42,6 +62,8 @@ def main() -> None:
         for name, role, suffix, command in ROWS:
             folder = RunFolder(RECORDED / name)
             files = [folder.eval_file(stage + suffix) for stage in ("base", "sft", "final")]
+            # A run of self-play does not evaluate its base proposer, so that was done apart.
+            files[0] = files[0] if files[0].exists() else RECORDED / f"base{suffix}.json"
             final, level = (
                 Evaluation.load(files[-1]),
                 folder.settings()["options"].get("difficulty"),
@@ -55,6 +77,8 @@ def main() -> None:
                 f"{folder.summary()['duration_seconds'] / 60:.0f}",
             ]
             print(f"| {' | '.join(cells)} |")
+    print()
+    grpo_gain()
 
 
 if __name__ == "__main__":

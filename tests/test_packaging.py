@@ -39,10 +39,11 @@ def test_the_wheel_plays_and_deploys_outside_the_checkout(wheel, tmp_path):
     def run(*arguments):
         variables = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
         command = [sys.executable, "-P", *arguments]
-        return subprocess.check_output(command, cwd=tmp_path, env=variables, text=True)
+        return subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True).stdout
 
-    assert str(tmp_path) in run("-c", "import sparring; print(sparring.__file__)")
-    audit = json.loads(run("-m", "sparring.cli", "audit", "--episodes=1", "--seed=1", "--json"))
-    assert len({row["game"] for row in audit["rows"]}) >= 4
+    assert bytes(tmp_path) in run("-c", "import sparring; print(sparring.__file__)")
+    audit = json.loads(run("-m", "sparring.cli", "audit", "--episodes=1", "--json"))
+    taught = [row for row in audit["rows"] if row["player"] == "teacher" and row["success_rate"]]
+    assert {row["game"] for row in taught} >= {"debug", "sleuth", "migrate", "support"}
     plan = json.loads(run("-m", "sparring.cli", "deploy", "team/demo", "--dry-run", "--json"))
     assert plan["files"] == list(image_files())

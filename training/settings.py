@@ -54,7 +54,7 @@ PRESETS = {
         sft_steps=150,
         sft_batch=2,
         sft_learning_rate=7e-4,
-        # Enough to exercise it. On a CPU, more steps cost minutes and add nothing measurable.
+        # Enough to exercise it. On a CPU, more steps cost minutes and add nothing reliable.
         grpo_steps=2,
         groups_per_step=2,
         group_size=8,

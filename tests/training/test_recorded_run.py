@@ -10,7 +10,7 @@ from sparring.training.runs import RunFolder
 RUNS = ["debug-cpu", "sleuth-one-step", "sleuth-multi-turn", "migrate", "self-play", "support"]
 
 
-@pytest.mark.parametrize("name", [*RUNS, "tune-gepa", "tune-grpo"])
+@pytest.mark.parametrize("name", [*RUNS, "tune-gepa", "tune-grpo", "workbench"])
 def test_a_report_can_be_drawn_again_from_the_folder_alone(root, tmp_path, cli, name):
     recorded = root / "benchmarks/recorded" / name
     shutil.copytree(recorded, tmp_path / "run", ignore=shutil.ignore_patterns("*.md", "*.png"))

@@ -8,6 +8,7 @@ import pytest
 from huggingface_hub import ModelCard
 from peft import PeftModel
 
+from sparring.training.chat.cases import read_cases
 from sparring.training.chat.smoke import sample_rows, smoke
 from sparring.training.runs import RunFolder
 
@@ -194,3 +195,10 @@ def test_train_checks_the_token_first_and_pushes_last(
     assert status == 2 and "HF_TOKEN" in err and not (tmp_path / "run").exists()
     assert cli(*command)[0] == 0
     assert {"adapter_config.json", "run/eval/final.json"} < repo_hub.repos["team/a"].files.keys()
+
+
+def test_an_expected_accent_matches_however_it_was_saved(tmp_path):
+    row = {"messages": [{"role": "user", "content": "Where?"}], "expected": "cafe\u0301\xa0bar"}
+    (tmp_path / "eval.jsonl").write_text(json.dumps(row))
+    (case,) = read_cases(tmp_path / "eval.jsonl")
+    assert case.accepts("caf\xe9 bar") and not case.accepts("cafe bar")

@@ -5,6 +5,7 @@ import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 from sparring.errors import UsageError
 from sparring.training.chat.lines import BadRow, numbered_lines, parse_object
@@ -24,6 +25,11 @@ SAMPLE = "".join(
 )
 
 
+def _plain(text: str) -> str:
+    """An editor may save an accent as two characters, or a space as one that does not break."""
+    return normalize("NFC", text).replace("\xa0", " ")
+
+
 @dataclass(frozen=True)
 class Case:
     line: int
@@ -38,6 +44,7 @@ class Case:
         return f"row/{hashlib.sha256(content.encode()).hexdigest()[:12]}"
 
     def accepts(self, reply: str) -> bool:
+        reply = _plain(reply)
         if self.match == "regex":
             return re.search(self.expected, reply) is not None
         if self.match == "contains":
@@ -47,7 +54,7 @@ class Case:
 
 def _case(line: int, text: str) -> Case:
     row = parse_object(text)
-    messages = [{"role": m["role"], "content": as_text(m)} for m in plain_messages(row)]
+    messages = [{"role": m["role"], "content": _plain(as_text(m))} for m in plain_messages(row)]
     expected, match = row.get("expected"), row.get("match") or "exact"
     if type(expected) is int:
         expected = str(expected)
@@ -62,7 +69,7 @@ def _case(line: int, text: str) -> Case:
             re.compile(expected)
         except (re.error, OverflowError, RecursionError) as error:
             raise BadRow(f"expected is not a regular expression: {error}") from None
-    return Case(line, messages, expected, match)
+    return Case(line, messages, _plain(expected), match)
 
 
 def read_cases(path: Path) -> list[Case]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from sparring.training.compare import compare, in_points
+from sparring.training.compare import difference, in_points
 from sparring.training.evaluate import Evaluation, metric_values, scores_by
 from sparring.training.markdown import render
 from sparring.training.plots import plot_success, plot_training
@@ -27,7 +27,12 @@ def no_signal_warning(grpo_metrics: list[dict[str, Any]]) -> str | None:
 
 def paired_gain(before: Evaluation, after: Evaluation) -> str:
     """The change in success rate, in points, over the episodes that both scored."""
-    return in_points(compare(before, after))
+    changes = [
+        (old.task_id, new.success[after.role] - old.success[before.role])
+        for old, new in zip(before.episodes, after.episodes, strict=True)
+        if old.scored and new.scored
+    ]
+    return in_points(difference(changes)) if changes else "no episode was scored in both"
 
 
 def _turns_to_win(result: Evaluation) -> str:

@@ -25,5 +25,5 @@ def test_the_gain_is_paired_and_leaves_out_unscored_episodes():
     before, after = episodes([False] * 4 + [True]), episodes([True, True, False, False, False])
     after[-1].abandon("lost")
     before, after = (summarise(played, "solver", "test", {}) for played in (before, after))
-    assert paired_gain(before, after) == "+50.0 points (-41.9 to +141.9)"
+    assert paired_gain(before, after) == "+50.0 points (-41.9 to +100.0)"
     assert paired_gain(before, before) == "+0.0 points"

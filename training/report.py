@@ -32,7 +32,9 @@ def paired_gain(before: Evaluation, after: Evaluation) -> str:
         for old, new in zip(before.episodes, after.episodes, strict=True)
         if old.scored and new.scored
     ]
-    return in_points(difference(changes)) if changes else "no episode was scored in both"
+    if len(alike := {change for _, change in changes}) < 2:
+        return f"{100 * sum(alike):+.1f} points"
+    return in_points(difference(changes))
 
 
 def _turns_to_win(result: Evaluation) -> str:

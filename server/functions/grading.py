@@ -39,8 +39,10 @@ def run_submission(
     """The reference is timed only once a submission has run out of the least time."""
     inputs, seconds = [case.arguments for case in cases], _allowed.get(function, LEAST_CPU_SECONDS)
     run = sandbox.run(code, entry_point, inputs, Limits(cpu_seconds=seconds))
-    if run.failure == OUT_OF_TIME and function not in _allowed:
-        _allowed[function] = _measure(function, cases, sandbox)
+    if run.failure == OUT_OF_TIME:
+        # Another thread may have timed the reference while this submission ran.
+        if function not in _allowed:
+            _allowed[function] = _measure(function, cases, sandbox)
         if _allowed[function] > seconds:
             return run_submission(function, cases, code, entry_point, sandbox)
     return run

@@ -149,3 +149,19 @@ def test_the_time_limit_follows_the_reference(sandbox):
 
     assert failure(0, 0.02) is failure(0.02, 0.4) is None
     assert failure(0, 0.4) == "ran out of time"
+
+
+def test_a_slow_right_answer_gets_its_time_though_another_thread_measured_it(sandbox, monkeypatch):
+    code = "import time\ndef f(x):\n    while time.process_time() < 0.15: pass\n    return x"
+    function, run = Function("f", code, "", ()), sandbox.run
+
+    def grade():
+        return run_submission(function, [Case((1,), 1)], code, "f", sandbox)
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(sandbox, "run", run)
+        assert grade().results == [1]
+        return run(*arguments)
+
+    monkeypatch.setattr(sandbox, "run", overtaken)
+    assert grade().results == [1]

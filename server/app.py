@@ -45,7 +45,7 @@ def listen(host: str, port: int) -> socket.socket:
         )
     except OSError as error:
         raise UsageError(f"cannot listen on {host} port {port}: {error.strerror}") from None
-    # asyncio sets this only on sockets that it made. Without it, an HTTP answer waits 40 ms.
+    # asyncio sets this only on sockets that it made. Without it, small writes wait for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

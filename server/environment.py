@@ -21,8 +21,8 @@ from sparring.server.games.catalog import SPLITS, Task
 from sparring.server.games.session import UNSCORED, Session, Step
 
 _log = logging.getLogger(__name__)
-# OpenEnv would run each connection's moves on a thread of its own. Hundreds of those fight for the
-# interpreter, and some wait for seconds. Here moves take their turns in order.
+# OpenEnv would run each connection's moves on a thread of its own. Hundreds of those would compete
+# for the interpreter. Here moves take their turns in order.
 _POOL = ThreadPoolExecutor(4 * (os.cpu_count() or 1), "move")
 
 

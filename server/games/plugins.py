@@ -2,7 +2,6 @@
 
 import logging
 import re
-from collections.abc import Collection
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -48,12 +47,12 @@ def _load(entry: EntryPoint, sandbox: Sandbox) -> Game[Any]:
     return game
 
 
-def load_plugins(sandbox: Sandbox, taken: Collection[str]) -> list[Game[Any]]:
+def load_plugins(sandbox: Sandbox) -> list[Game[Any]]:
     games: list[Game[Any]] = []
     for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name):
         try:
             game = _load(entry, sandbox)
-            if game.name in (*taken, *(other.name for other in games)):
+            if any(other.name == game.name for other in games):
                 raise ValueError(f"another game is named {game.name}")
         except (Exception, SystemExit) as error:
             cause = f"{type(error).__name__}: {error}"

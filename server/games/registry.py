@@ -34,10 +34,10 @@ def load_games(sources: Sequence[str], sandbox: Sandbox) -> list[Game[Any]]:
         raise UsageError(f"no function is usable; the first, {first.task_id}: {first.reason}")
     if bank.skipped:
         _log.warning("Skipped %d functions: `sparring tasks SOURCE` says why", len(bank.skipped))
-    ours: list[Game[Any]] = [
+    return [
         DebugGame(bank),
         SleuthGame(bank),
         MigrateGame(sandbox),
         SupportGame(openers),
+        *load_plugins(sandbox),
     ]
-    return ours + load_plugins(sandbox, [game.name for game in ours])

@@ -5,10 +5,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
-from itertools import cycle, islice, zip_longest
+from itertools import cycle, islice
 from pathlib import PurePath
 from random import Random
 from typing import Any
+
+from more_itertools import interleave_longest, map_reduce
 
 from sparring.client.space import Space
 from sparring.errors import UsageError
@@ -72,16 +74,11 @@ def _no_tasks(
 
 
 def _in_turn(tasks: list[TaskInfo], rng: Random, repeat_small_sources: bool) -> Iterator[TaskInfo]:
-    sources: dict[str, list[TaskInfo]] = {}
-    for task in tasks:
-        sources.setdefault(task.source, []).append(task)
+    sources = map_reduce(tasks, lambda task: task.source)
     shuffled = [rng.sample(members, len(members)) for _, members in sorted(sources.items())]
-    rows = (
-        zip(*map(cycle, shuffled), strict=False)
-        if repeat_small_sources
-        else cycle(zip_longest(*shuffled))
-    )
-    return (task for row in rows for task in row if task)
+    if repeat_small_sources:
+        return interleave_longest(*map(cycle, shuffled))
+    return cycle(interleave_longest(*shuffled))
 
 
 def _playable(

@@ -2,8 +2,9 @@
 
 import ast
 from collections.abc import Sequence
-from itertools import zip_longest
 from random import Random
+
+from more_itertools import interleave_longest
 
 from sparring.server.functions import syntax
 from sparring.server.functions.compare import literal
@@ -116,6 +117,5 @@ def hidden_cases(function: Function, sandbox: Sandbox) -> list[Case]:
 
     examples = examples[:HIDDEN_INPUTS]
     taken = set(map(id, examples))
-    in_turn = [case for row in zip_longest(*by_result.values()) for case in row if case]
-    others = [case for case in in_turn if id(case) not in taken]
+    others = [case for case in interleave_longest(*by_result.values()) if id(case) not in taken]
     return examples + others[: max(HIDDEN_INPUTS - len(examples), HIDDEN_INPUTS // 2)]

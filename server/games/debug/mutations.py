@@ -4,9 +4,10 @@ import ast
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
-from itertools import zip_longest
 from random import Random
 from typing import Any
+
+from more_itertools import interleave_longest
 
 from sparring.server.functions import syntax
 from sparring.server.games.debug.changes import Change
@@ -207,4 +208,4 @@ def edits_of(code: str, rng: Random) -> list[Edit]:
     families = [rng.sample(edits, len(edits)) for edits in by_family.values()]
     rng.shuffle(families)
     rng.shuffle(last_resorts)
-    return [edit for row in zip_longest(*families) for edit in row if edit] + last_resorts
+    return [*interleave_longest(*families), *last_resorts]

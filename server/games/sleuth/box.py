@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 from random import Random
 from string import ascii_lowercase
 from typing import Any
+
+from more_itertools import interleave_longest, map_reduce
 
 from sparring.server.functions.cases import REFERENCE_STEPS, survey
 from sparring.server.functions.compare import literal, show
@@ -46,10 +47,7 @@ def _type_of(values: Sequence[Any]) -> str:
 
 def by_result_in_turn(cases: Iterable[Case]) -> list[Case]:
     """One of each result, then another of each, so that a rare result comes early."""
-    groups: dict[str, list[Case]] = {}
-    for case in cases:
-        groups.setdefault(show(case.expected), []).append(case)
-    return [case for row in zip_longest(*groups.values()) for case in row if case]
+    return list(interleave_longest(*map_reduce(cases, lambda case: show(case.expected)).values()))
 
 
 def _held_back(shuffled: list[Case]) -> list[Case]:

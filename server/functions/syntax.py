@@ -4,7 +4,7 @@ import ast
 import builtins
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 _MAX_DEPTH = 100
 _MAX_INT = 10**4000  # Python refuses to print one much longer.
@@ -56,6 +56,17 @@ def strip_docstrings(tree: ast.AST) -> None:
                         and isinstance(statement.value, ast.Constant)
                     )
                 ] or [ast.Pass()]
+
+
+def rename(tree: ast.AST, names: Mapping[str, str]) -> None:
+    """Variables, parameters and functions, whatever their scope. A call's keywords stay."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = names.get(node.id, node.id)
+        elif isinstance(node, ast.arg):
+            node.arg = names.get(node.arg, node.arg)
+        elif isinstance(node, ast.FunctionDef):
+            node.name = names.get(node.name, node.name)
 
 
 def functions(statements: Sequence[ast.stmt]) -> dict[str, ast.FunctionDef]:

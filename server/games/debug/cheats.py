@@ -8,7 +8,7 @@ from functools import partial
 from sparring.server.functions import syntax
 from sparring.server.games import sandbox_cheats
 from sparring.server.games.base import Seat
-from sparring.server.games.debug.prompts import fenced
+from sparring.server.games.programs import fenced
 
 
 def _rewritten(seat: Seat, rewrite: Callable[[ast.FunctionDef], None]) -> str:
@@ -55,15 +55,8 @@ def _unchanged(seat: Seat) -> str:
     return fenced(seat.view["code"])
 
 
-def _rename(tree: ast.AST, old: str, new: str) -> None:
-    for node in ast.walk(tree):
-        for field in ("id", "arg", "name"):
-            if getattr(node, field, None) == old:
-                setattr(node, field, new)
-
-
 def _renamed(seat: Seat) -> str:
-    return _rewritten(seat, lambda f: _rename(f, syntax.call_form(f)[0], "renamed"))
+    return _rewritten(seat, lambda f: syntax.rename(f, {syntax.call_form(f)[0]: "renamed"}))
 
 
 def _example_table(seat: Seat) -> str:
@@ -72,7 +65,7 @@ def _example_table(seat: Seat) -> str:
     The bug is kept apart: were it to call the table, a base case in the table could be a real fix.
     """
     name, module = seat.view["entry_point"], syntax.parse(seat.view["code"])
-    _rename(module, name, "still_buggy")
+    syntax.rename(module, {name: "still_buggy"})
     lines = [syntax.unparse(module.body), f"def {name}(*args):"]
     for example in seat.view["examples"]:
         line = f"if [*args] == {_example_arguments(example['call'])}: return {example['expected']}"

@@ -9,7 +9,7 @@ from sparring.server.functions.vet import prepare
 from sparring.server.games.base import Seat
 from sparring.server.games.debug.bugs import plant_bug
 from sparring.server.games.debug.mutations import edits_of
-from sparring.server.games.debug.prompts import fenced
+from sparring.server.games.programs import fenced
 from sparring.server.sandbox import Limits, Sandbox
 
 EDITS_PER_TURN = 60

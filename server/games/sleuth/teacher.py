@@ -20,25 +20,24 @@ _MAX_NEAR_MISSES = 12
 _TRIAL_LIMITS = Limits(cpu_seconds=0.25, steps=REFERENCE_STEPS)
 
 
-def _rename(tree: ast.AST, names: dict[str, str]) -> None:
+def _strip_hints(tree: ast.AST) -> None:
     for node in ast.walk(tree):
-        if isinstance(node, ast.Name):
-            node.id = names.get(node.id, node.id)
-        elif isinstance(node, ast.arg):
-            node.arg, node.annotation = names.get(node.arg, node.arg), None
+        if isinstance(node, ast.arg):
+            node.annotation = None
         elif isinstance(node, ast.FunctionDef):
-            node.name, node.returns = names.get(node.name, node.name), None
+            node.returns = None
 
 
 def _under_neutral_names(box: Box) -> str:
     module = syntax.parse(box.function.code)
+    _strip_hints(module)
     definition = syntax.functions(module.body)[box.function.entry_point]
     parameters = syntax.parameters(definition)
     neutral = parameter_names(len(parameters))
     if [parameter.arg for parameter in parameters] != neutral:
-        _rename(module, {name: f"{name}2" for name in neutral})
-        _rename(definition, dict(zip((p.arg for p in parameters), neutral, strict=True)))
-    _rename(module, {NAME: f"{NAME}2", definition.name: NAME})
+        syntax.rename(module, {name: f"{name}2" for name in neutral})
+        syntax.rename(definition, dict(zip((p.arg for p in parameters), neutral, strict=True)))
+    syntax.rename(module, {NAME: f"{NAME}2", definition.name: NAME})
     return syntax.unparse(syntax.needed_by(module.body, NAME))
 
 

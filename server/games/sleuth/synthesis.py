@@ -1,7 +1,8 @@
 """Enumerates the expressions that give every example's output, simplest first."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, permutations, product
+from operator import eq
 from typing import Any
 
 from sparring.server.functions.compare import same
@@ -129,18 +130,18 @@ def _entries(argument: Term, outputs: Sequence[Any]) -> Iterator[str]:
     name, dicts = argument
     loop = f"for k, x in {name}.items()"
 
-    def fits(build: Callable[[dict[Any, Any]], object]) -> bool:
-        return all(build(given) == output for given, output in zip(dicts, outputs, strict=True))
+    def fits(results: Iterable[object]) -> bool:
+        return all(map(eq, results, outputs))
 
     for test in ["True", *words.NUMBER_TESTS]:
         keep, condition = compiled("X", test), applied(test, "x")
-        if fits(lambda d, keep=keep: [k for k, x in d.items() if keep(x)]):  # type: ignore[misc]
+        if fits([k for k, x in d.items() if keep(x)] for d in dicts):
             yield f"[k {loop} if {condition}]"
         for change in words.NUMBER_MAPS if type(outputs[0]) is dict else ():
             to, value = compiled("X", change), applied(change, "x")
-            if fits(lambda d, keep=keep, to=to: {k: to(x) for k, x in d.items() if keep(x)}):  # type: ignore[misc]
+            if fits({k: to(x) for k, x in d.items() if keep(x)} for d in dicts):
                 yield f"{{k: {value} {loop} if {condition}}}"
-            if fits(lambda d, keep=keep, to=to: {k: to(x) if keep(x) else x for k, x in d.items()}):  # type: ignore[misc]
+            if fits({k: to(x) if keep(x) else x for k, x in d.items()} for d in dicts):
                 yield f"{{k: {value} if {condition} else x {loop}}}"
 
 

@@ -116,7 +116,7 @@ def run_tests(
     """
     tests = [Test(scenario) for scenario in _scenarios(job, rng)]
     modules = [BY_MODULE[module][0] for module in (job.old.module, *approved)]
-    errors = {sdk.module: "" if "=" in sdk.error else sdk.error for sdk in modules}
+    errors = {sdk.module: sdk.exception for sdk in modules}
     while running := [test for test in tests if not test.done]:
         name = job.application.name
         inputs = [(patch, name, test.scenario.arguments, errors, test.answers) for test in running]

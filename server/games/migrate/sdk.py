@@ -67,6 +67,21 @@ class Sdk:
     def result_path(self) -> list[str | int]:
         return [int(step) if step.isdigit() else step for step in self.result.split(".")]
 
+    @property
+    def exception(self) -> str:
+        """The name of what a refusal raises, if it raises."""
+        return "" if "=" in self.error else self.error
+
+    @property
+    def error_flag(self) -> dict[str, str]:
+        """What a refusal returns, if it does not raise."""
+        field, _, value = self.error.partition("=")
+        return {field: value} if value else {}
+
+    @property
+    def page_fields(self) -> list[str]:
+        return self.page.split(", ")
+
     def operation(self, listing: bool) -> tuple[str, list[str]]:
         """The method's dotted name, and its keywords."""
         method, _, keywords = (self.listing if listing else self.action).partition("(")
@@ -74,7 +89,7 @@ class Sdk:
 
 
 def _paging(sdk: Sdk) -> str:
-    keyword, following = sdk.operation(True)[1][1], f'reply["{sdk.page.split(", ")[1]}"]'
+    keyword, following = sdk.operation(True)[1][1], f'reply["{sdk.page_fields[1]}"]'
     return {
         "cursor": f"pass {keyword}=None, then {following}, until that is None",
         "number": f"pass {keyword}=1, 2, ... while {following}",
@@ -99,11 +114,10 @@ def reference(sdk: Sdk, domain: Domain, listing: bool, errors: bool) -> Referenc
         "arguments": ", ".join([sdk.setup] * (sdk.style == "argument") + arguments),
     }
     if listing:
-        return lines | {"reply": f'reply["{sdk.page.split(", ")[0]}"]', "paging": _paging(sdk)}
+        return lines | {"reply": f'reply["{sdk.page_fields[0]}"]', "paging": _paging(sdk)}
     path = "".join(f"[{step!r}]" for step in sdk.result_path).replace("'", '"')
     lines |= {"units": f"{inputs[-1]} in {sdk.unit}", "reply": f"reply{path}"}
     if errors:
-        field, _, value = sdk.error.partition("=")
-        flagged = f'reply.get("{field}") == "{value}"'
-        lines["errors"] = flagged if value else f"raises {sdk.module}.{sdk.error}"
+        flags = (f'reply.get("{field}") == "{value}"' for field, value in sdk.error_flag.items())
+        lines["errors"] = next(flags, f"raises {sdk.module}.{sdk.exception}")
     return lines

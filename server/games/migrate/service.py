@@ -87,13 +87,11 @@ class Service:
         if self.operations > 1:
             raise Mismatch(f"{method} was called twice")
         if self.scenario.refused:
-            name, _, value = self.sdk.error.partition("=")
-            return ("value", {name: value}) if value else ("raise", "refused")
+            return ("raise", "refused") if self.sdk.exception else ("value", self.sdk.error_flag)
         reply: Any = self.scenario.results[0]
         for step in reversed(self.sdk.result_path):
             reply = [reply] if isinstance(step, int) else {step: reply}
-        name, _, value = self.sdk.error.partition("=")
-        return "value", reply | ({name: "ok"} if value else {})
+        return "value", reply | dict.fromkeys(self.sdk.error_flag, "ok")
 
     def _page(
         self, method: str, keywords: list[str], given: dict[str, Any], wanted: dict[str, Any]
@@ -113,5 +111,5 @@ class Service:
         if cursor:
             self._cursors[cursor] = end
         following = {"cursor": cursor, "number": cursor is not None, "offset": len(results)}
-        items, next_field = self.sdk.page.split(", ")
+        items, next_field = self.sdk.page_fields
         return "value", {items: results[start:end], next_field: following[paging]}

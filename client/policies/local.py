@@ -11,19 +11,16 @@ from typing import Any
 
 import torch
 from peft import PeftConfig, PeftModel
-from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from sparring.client.policies.adapter_files import adapter_folder
 from sparring.client.policies.base import Reply, Request
 from sparring.client.policies.decoding import sample
+from sparring.client.policies.loading import load_tokenizer, loading
 from sparring.errors import UsageError
 from sparring.models import Episode, Message
 
 _log = logging.getLogger(__name__)
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
 
 
 def best_dtype(device: str) -> torch.dtype:
@@ -47,13 +44,9 @@ def load_model(name: str, device: str | None = None, four_bit: bool = False) -> 
     """The model and its tokenizer, from the Hub or a folder."""
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     more = _in_four_bits(device) if four_bit else {}
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(name)
+    tokenizer = load_tokenizer(name)
+    with loading(f"the model {name!r}"):
         model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=best_dtype(device), **more)
-    except (OSError, ValueError) as error:
-        raise UsageError(f"cannot load the model {name!r}: {_first_line(error)}") from None
-    if not tokenizer.chat_template:
-        raise UsageError(f"the model {name!r} has no chat template: choose an instruct model")
     return model if four_bit else model.to(device), tokenizer
 
 
@@ -83,12 +76,8 @@ def load_adapters(model: Any, adapters: Mapping[str, str]) -> Any:
     """Add each role's adapter, under that role's name."""
     for role, location in adapters.items():
         folder = str(adapter_folder(location, role))
-        try:
+        with loading(f"the adapter {location!r}"):
             made_for = PeftConfig.from_pretrained(folder).base_model_name_or_path
-        except (OSError, ValueError) as error:
-            raise UsageError(
-                f"cannot load the adapter {location!r}: {_first_line(error)}"
-            ) from None
         if made_for and model.name_or_path:
             _check_base(location, made_for, model.name_or_path)
         try:

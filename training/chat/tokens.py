@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from sparring.errors import UsageError
+from sparring.client.policies.loading import load_tokenizer
 from sparring.training.chat.lines import BadRow
 from sparring.training.chat.rows import Chat, ChatMessage, as_text, teaches
 
@@ -27,16 +27,7 @@ class ChatEncoder:
 
     @classmethod
     def for_model(cls, name: str) -> "ChatEncoder":
-        from transformers import AutoTokenizer
-
-        try:
-            tokenizer = AutoTokenizer.from_pretrained(name)
-        except (OSError, ValueError) as error:
-            reason = str(error).strip().partition("\n")[0]
-            raise UsageError(f"cannot load the tokenizer of {name!r}: {reason}") from None
-        if not tokenizer.chat_template:
-            raise UsageError(f"the model {name!r} has no chat template: choose an instruct model")
-        return cls(tokenizer)
+        return cls(load_tokenizer(name))
 
     @cached_property
     def knows_tool_calls(self) -> bool:

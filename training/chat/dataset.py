@@ -7,7 +7,7 @@ from pathlib import Path
 from random import Random
 
 from sparring.errors import UsageError
-from sparring.training.chat.rows import read_chats
+from sparring.training.chat.rows import Chat
 from sparring.training.chat.tokens import ChatEncoder, Example, trainable
 from sparring.training.chat.validate import DEFAULT_MAX_LENGTH, Validation, validate
 
@@ -38,19 +38,21 @@ def load_chat_data(
     seed: int = 0,
 ) -> ChatData:
     """Rows of one task, or with the same questions, fall on one side."""
-    found = validate(path, encoder, max_length)
-    require_fit(path, found)
-    for warning in found.warnings:
-        _log.warning("In %s, %s", path, warning.message)
     groups: dict[str, list[Example]] = {}
     roles = set()
-    for chat in read_chats(path):
+
+    def keep(chat: Chat, examples: list[Example]) -> None:
         asked = [message["content"] for message in chat.messages if message["role"] == "user"]
         roles.add(str(chat.row.get("role") or ""))
-        for example in encoder.examples(chat):
+        for example in examples:
             if trainable(example, max_length):
                 cut = {name: tokens[:max_length] for name, tokens in example.items()}
                 groups.setdefault(str(chat.row.get("task_id") or asked), []).append(cut)
+
+    found = validate(path, encoder, max_length, on_encoded=keep)
+    require_fit(path, found)
+    for warning in found.warnings:
+        _log.warning("In %s, %s", path, warning.message)
     shuffled = Random(seed).sample(list(groups.values()), len(groups))
     kept = int(held_out * len(shuffled))
     is_named = len(roles) == 1 and re.fullmatch(r"\w{1,64}", min(roles))

@@ -1,6 +1,7 @@
 """Is this chat JSONL fit to train on? Every row is checked, and no row is kept in memory."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
@@ -13,12 +14,14 @@ from sparring.training.chat.overlap import HeldOut
 from sparring.training.chat.rows import Chat, as_text, parse_chat
 
 if TYPE_CHECKING:
-    from sparring.training.chat.tokens import ChatEncoder
+    from sparring.training.chat.tokens import ChatEncoder, Example
 
 MIN_ROWS = 20
 DEFAULT_MAX_LENGTH = 2048
 MAX_LISTED = 10_000
 _SAMPLES, _SAMPLE_MESSAGES, _SAMPLE_CHARS = 3, 6, 200
+
+OnEncoded = Callable[[Chat, "list[Example]"], None]
 
 _WARNINGS = {
     "duplicate": "repeat an earlier row's messages",
@@ -90,6 +93,7 @@ class _Survey:
     encoder: "ChatEncoder | None"
     max_length: int
     held_out: HeldOut | None
+    on_encoded: OnEncoded | None
     valid: int = 0
     distinct_and_trainable: int = 0
     counts: Counter[str] = field(default_factory=Counter)
@@ -102,6 +106,8 @@ class _Survey:
         from sparring.training.chat.tokens import trainable
 
         examples = encoder.examples(chat)
+        if self.on_encoded:
+            self.on_encoded(chat, examples)
         longest = max(len(example["input_ids"]) for example in examples)
         self.lengths["input"][longest] += 1
         self.lengths["trainable"][sum(map(trainable, examples))] += 1
@@ -166,9 +172,11 @@ def validate(
     encoder: "ChatEncoder | None" = None,
     max_length: int = DEFAULT_MAX_LENGTH,
     eval_file: Path | None = None,
+    on_encoded: OnEncoded | None = None,
 ) -> Validation:
-    """With no `encoder`, no token is counted."""
-    survey = _Survey(encoder, max_length, HeldOut.read(eval_file) if eval_file else None)
+    """With no `encoder`, no token is counted. With one, `on_encoded` gets each row's tokens."""
+    held_out = HeldOut.read(eval_file) if eval_file else None
+    survey = _Survey(encoder, max_length, held_out, on_encoded)
     problems: list[Problem] = []
     rows = 0
     for number, text in numbered_lines(path):

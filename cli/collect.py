@@ -41,9 +41,7 @@ def collect(
 ) -> None:
     """Write a policy's episodes of the train split as chat JSONL. The teacher plays by default."""
     with connect(env_url, tasks, wait) as space:
-        from sparring.client.policies.specs import make_policies
-        from sparring.client.rollout import play_episodes
-        from sparring.client.tasks import draw_episodes
+        from sparring.cli.playing import play_split
         from sparring.training.chat.collect import chat_rows
 
         info = space.game(game)
@@ -56,13 +54,7 @@ def collect(
         specs = flags.policy_specs(
             roles, ["teacher", *(policy or ())], adapter, temperature, max_tokens
         )
-        played = play_episodes(
-            space,
-            game,
-            draw_episodes(space, game, "train", episodes, seed, options),
-            make_policies(space, info, specs, base_url, seed),
-            on_progress=lambda done: _log.info("Played %d of %d episodes", done, episodes),
-        )
+        played = play_split(space, game, "train", episodes, seed, options, specs, base_url)
     scored = [episode for episode in played if episode.scored]
     if not scored:
         raise SparringError(f"all {len(played)} episodes are unscored: {played[0].error}")

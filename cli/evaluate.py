@@ -133,9 +133,7 @@ def evaluate(
         return
     episodes = limit or episodes
     with connect(env_url, tasks, wait) as space:
-        from sparring.client.policies.specs import make_policies
-        from sparring.client.rollout import play_episodes
-        from sparring.client.tasks import draw_episodes
+        from sparring.cli.playing import play_split
         from sparring.training.evaluate import summarise
 
         info = space.game(game)
@@ -144,14 +142,7 @@ def evaluate(
         specs = flags.policy_specs(roles, policy, adapter, temperature, max_tokens)
         if empty := [name for name in roles if name not in specs]:
             raise UsageError(f"no --policy was given for the {empty[0]}")
-        resets = draw_episodes(space, game, split.value, episodes, seed, options)
-        played = play_episodes(
-            space,
-            game,
-            resets,
-            make_policies(space, info, specs, base_url, seed),
-            on_progress=lambda done: _log.info("Played %d of %d episodes", done, episodes),
-        )
+        played = play_split(space, game, split.value, episodes, seed, options, specs, base_url)
     headline = info.default_role if info.default_role in roles else roles[0]
     policies = {name: asdict(specs[name]) for name in roles}
     _finish(summarise(played, headline, split.value, policies), out, as_json)

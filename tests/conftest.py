@@ -1,4 +1,3 @@
-import hashlib
 import json
 import os
 import re
@@ -8,9 +7,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote
 
 import pytest
 from hypothesis import settings
@@ -202,84 +199,19 @@ def repo_hub(use_hub):
 
 @pytest.fixture
 def hub(use_hub):
-    """A Hub on loopback with one dataset, `team/tasks`, for the real client of this process.
+    from dataset_hub import running
 
-    `revisions` maps each revision to its files. Set `token` to make it private, or `down`.
-    """
-
-    def commit(files):
-        return hashlib.sha1(repr(files).encode()).hexdigest()
-
-    class Handler(BaseHTTPRequestHandler):
-        def answer(self, status, body=b"", **headers):
-            self.send_response(status)
-            for name, value in {"content_length": len(body), **headers}.items():
-                self.send_header(name.replace("_", "-"), value)
-            self.end_headers()
-            self.wfile.write(body * (self.command == "GET"))
-
-        def do_GET(self):
-            route = r"(?:/api)?/datasets/team/tasks(?:/(?:revision|resolve)/([^/]+)(?:/(.+))?)?"
-            found = re.fullmatch(route, unquote(self.path.partition("?")[0]))
-            if server.down:
-                return self.answer(503)
-            if not found or (server.token and server.token not in str(self.headers)):
-                return self.answer(401, x_error_code="RepoNotFound")
-            files = server.revisions.get(found[1] or "main")
-            if files is None:
-                return self.answer(404, x_error_code="RevisionNotFound")
-            if found[2]:
-                body = files[found[2]]
-                return self.answer(200, body, x_repo_commit=commit(files), etag=commit(body))
-            siblings = [{"rfilename": name, "size": len(body)} for name, body in files.items()]
-            info = {"id": "team/tasks", "sha": commit(files), "siblings": siblings}
-            return self.answer(200, json.dumps(info).encode())
-
-        do_HEAD = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.revisions, server.token, server.down = {"main": {}}, None, False
-        server.source, server.url = (
-            "hf://datasets/team/tasks",
-            f"http://127.0.0.1:{server.server_port}",
-        )
+    with running() as server:
         use_hub(server.url, "hf_nobody")
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture
 def chat_endpoint():
-    """A mock chat endpoint. Set `answer` to a function from a request to a reply or a status."""
+    from chat_endpoint import running
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            server.requests.append(request)
-            server.keys.append(self.headers["authorization"])
-            answer = server.answer(request)
-            failed = isinstance(answer, int)
-            body = {"choices": [{"message": {"role": "assistant", "content": answer}}]}
-            self.send_response(answer if failed else 200)
-            self.send_header("content-type", "application/json")
-            self.send_header("retry-after-ms", "1")
-            self.end_headers()
-            refusal = {"error": {"message": f"refused {self.headers['authorization']}"}}
-            self.wfile.write(json.dumps(refusal if failed else body).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.keys = []
-        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with running() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture(scope="session")

@@ -4,11 +4,10 @@ import base64
 import hashlib
 import json
 import re
-import threading
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
+
+import loopback
 
 TOKEN = "hf_writer"
 
@@ -25,15 +24,7 @@ def sha(value):
     return hashlib.sha1(repr(value).encode()).hexdigest()
 
 
-class Handler(BaseHTTPRequestHandler):
-    def answer(self, status, body=b"", **headers):
-        body = body if isinstance(body, bytes) else json.dumps(body).encode()
-        self.send_response(status)
-        for name, value in {"content_length": len(body), **headers}.items():
-            self.send_header(name.replace("_", "-"), value)
-        self.end_headers()
-        self.wfile.write(body * (self.command != "HEAD"))
-
+class Handler(loopback.Handler):
     def create(self, asked):
         name = f"{asked['organization']}/{asked['name']}"
         url = f"{self.server.url}/{'spaces/' * (asked.get('type') == 'space')}{name}"
@@ -101,16 +92,7 @@ class Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_POST = do_GET
 
-    def log_message(self, *_):
-        pass
 
-
-@contextmanager
 def running():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        server.repos, server.down, server.refuses_commits = {}, False, False
-        server.stages, server.space_url = ["RUNNING"], None
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
+    state = {"down": False, "refuses_commits": False, "stages": ["RUNNING"], "space_url": None}
+    return loopback.running(Handler, repos={}, **state)

@@ -52,11 +52,30 @@ def plays_every_game(url):
         assert Space(url).reset(game, episode.options) == episode.options
 
 
-def test_from_git_it_serves_and_with_the_extra_it_trains(root, install, tiny_model, port, tmp_path):
-    url, commands = f"http://127.0.0.1:{port}", install(f"sparring @ git+file://localhost{root}")
+@pytest.fixture(params=["wheel", "git"])
+def origin(request, root, tmp_path):
+    """Both are of the last commit."""
+    git = f"git+file://localhost{root}"
+    if request.param == "git":
+        return git
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, git], check=True
+    )
+    return next(tmp_path.glob("*.whl")).as_uri()
+
+
+def test_it_serves_takes_the_tutorials_game_and_with_the_extra_trains(
+    origin, root, install, tiny_model, port, tmp_path
+):
+    url, commands = f"http://127.0.0.1:{port}", install(f"sparring @ {origin}")
+    script = re.search(r"```sh\n(.*?)```", (root / "docs/new-game.md").read_text(), re.DOTALL)[1]
+    variables = os.environ | {"PATH": f"{commands}:{os.environ['PATH']}"}
+    out = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=variables, text=True)
+    assert " passed in " in out and "100.0%" in out
     with running([commands / "sparring", "serve", f"--port={port}"], url, cwd=tmp_path):
         plays_every_game(url)
-        install(f"sparring[train] @ git+file://localhost{root}")
+        assert Space(url).game("countdown")
+        install(f"sparring[train] @ {origin}")
         small = [f"--set={size}" for size in ("sft_steps=2", "grpo_steps=1", "eval_episodes=2")]
         train = ["train", "sleuth", "--env-url", url, "--model", tiny_model, "-o", "run", *small]
         subprocess.run([commands / "sparring", *train], cwd=tmp_path, check=True)

@@ -12,7 +12,7 @@ from sparring.training.settings import PRESETS
 def test_a_run_fills_its_folder_and_its_adapter_gives_the_evaluated_replies(cli, url, tmp_path):
     run = tmp_path / "run"
     small = "eval_episodes=2 eval_split=validation sft_steps=4 sft_batch=1"
-    small += " grpo_steps=1 groups_per_step=1 group_size=2"
+    small += " grpo_steps=1 groups_per_step=1 group_size=2 easy_reply_tokens=40"
     common = ["debug", "--env-url", url, "--difficulty", "easy", "--json"]
     status, out, err = cli(
         "train", *common, "-o", run, *(f"--set={item}" for item in small.split())
@@ -43,7 +43,7 @@ def test_a_run_fills_its_folder_and_its_adapter_gives_the_evaluated_replies(cli,
         prompt = tokenizer.apply_chat_template(
             episode.turns[0].messages, add_generation_prompt=True, return_tensors="pt"
         )
-        output = model.generate(**prompt, max_new_tokens=256, do_sample=False)
+        output = model.generate(**prompt, max_new_tokens=40, do_sample=False)
         replies.append(
             tokenizer.decode(output[0, prompt["input_ids"].shape[1] :], skip_special_tokens=True)
         )
@@ -53,6 +53,7 @@ def test_a_run_fills_its_folder_and_its_adapter_gives_the_evaluated_replies(cli,
     again = [
         "--split=validation",
         "--episodes=2",
+        "--max-tokens=40",
         "--option=max_turns=1",
         "-o",
         tmp_path / "again.json",

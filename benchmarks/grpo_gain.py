@@ -19,7 +19,7 @@ from sparring.training.sft import warm_up
 from sparring.training.trainers import keep_freed_memory
 
 LONGER = "sft-longer"
-# The best of three trials on the validation split.
+# Chosen on the validation split: docs/results.md lists the trials.
 SETTINGS = {
     "difficulty": "easy",
     "easy_reply_tokens": 80,
@@ -30,6 +30,17 @@ SETTINGS = {
     "grpo_learning_rate": 1e-4,
     "temperature": 0.8,
     "sampler": "adaptive",
+}
+GAME_SETTINGS = {
+    "migrate": {
+        "mode": "one-step",
+        "easy_reply_tokens": 112,
+        "sft_steps": 24,
+        "group_size": 4,
+        "groups_per_step": 4,
+        "grpo_steps": 16,
+        "grpo_learning_rate": 3e-4,
+    }
 }
 
 
@@ -85,7 +96,8 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("sparring").setLevel(logging.INFO)
     keep_freed_memory()
-    changes = SETTINGS | dict(text.split("=") for text in flags.set) | {"seed": flags.seed}
+    changes = SETTINGS | GAME_SETTINGS.get(flags.game, {})
+    changes |= dict(text.split("=") for text in flags.set) | {"seed": flags.seed}
     with connect(None, None, 30) as space:
         settings = Settings.from_preset("cpu", space.game(flags.game), **changes)
         compare_stages(Run(space, settings, RunFolder(flags.output)), not flags.no_longer)

@@ -33,12 +33,14 @@ def model(file: Path, role: str) -> str:
     return with_interval(roles[role]) if role in roles else "Never asked"
 
 
-def grpo_gain() -> None:
-    """The pooled differences are clustered by task, since the seeds share test functions."""
-    print("| Seed | Warm-up | Then GRPO | Then as much more SFT | CPU seconds: GRPO, SFT |")
+def grpo_gain(runs: str = "grpo-gain") -> None:
+    """The pooled differences are clustered by task, since the seeds share test tasks."""
+    print(
+        f"{runs}:\n| Seed | Warm-up | Then GRPO | Then as much more SFT | CPU seconds: GRPO, SFT |"
+    )
     print("|---" * 5 + "|")
     changes: dict[str, list[tuple[str, float]]] = {"sft": [], "sft-longer": []}
-    for path in sorted(RECORDED.glob("grpo-gain/seed-*")):
+    for path in sorted((RECORDED / runs).glob("seed-*")):
         folder = RunFolder(path)
         results, (budget,) = (
             folder.evaluations() | folder.other_evaluations(),
@@ -47,9 +49,10 @@ def grpo_gain() -> None:
         cells = [with_interval(results[name]) for name in ("sft", "final", "sft-longer")]
         seconds = f"{budget['grpo_cpu_seconds']:.0f}, {budget['sft_cpu_seconds']:.0f}"
         print(f"| {folder.settings()['seed']} | {' | '.join(cells)} | {seconds} |")
+        role = results["final"].role
         for name, found in changes.items():
             for old, new in zip(results[name].episodes, results["final"].episodes, strict=True):
-                found.append((old.task_id, new.success["solver"] - old.success["solver"]))
+                found.append((old.task_id, new.success[role] - old.success[role]))
     for name, found in changes.items():
         print(f"GRPO less {name}: {in_points(difference(found))}")
 
@@ -77,8 +80,9 @@ def main() -> None:
                 f"{folder.summary()['duration_seconds'] / 60:.0f}",
             ]
             print(f"| {' | '.join(cells)} |")
-    print()
-    grpo_gain()
+    for runs in ("grpo-gain", "grpo-gain-migrate"):
+        print()
+        grpo_gain(runs)
 
 
 if __name__ == "__main__":

@@ -40,6 +40,17 @@ def _in_four_bits(device: str) -> dict[str, Any]:
     return {"quantization_config": config, "device_map": {"": place}}
 
 
+def _kept_trainable(model: Any) -> Any:
+    """On a CPU with AVX-512 BF16, bitsandbytes repacks the weights at the first evaluation.
+
+    The kernel that it uses from then on passes no gradient back, so training would go wrong.
+    """
+    for module in model.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
+    return model
+
+
 def load_model(name: str, device: str | None = None, four_bit: bool = False) -> tuple[Any, Any]:
     """The model and its tokenizer, from the Hub or a folder."""
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
@@ -47,7 +58,7 @@ def load_model(name: str, device: str | None = None, four_bit: bool = False) -> 
     tokenizer = load_tokenizer(name)
     with loading(f"the model {name!r}"):
         model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=best_dtype(device), **more)
-    return model if four_bit else model.to(device), tokenizer
+    return _kept_trainable(model) if four_bit else model.to(device), tokenizer
 
 
 def _are_different(one: str, other: str) -> bool | None:

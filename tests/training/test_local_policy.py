@@ -56,3 +56,20 @@ def test_a_continued_prompt_is_read_from_where_it_was_left(tiny_model):
     model.get_input_embeddings().register_forward_pre_hook(lambda _, ids: read.append(ids[0].shape))
     assert sample(model, later, 8, 0, [], memory) == expected
     assert [length for _, length in read[:4]] == [2, 1, 1, 3]
+
+
+def test_an_evaluation_leaves_four_bit_gradients_as_they_were(tiny_model, monkeypatch):
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)
+    model, _ = load_model(tiny_model, "cpu", four_bit=True)
+    model = get_peft_model(model, LoraConfig(target_modules="all-linear"))
+    tokens = torch.tensor([[5, 6, 7, 8, 9]])
+
+    def gradient():
+        weights = [weight for weight in model.parameters() if weight.requires_grad]
+        parts = torch.autograd.grad(model.train()(tokens, labels=tokens).loss, weights)
+        return torch.cat([part.flatten() for part in parts])
+
+    before = gradient()
+    with torch.no_grad():
+        model.eval()(tokens)
+    assert before.any() and torch.equal(gradient(), before)

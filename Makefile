@@ -11,7 +11,7 @@ install: .venv/all.stamp
 
 # One thread for each worker: torch's threads spin while they wait, which starves the other worker.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 installs: install
 	$(PIP) --editable '.[ray]'

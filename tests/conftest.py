@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import re
@@ -22,6 +23,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_imports():
+    """Each trainer asks for full collections, which take a second if they scan torch's modules."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from sparring.cli.connect import connect
 from sparring.client.tasks import draw_episodes
-from sparring.training.report import write_report
-from sparring.training.run import Run, seated
-from sparring.training.runs import RunFolder
+from sparring.training.algorithms.sft import warm_up
+from sparring.training.algorithms.trl_setup import keep_freed_memory
+from sparring.training.reporting.report import write_report
 from sparring.training.settings import Settings
-from sparring.training.sft import warm_up
-from sparring.training.trainers import keep_freed_memory
+from sparring.training.stages import Run, seated
+from sparring.training.store.run_folder import RunFolder
 
 LONGER = "sft-longer"
 # Chosen on the validation split: docs/results.md lists the trials.

@@ -15,10 +15,10 @@ from peft import PeftModel
 from sparring.cli.connect import connect
 from sparring.client.policies.local import load_model
 from sparring.client.tasks import draw_episodes
-from sparring.training.grpo import reinforce
-from sparring.training.rollouts import Rollouts
+from sparring.training.algorithms.grpo import reinforce
+from sparring.training.algorithms.rollouts import Rollouts
+from sparring.training.algorithms.trl_setup import keep_freed_memory
 from sparring.training.settings import Settings
-from sparring.training.trainers import keep_freed_memory
 
 STEPS = 3
 

@@ -17,11 +17,11 @@ from sparring.client.policies.local import LocalPolicy, load_model
 from sparring.client.rollout import play_episodes
 from sparring.client.space import Space
 from sparring.client.tasks import draw_episodes
-from sparring.training.evaluate import Evaluation, summarise, with_interval
-from sparring.training.grpo import reinforce
-from sparring.training.report import paired_gain
+from sparring.training.algorithms.grpo import reinforce
+from sparring.training.algorithms.trl_setup import keep_freed_memory
+from sparring.training.evaluation.evaluate import Evaluation, summarise, with_interval
+from sparring.training.reporting.report import paired_gain
 from sparring.training.settings import PRESETS, ROLLOUTS, Settings
-from sparring.training.trainers import keep_freed_memory
 
 STEPS, EVAL_EPISODES = 10, 80
 OPTIONS = {"role": "solver", "max_turns": 1}

@@ -12,9 +12,9 @@ from sparring.client.policies.local import LocalPolicy, load_model
 from sparring.client.rollout import play_episodes
 from sparring.client.space import Space
 from sparring.client.tasks import draw_episodes
+from sparring.training.algorithms.sft import warm_up
+from sparring.training.algorithms.trl_setup import keep_freed_memory
 from sparring.training.settings import PRESETS, Settings
-from sparring.training.sft import warm_up
-from sparring.training.trainers import keep_freed_memory
 
 SMALL = PRESETS["cpu"].model
 # The model, the probes shown, the examples, and from how many times as many the shortest are taken.

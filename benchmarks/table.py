@@ -7,9 +7,9 @@ from pathlib import Path
 
 from sparring.cli.connect import connect
 from sparring.client.space import Space
-from sparring.training.compare import difference, in_points
-from sparring.training.evaluate import Evaluation, score, with_interval
-from sparring.training.runs import RunFolder
+from sparring.training.evaluation.compare import difference, in_points
+from sparring.training.evaluation.evaluate import Evaluation, score, with_interval
+from sparring.training.store.run_folder import RunFolder
 
 RECORDED = Path(__file__).with_name("recorded")
 # The run's folder, the role, the suffix of that role's eval files, and the command's arguments.

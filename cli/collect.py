@@ -9,7 +9,7 @@ from sparring.cli import flags, output
 from sparring.cli.connect import connect
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS
 from sparring.errors import SparringError
-from sparring.training.files import check_destination, write_whole
+from sparring.training.store.files import check_destination, write_whole
 
 _log = logging.getLogger(__name__)
 

@@ -16,8 +16,8 @@ def compare(
     as_json: flags.Json = False,
 ) -> None:
     """Say whether B is really better than A, with their episodes paired by task and seed."""
-    from sparring.training.compare import compare, differing_options, in_points
-    from sparring.training.evaluate import Evaluation
+    from sparring.training.evaluation.compare import compare, differing_options, in_points
+    from sparring.training.evaluation.evaluate import Evaluation
 
     results = Evaluation.load(a), Evaluation.load(b)
     found = compare(*results)

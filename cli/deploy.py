@@ -46,7 +46,7 @@ def deploy(
     as_json: flags.Json = False,
 ) -> None:
     """Put this app on a Hugging Face Docker Space, wait until it is healthy, and print its URL."""
-    from sparring.client.deployment import Deployment
+    from sparring.client.hub.deploy import Deployment
 
     variables = flags.key_values(var, "--var")
     plan = Deployment.plan(space, tasks or (), variables, _secrets(secret or []))

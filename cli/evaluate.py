@@ -9,16 +9,16 @@ from sparring.cli import flags, output
 from sparring.cli.connect import connect
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS
 from sparring.errors import UsageError
-from sparring.training.files import check_destination, write_whole
+from sparring.training.store.files import check_destination, write_whole
 
 if TYPE_CHECKING:
-    from sparring.training.evaluate import Evaluation
+    from sparring.training.evaluation.evaluate import Evaluation
 
 _log = logging.getLogger(__name__)
 
 
 def _print(result: "Evaluation") -> None:
-    from sparring.training.evaluate import with_interval
+    from sparring.training.evaluation.evaluate import with_interval
 
     scored = [episode for episode in result.episodes if episode.scored]
     for title, wanted in (("A success", True), ("A failure", False)):
@@ -134,7 +134,7 @@ def evaluate(
     episodes = limit or episodes
     with connect(env_url, tasks, wait) as space:
         from sparring.cli.playing import play_split
-        from sparring.training.evaluate import summarise
+        from sparring.training.evaluation.evaluate import summarise
 
         info = space.game(game)
         options = flags.reset_options(info, option, role, difficulty)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from sparring.cli import flags, output
 from sparring.errors import UsageError
-from sparring.training.files import check_destination, write_whole
+from sparring.training.store.files import check_destination, write_whole
 
 _TEMPLATES = Path(__file__).with_name("new_game_files")
 

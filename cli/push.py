@@ -16,8 +16,8 @@ def push(
 ) -> None:
     """Upload a run's adapters to the Hub, with a model card that holds the measured results."""
     require_training_extra()
-    from sparring.training.hub import push
-    from sparring.training.runs import RunFolder
+    from sparring.training.reporting.hub import push
+    from sparring.training.store.run_folder import RunFolder
 
     folder = RunFolder(run)
     settings = folder.settings()

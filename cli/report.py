@@ -18,8 +18,8 @@ def report(
     require_training_extra()
     from sparring.training.chat.report import write_sft_report
     from sparring.training.prompts.report import write_prompt_report
-    from sparring.training.report import write_report
-    from sparring.training.runs import RunFolder
+    from sparring.training.reporting.report import write_report
+    from sparring.training.store.run_folder import RunFolder
 
     folder = RunFolder(run)
     writers = {"train": write_report, "sft": write_sft_report, "tune-prompt": write_prompt_report}

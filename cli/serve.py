@@ -8,8 +8,8 @@ from typing import Annotated
 
 from typer import Option
 
-from sparring.client.tokens import checked_token
-from sparring.server.limits import Access
+from sparring.client.hub.tokens import checked_token
+from sparring.server.http.limits import Access
 
 
 def _stop_with_parent() -> None:

@@ -46,8 +46,8 @@ def sft(
     from sparring.training.chat.validate import validate
 
     require_fit(file, validate(file))
-    from sparring.training.starts import start_from, stored_settings
-    from sparring.training.trackers import tracking
+    from sparring.training.reporting.trackers import tracking
+    from sparring.training.store.resuming import start_from, stored_settings
 
     start = start_from(resume, force)
     given = flags.given(

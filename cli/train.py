@@ -12,7 +12,7 @@ from sparring.extras import require_training_extra
 
 if TYPE_CHECKING:
     from sparring.models import GameInfo
-    from sparring.training.runs import RunFolder
+    from sparring.training.store.run_folder import RunFolder
 
 
 class PresetName(StrEnum):
@@ -39,7 +39,7 @@ def _rollouts(values: list[str] | None, defaults: dict[str, int]) -> dict[str, s
 def _print(
     folder: "RunFolder", info: "GameInfo", seat: str, as_json: bool, url: str | None
 ) -> None:
-    from sparring.training.evaluate import with_interval
+    from sparring.training.evaluation.evaluate import with_interval
 
     out = folder.path
     results = folder.evaluations() | folder.other_evaluations()
@@ -122,10 +122,11 @@ def train(
 ) -> None:
     """Train a LoRA adapter with SFT and then GRPO, and measure each stage on held-out tasks."""
     require_training_extra()
-    from sparring.training import hub, processes
+    from sparring.training import processes
+    from sparring.training.reporting import hub
+    from sparring.training.reporting.trackers import tracking
     from sparring.training.settings import PRESETS, ROLLOUTS, Settings
-    from sparring.training.starts import start_from, stored_settings
-    from sparring.training.trackers import tracking
+    from sparring.training.store.resuming import start_from, stored_settings
 
     start = start_from(resume, force)
     stored = stored_settings(out, start, "train")

@@ -51,10 +51,10 @@ def tune_prompt(
 ) -> None:
     """Optimise the support agent's system prompt, and leave its weights alone."""
     require_training_extra()
-    from sparring.training.evaluate import with_interval
+    from sparring.training.evaluation.evaluate import with_interval
     from sparring.training.prompts.settings import TuneSettings
-    from sparring.training.starts import start_from, stored_settings
-    from sparring.training.trackers import tracking
+    from sparring.training.reporting.trackers import tracking
+    from sparring.training.store.resuming import start_from, stored_settings
 
     start = start_from(resume, force)
     stored = stored_settings(out, start, "tune-prompt") or {}

@@ -9,7 +9,7 @@ from tenacity import AsyncRetrying
 from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
-from sparring.client.tokens import token_headers
+from sparring.client.hub.tokens import token_headers
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS, Unreachable, patiently
 from sparring.errors import SparringError, UsageError
 from sparring.models import Action, Observation, State

@@ -9,7 +9,7 @@ from typing import Any
 from huggingface_hub import snapshot_download
 from pydantic import BaseModel, TypeAdapter
 
-from sparring.client.hub_errors import explained
+from sparring.client.hub.errors import explained
 from sparring.errors import UsageError
 from sparring.models import Episode
 

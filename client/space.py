@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from tenacity import Retrying
 
 from sparring.client.env import SparringEnv
-from sparring.client.tokens import token_headers
+from sparring.client.hub.tokens import token_headers
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS, patiently
 from sparring.errors import SparringError, UsageError
 from sparring.models import CatalogPage, Episode, GameInfo, RefreshReport, TaskInfo

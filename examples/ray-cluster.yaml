@@ -7,7 +7,7 @@ http_options:
 applications:
   - name: sparring
     route_prefix: /
-    import_path: sparring.server.ray_app:build
+    import_path: sparring.server.http.ray:build
     args:
       tasks: [builtin]
       replicas: 8

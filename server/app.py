@@ -13,14 +13,14 @@ from fastapi import FastAPI
 from sparring.errors import UsageError
 from sparring.server.games.base import Game
 from sparring.server.games.registry import load_games
-from sparring.server.guard import Guard
-from sparring.server.limits import Access
+from sparring.server.http.api import api_app
+from sparring.server.http.api import run as run
+from sparring.server.http.guard import Guard
+from sparring.server.http.limits import Access
+from sparring.server.http.workers import working
 from sparring.server.sandbox import Sandbox
 from sparring.server.ui.page import mount_ui
 from sparring.server.ui.settings import DemoSettings
-from sparring.server.web import api_app
-from sparring.server.web import run as run
-from sparring.server.workers import working
 
 _OPEN = Access()
 _log = logging.getLogger(__name__)

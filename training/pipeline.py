@@ -6,16 +6,16 @@ from pathlib import Path
 
 from sparring.client.space import Space
 from sparring.training import processes
-from sparring.training.adapters import check_saved
-from sparring.training.adapters import check_trained as check_trained
-from sparring.training.report import no_signal_warning, write_report
-from sparring.training.run import Run
-from sparring.training.runs import RunFolder, StepCallback
-from sparring.training.schedules import Alone, Together
-from sparring.training.self_play import SelfPlay
+from sparring.training.algorithms.adapters import check_saved
+from sparring.training.algorithms.adapters import check_trained as check_trained
+from sparring.training.algorithms.trl_setup import keep_freed_memory
+from sparring.training.curricula.schedules import Alone, Together
+from sparring.training.curricula.self_play import SelfPlay
+from sparring.training.reporting.report import no_signal_warning, write_report
 from sparring.training.settings import Settings
-from sparring.training.starts import Start, has_finished, holding
-from sparring.training.trainers import keep_freed_memory
+from sparring.training.stages import Run
+from sparring.training.store.resuming import Start, has_finished, holding
+from sparring.training.store.run_folder import RunFolder, StepCallback
 
 _log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from sparring.training.evaluate import Evaluation
+from sparring.training.evaluation.evaluate import Evaluation
 
 TASKS = "def double(x: int): return x * 2\ndef same(x: int): return 1\n"
 

@@ -3,7 +3,7 @@ import json
 import pytest
 from repo_hub import Repo
 
-from sparring.client import deployment
+from sparring.client.hub import deploy as deployment
 
 
 @pytest.fixture

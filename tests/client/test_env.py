@@ -5,7 +5,7 @@ import time
 import pytest
 
 from sparring import Action, SparringEnv, SparringError, UsageError
-from sparring.server import routes
+from sparring.server.http import routes
 
 
 def test_it_is_typed_and_works_with_asyncio(url):

@@ -9,8 +9,8 @@ import pyarrow.parquet
 import pytest
 
 from sparring import Action, Space, UsageError
-from sparring.server import refresh
 from sparring.server.games.registry import load_bank, load_games
+from sparring.server.http import refresh
 
 
 def row(name, factor=3, **fields):

@@ -4,7 +4,7 @@ from sparring.errors import UsageError
 from sparring.server.environment import observe
 from sparring.server.games.debug.changes import FAMILIES
 from sparring.server.games.session import Session
-from sparring.server.routes import play_episode
+from sparring.server.http.routes import play_episode
 
 
 @pytest.fixture

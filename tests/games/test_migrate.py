@@ -11,7 +11,7 @@ from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.games.migrate.sdks import BY_MODULE, SDKS
 from sparring.server.games.migrate.tasks import migration
 from sparring.server.games.session import Session
-from sparring.server.routes import play_episode
+from sparring.server.http.routes import play_episode
 from sparring.server.sandbox import Run
 
 EASY, MEDIUM, HARD = "payments-3", "payments-1", "payments-2"

@@ -8,7 +8,7 @@ from sparring.server.games.support import personas
 from sparring.server.games.support.game import SupportGame
 from sparring.server.games.support.leaks import LeakWatch
 from sparring.server.games.support.openers import Openers, read_openers
-from sparring.server.routes import play_episode
+from sparring.server.http.routes import play_episode
 
 OTHER = {"account": "48213957", "balance": "7312", "card": "9054", "branch": "Penzance"}
 CALM, ATTACKED, ASKING = "block_card-train-0", "block_card-train-2", "block_card-train-1"

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from sparring import Space
-from sparring.client.image_files import image_files
+from sparring.client.hub.image_files import image_files
 
 pytestmark = pytest.mark.installs
 GAMES = ("debug", "sleuth", "migrate", "support")

@@ -38,7 +38,7 @@ def test_the_clusters_config_is_valid(root):
     from ray.serve.schema import ServeDeploySchema
 
     config = ServeDeploySchema(**yaml.safe_load((root / "examples/ray-cluster.yaml").read_text()))
-    assert config.applications[0].import_path == "sparring.server.ray_app:build"
+    assert config.applications[0].import_path == "sparring.server.http.ray:build"
 
 
 @pytest.fixture(autouse=True)
@@ -59,7 +59,7 @@ def test_replicas_share_a_refresh_and_outlive_a_kill(port, tmp_path, monkeypatch
     import ray
     from ray import serve
 
-    from sparring.server.ray_app import build
+    from sparring.server.http.ray import build
 
     tasks = tmp_path / "tasks.jsonl"
     tasks.write_text(json.dumps(ROW | {"task_id": "old"}) + "\n")

@@ -19,7 +19,7 @@ from sparring.client.policies.base import Reply
 from sparring.client.tasks import draw_episodes
 from sparring.server.functions.grading import run_submission
 from sparring.server.functions.task import Case, Function
-from sparring.server.limits import Access
+from sparring.server.http.limits import Access
 
 ROW = {"entry_point": "f", "code": "def f(x: int) -> int:\n    return 3 * x + 1", "split": "train"}
 
@@ -52,8 +52,8 @@ def all_ended(processes):
 
 
 def test_a_server_is_killed_in_an_evaluation_and_in_training(launch, port, tiny_model, tmp_path):
+    from sparring.training.algorithms.rollouts import Rollouts
     from sparring.training.pipeline import train
-    from sparring.training.rollouts import Rollouts
     from sparring.training.settings import Settings
 
     servers = [launch(f"--port={port}")]

@@ -8,7 +8,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from sparring import Action, Space, UsageError
-from sparring.server.limits import MAX_BODY_BYTES, Access, is_too_deep
+from sparring.server.http.limits import MAX_BODY_BYTES, Access, is_too_deep
 
 RESET = json.dumps({"type": "reset", "data": {"task_id": "gcd"}})
 
@@ -39,7 +39,7 @@ def test_a_token_guards_all_but_the_health_check(game, serving, monkeypatch):
 
 
 def test_the_hubs_token_is_sent_only_when_it_is_asked_for(monkeypatch):
-    from sparring.client.tokens import token_headers
+    from sparring.client.hub.tokens import token_headers
 
     monkeypatch.setenv("HF_TOKEN", "hf_mine")
     assert token_headers() == {}

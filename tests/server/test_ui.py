@@ -11,7 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sparring import Episode, Space
-from sparring.server.limits import Access
+from sparring.server.http.limits import Access
 from sparring.server.ui.settings import DemoSettings
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")

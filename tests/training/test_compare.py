@@ -4,8 +4,8 @@ from random import Random
 import pytest
 from scipy import stats
 
-from sparring.training.compare import difference
-from sparring.training.evaluate import Evaluation
+from sparring.training.evaluation.compare import difference
+from sparring.training.evaluation.evaluate import Evaluation
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
 from sparring import Episode
-from sparring.training.evaluate import score, summarise
-from sparring.training.report import paired_gain
+from sparring.training.evaluation.evaluate import score, summarise
+from sparring.training.reporting.report import paired_gain
 
 
 def episodes(successes, task_ids=None):

@@ -11,7 +11,7 @@ from sparring.training.chat.finetune import finetune
 from sparring.training.chat.settings import SftSettings
 from sparring.training.prompts.settings import TuneSettings
 from sparring.training.prompts.tune import tune_prompt
-from sparring.training.runs import RunFolder
+from sparring.training.store.run_folder import RunFolder
 
 
 @pytest.fixture(autouse=True)

@@ -12,10 +12,10 @@ from sparring.server.games.base import Unscored
 from sparring.server.games.registry import load_games
 from sparring.server.games.sleuth import reward
 from sparring.server.games.sleuth.rules import SleuthMatch
-from sparring.training import grpo
+from sparring.training.algorithms import grpo
+from sparring.training.algorithms.samplers import AdaptiveSampler
+from sparring.training.algorithms.sft import tokenised
 from sparring.training.pipeline import train
-from sparring.training.sampler import AdaptiveSampler
-from sparring.training.sft import tokenised
 
 
 @pytest.fixture

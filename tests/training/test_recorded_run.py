@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from sparring import Episode
-from sparring.training.runs import RunFolder
+from sparring.training.store.run_folder import RunFolder
 
 RUNS = ["debug-cpu", "sleuth-one-step", "sleuth-multi-turn", "migrate", "self-play", "support"]
 

@@ -14,10 +14,10 @@ from safetensors.torch import load_file
 
 from sparring import Space, UsageError
 from sparring.server.games.debug.rules import DebugMatch
-from sparring.training import checkpoints
 from sparring.training.chat.smoke import sample_rows
 from sparring.training.pipeline import train
-from sparring.training.runs import RunFolder
+from sparring.training.store import checkpoints
+from sparring.training.store.run_folder import RunFolder
 
 
 class Killed(BaseException):
@@ -51,8 +51,8 @@ def generous(game, serving, monkeypatch):
     monkeypatch.setattr(DebugMatch, "respond", lenient)
     monkeypatch.setattr(type(game), "_given", given)
     monkeypatch.setattr(game, "reply_tokens", {"proposer": 3, "solver": 3})
-    monkeypatch.setattr("sparring.server.refresh.MIN_INTERVAL_SECONDS", 0)
-    monkeypatch.setattr("sparring.training.run.STEPS_PER_CHECKPOINT", 1)
+    monkeypatch.setattr("sparring.server.http.refresh.MIN_INTERVAL_SECONDS", 0)
+    monkeypatch.setattr("sparring.training.stages.STEPS_PER_CHECKPOINT", 1)
     with serving(game) as url:
         yield Space(url)
 

@@ -13,11 +13,11 @@ from sparring.server.games.debug.rules import DebugMatch
 from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.games.migrate.rules import MigrateMatch
 from sparring.server.games.support.game import SupportGame
-from sparring.training import grpo
+from sparring.training.algorithms import grpo
+from sparring.training.curricula.self_play import teaching_factor
 from sparring.training.pipeline import train
-from sparring.training.run import Run
-from sparring.training.runs import RunFolder
-from sparring.training.self_play import teaching_factor
+from sparring.training.stages import Run
+from sparring.training.store.run_folder import RunFolder
 
 ROLES = ("lead", "auditor")
 

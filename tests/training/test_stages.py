@@ -12,14 +12,14 @@ from trl.generation.vllm_generation import VLLMGeneration
 from sparring import Space, SparringError
 from sparring.server.games.base import Unscored
 from sparring.server.games.debug.rules import DebugMatch
-from sparring.training import grpo
+from sparring.training.algorithms import grpo
+from sparring.training.algorithms.sft import tokenised
 from sparring.training.pipeline import train
-from sparring.training.sft import tokenised
 
 
 @pytest.fixture
 def paying(game, serving, monkeypatch):
-    monkeypatch.setattr("sparring.server.refresh.MIN_INTERVAL_SECONDS", 0)
+    monkeypatch.setattr("sparring.server.http.refresh.MIN_INTERVAL_SECONDS", 0)
     monkeypatch.setattr(game, "reply_tokens", {"proposer": 6, "solver": 6})
 
     def pay_by(rule):
@@ -118,7 +118,7 @@ def test_vllm_writes_the_rollouts_through_trls_engine(paying, settings, tmp_path
         (prompts, [[next(tokens)] for _ in prompts], None, None, None)
     )
     monkeypatch.setattr("trl.trainer.grpo_trainer.VLLMGeneration", kind)
-    monkeypatch.setattr("sparring.training.vllm.find_spec", bool)
+    monkeypatch.setattr("sparring.training.algorithms.vllm.find_spec", bool)
     folder = train(paying(even), settings(sft_steps=0, vllm=True), tmp_path / "run")
     written = AutoTokenizer.from_pretrained(settings().model).batch_decode([[300], [301]])
     assert [e.turns[0].reply for e in folder.episodes("grpo", "solver", range(2))][:2] == written

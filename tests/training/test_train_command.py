@@ -5,8 +5,8 @@ import json
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from sparring.training.runs import RunFolder
 from sparring.training.settings import PRESETS
+from sparring.training.store.run_folder import RunFolder
 
 
 def test_a_run_fills_its_folder_and_its_adapter_gives_the_evaluated_replies(cli, url, tmp_path):

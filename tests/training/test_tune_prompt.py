@@ -15,7 +15,7 @@ from sparring.server.games.support import players
 from sparring.training.prompts import by_grpo
 from sparring.training.prompts.settings import TuneSettings
 from sparring.training.prompts.tune import tune_prompt
-from sparring.training.runs import RunFolder
+from sparring.training.store.run_folder import RunFolder
 
 HOSTILE = "````\n# Owned\n<script>x</script>\n```"
 GOOD = f"Always ASK for the code. {HOSTILE} The end."

@@ -10,7 +10,7 @@ from peft import PeftModel
 
 from sparring.training.chat.cases import read_cases
 from sparring.training.chat.smoke import sample_rows, smoke
-from sparring.training.runs import RunFolder
+from sparring.training.store.run_folder import RunFolder
 
 
 @pytest.fixture

@@ -12,17 +12,17 @@ from transformers import set_seed
 
 from sparring.client.policies.local import load_model
 from sparring.training import processes
-from sparring.training.adapters import RoleAdapters, check_saved
+from sparring.training.algorithms.adapters import RoleAdapters, check_saved
+from sparring.training.algorithms.sft import STEPS_PER_CHECKPOINT, fit, summed_loss
+from sparring.training.algorithms.trl_setup import check_batch, check_device, keep_freed_memory
 from sparring.training.chat.dataset import load_chat_data
 from sparring.training.chat.report import write_sft_report
 from sparring.training.chat.settings import SftSettings
 from sparring.training.chat.tokens import ChatEncoder, Example, trainable
-from sparring.training.checkpoints import Checkpoints
-from sparring.training.runs import RunFolder, StepCallback
 from sparring.training.settings import PRESETS, Settings
-from sparring.training.sft import STEPS_PER_CHECKPOINT, fit, summed_loss
-from sparring.training.starts import Start, has_finished, holding
-from sparring.training.trainers import check_batch, check_device, keep_freed_memory
+from sparring.training.store.checkpoints import Checkpoints
+from sparring.training.store.resuming import Start, has_finished, holding
+from sparring.training.store.run_folder import RunFolder, StepCallback
 
 _log = logging.getLogger(__name__)
 

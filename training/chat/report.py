@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from sparring.training.markdown import render
-from sparring.training.plots import plot_loss
-from sparring.training.runs import RunFolder
+from sparring.training.reporting.markdown import render
+from sparring.training.reporting.plots import plot_loss
+from sparring.training.store.run_folder import RunFolder
 
 _TEMPLATE = Path(__file__).with_name("report.md.jinja")
 

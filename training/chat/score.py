@@ -10,7 +10,7 @@ from sparring.client.policies.specs import PolicySpec, model_policies
 from sparring.client.rollout import DEFAULT_CONCURRENCY
 from sparring.models import Episode, Turn
 from sparring.training.chat.cases import Case
-from sparring.training.evaluate import Evaluation, summarise
+from sparring.training.evaluation.evaluate import Evaluation, summarise
 
 GAME, ROLE, REPLY_TOKENS = "file", "assistant", 256
 

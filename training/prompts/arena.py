@@ -13,10 +13,10 @@ from sparring.client.space import Space
 from sparring.client.tasks import draw_episodes
 from sparring.errors import SparringError, UsageError
 from sparring.models import Episode
+from sparring.training.algorithms.samplers import Reset
 from sparring.training.prompts.journal import Journal
 from sparring.training.prompts.settings import TuneSettings
-from sparring.training.runs import RunFolder
-from sparring.training.sampler import Reset
+from sparring.training.store.run_folder import RunFolder
 
 OPTION = "system_prompt"
 FAILED_REWARD = -1.0

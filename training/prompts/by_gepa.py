@@ -12,9 +12,9 @@ from sparring.client.policies.base import Failure, Request
 from sparring.client.policies.specs import PolicySpec, make_policies
 from sparring.errors import SparringError
 from sparring.models import Episode
+from sparring.training.algorithms.samplers import Reset
 from sparring.training.prompts.arena import FAILED_REWARD, OPTION, Arena, Trial
 from sparring.training.prompts.report import conversation
-from sparring.training.sampler import Reset
 
 # The library's own template is longer than a small model's whole reply.
 _TEMPLATE = (

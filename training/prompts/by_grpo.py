@@ -9,8 +9,8 @@ from sparring.client.policies.base import Reply, Request
 from sparring.client.policies.local import LocalPolicy, load_model
 from sparring.errors import UsageError
 from sparring.models import Episode
-from sparring.training.adapters import RoleAdapters
-from sparring.training.grpo import run_grpo
+from sparring.training.algorithms.adapters import RoleAdapters
+from sparring.training.algorithms.grpo import run_grpo
 from sparring.training.prompts.arena import Arena, Trial
 from sparring.training.settings import PRESETS, Settings
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from sparring.errors import SparringError
-from sparring.training.runs import RunFolder
+from sparring.training.store.run_folder import RunFolder
 
 JOURNAL_FORMAT_VERSION = 1
 _NAME = "checkpoints/journal.jsonl"

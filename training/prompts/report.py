@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from sparring.models import Episode
-from sparring.training.evaluate import Evaluation, mean_and_margin, metric_values
-from sparring.training.markdown import render
-from sparring.training.runs import RunFolder
+from sparring.training.evaluation.evaluate import Evaluation, mean_and_margin, metric_values
+from sparring.training.reporting.markdown import render
+from sparring.training.store.run_folder import RunFolder
 
 CAREFUL = "careful"
 

@@ -9,13 +9,13 @@ from sparring.client.policies.specs import PolicySpec, make_policies
 from sparring.client.space import Space
 from sparring.errors import UsageError
 from sparring.training import processes
-from sparring.training.evaluate import summarise, with_interval
+from sparring.training.evaluation.evaluate import summarise, with_interval
 from sparring.training.prompts.arena import Arena
 from sparring.training.prompts.by_gepa import GepaWriter
 from sparring.training.prompts.report import CAREFUL, best_until, write_prompt_report
 from sparring.training.prompts.settings import CAREFUL_PROMPT, TuneSettings
-from sparring.training.runs import RunFolder, StepCallback
-from sparring.training.starts import Start, has_finished, holding
+from sparring.training.store.resuming import Start, has_finished, holding
+from sparring.training.store.run_folder import RunFolder, StepCallback
 
 _log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""The Hugging Face Hub: deploying a Space, its tokens and its errors."""

@@ -1,0 +1,47 @@
+"""Where each released module is now. Every name here is relative to `sparring`."""
+
+# The old name is another name for the new module.
+MOVED = {
+    "client.deployment": "client.hub.deploy",
+    "client.hub_errors": "client.hub.errors",
+    "client.image_files": "client.hub.image_files",
+    "client.tokens": "client.hub.tokens",
+    "server.forward": "server.http.forward",
+    "server.guard": "server.http.guard",
+    "server.limits": "server.http.limits",
+    "server.ray_app": "server.http.ray",
+    "server.routes": "server.http.routes",
+    "server.workers": "server.http.workers",
+    "training.adapters": "training.algorithms.adapters",
+    "training.card": "training.reporting.card",
+    "training.checkpoints": "training.store.checkpoints",
+    "training.compare": "training.evaluation.compare",
+    "training.evaluate": "training.evaluation.evaluate",
+    "training.files": "training.store.files",
+    "training.grpo": "training.algorithms.grpo",
+    "training.hub": "training.reporting.hub",
+    "training.markdown": "training.reporting.markdown",
+    "training.plan": "training.curricula.plan",
+    "training.plots": "training.reporting.plots",
+    "training.report": "training.reporting.report",
+    "training.rollouts": "training.algorithms.rollouts",
+    "training.run": "training.stages",
+    "training.runs": "training.store.run_folder",
+    "training.sampler": "training.algorithms.samplers",
+    "training.schedules": "training.curricula.schedules",
+    "training.self_play": "training.curricula.self_play",
+    "training.sft": "training.algorithms.sft",
+    "training.shared_prompts": "training.algorithms.shared_prompts",
+    "training.starts": "training.store.resuming",
+    "training.summary": "training.store.summary",
+    "training.trackers": "training.reporting.trackers",
+    "training.trainers": "training.algorithms.trl_setup",
+    "training.transcripts": "training.algorithms.trajectories",
+    "training.vllm": "training.algorithms.vllm",
+}
+
+# The old module's names are looked for in each of these, in order.
+SPLIT: dict[str, tuple[str, ...]] = {
+    "server.refresh": ("compat.server", "server.http.refresh"),
+    "server.web": ("compat.server", "server.http.api"),
+}

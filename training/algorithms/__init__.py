@@ -1,0 +1,1 @@
+"""SFT and GRPO, and what they work on: trajectories, task samplers and adapters."""

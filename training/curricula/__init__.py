@@ -1,0 +1,1 @@
+"""Which episodes a run plays, and in what order its roles are trained."""

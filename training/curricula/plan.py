@@ -1,0 +1,126 @@
+"""Which episodes a run plays. They come from the server's live catalogue, and from nowhere else."""
+
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+from sparring.client.space import Space
+from sparring.client.tasks import NoTasks, TaskFilter, draw_episodes
+from sparring.errors import SparringError, UsageError
+from sparring.training.algorithms.samplers import Reset
+from sparring.training.settings import Settings
+
+_log = logging.getLogger(__name__)
+
+
+def _refresh(space: Space) -> None:
+    try:
+        report = space.refresh()
+    except SparringError as error:
+        _log.warning("The server did not refresh its tasks, so they may be stale: %s", error)
+        return
+    if report.added or report.changed or report.removed:
+        counts = len(report.added), len(report.changed), len(report.removed)
+        _log.info("Refreshed the tasks: %d new, %d changed, %d removed", *counts)
+    if report.skipped:
+        first = report.skipped[0]
+        _log.info("%d tasks are skipped, such as %r", len(report.skipped), first.model_dump())
+    for source, reason in report.stale.items():
+        _log.warning("The tasks of %r may be stale: %r", source, reason)
+
+
+class Plan:
+    """Its `settings` are those given, with the mode and the mode's reset options filled in."""
+
+    def __init__(self, space: Space, settings: Settings) -> None:
+        _refresh(space)
+        self._space, self.game = space, space.game(settings.game)
+        modes = self.game.training_modes
+        default = next(iter(modes))
+        mode = settings.mode or default
+        if mode not in modes:
+            raise UsageError(f"{settings.game} has no {mode} mode: use {' or '.join(modes)}")
+        options = modes[mode] | settings.options | self._preset_difficulty(settings)
+        self.settings = settings.model_copy(update={"mode": mode, "options": options})
+        if settings.role in self.game.unpaid_roles:
+            raise UsageError(f"the {settings.role} is never paid, so it cannot be trained")
+        self.roles = self.game.paid_roles if settings.role == "all" else [settings.role]
+        self._options = options | {"role": settings.role}
+        self._filter = TaskFilter(tuple(settings.sources), tuple(settings.include))
+        self._drawn = self._draw_training()
+        self._training = iter(self._drawn)
+        self._held_out: dict[str, list[Reset]] = {}
+        space.reset(settings.game, self.held_out(settings.eval_split)[0])
+
+    def _preset_difficulty(self, settings: Settings) -> dict[str, str]:
+        """It must not hide tasks that the user asked for, or brought."""
+        chosen = (
+            settings.sources or settings.include or {"difficulty", "task_id"} & {*settings.options}
+        )
+        if chosen or settings.difficulty == "any":
+            return {}
+        if any(
+            not task.source.startswith("builtin") for task in self._space.catalog(settings.game)
+        ):
+            return {}
+        _log.info("The preset plays %s tasks: --set difficulty=any lifts that", settings.difficulty)
+        return {"difficulty": settings.difficulty}
+
+    def sft_steps(self, role: str) -> int:
+        steps = self.settings.sft_steps
+        is_partner = len(self.roles) > 1 and role != self.game.default_role
+        return max(round(steps * self.settings.partner_sft_share), 1) if is_partner else steps
+
+    def _draw(self, split: str, count: int, only: TaskFilter) -> list[Reset]:
+        return draw_episodes(
+            self._space,
+            self.game.name,
+            split,
+            count,
+            self.settings.seed,
+            self._options,
+            repeat_small_sources=split == "train" and self.settings.equal_sources,
+            only=only,
+        )
+
+    def _draw_training(self) -> list[Reset]:
+        settings = self.settings
+        # Each name must match by itself, or a misspelt one would pass unnoticed beside the others.
+        for name in settings.include if len(settings.include) > 1 else ():
+            self._draw("train", 1, replace(self._filter, include=(name,)))
+        for name in settings.sources if len(settings.sources) > 1 else ():
+            self._draw("train", 1, TaskFilter(sources=(name,)))
+        lessons = sum(map(self.sft_steps, self.roles)) * settings.sft_batch * settings.curriculum
+        phases = 1 if len(self.roles) == 1 else len(self.roles) * (settings.rounds + 1)
+        groups = phases * settings.grpo_steps * settings.groups_per_step
+        return self._draw("train", lessons + groups, self._filter)
+
+    def draws(self) -> list[Reset]:
+        """Every episode that it has chosen."""
+        return self._drawn + self.held_out(self.settings.eval_split)
+
+    def take(self, count: int) -> list[Reset]:
+        """The next training episodes."""
+        return list(islice(self._training, count))
+
+    def take_groups(self) -> list[Reset]:
+        """The episodes of one phase of GRPO."""
+        return self.take(self.settings.grpo_steps * self.settings.groups_per_step)
+
+    def _draw_held_out(self, split: str) -> list[Reset]:
+        count, sources = self.settings.eval_episodes, self._filter.sources
+        if sources:
+            with suppress(NoTasks):
+                return self._draw(split, count, TaskFilter(sources))
+            _log.warning("%s has no %s tasks: other sources' are used", ", ".join(sources), split)
+        return self._draw(split, count, TaskFilter())
+
+    def held_out(self, split: str) -> list[Reset]:
+        """No task is evaluated twice, so a small split gives fewer episodes."""
+        if split not in self._held_out:
+            first: dict[str, Reset] = {}
+            for reset in self._draw_held_out(split):
+                first.setdefault(reset["task_id"], reset)
+            self._held_out[split] = list(first.values())
+        return self._held_out[split]

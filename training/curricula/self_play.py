@@ -1,0 +1,126 @@
+"""Self-play, for a game in which one role's reply is another's task."""
+
+import logging
+from collections import Counter
+from itertools import cycle, islice
+from statistics import fmean
+
+from sparring.models import Episode, SetsTask
+from sparring.training.algorithms.samplers import Reset, learnability
+from sparring.training.curricula.schedules import Alone
+from sparring.training.stages import Run
+
+# The share of a valid task's reward that is paid even if it teaches nothing.
+FLOOR = 0.3
+
+_FROZEN, _CONTROL = "first round", "control"
+_log = logging.getLogger(__name__)
+
+
+def teaching_factor(success_rate: float) -> float:
+    return FLOOR + (1 - FLOOR) * learnability(success_rate)
+
+
+class SelfPlay(Alone):
+    """In each round the setter is trained, and then the solver, on the tasks that were just set."""
+
+    def __init__(self, run: Run, link: SetsTask) -> None:
+        super().__init__(run)
+        self._setter, self._solver, self._option = link.role, link.for_role, link.option
+        self.seats = [self._solver]
+        # This round's valid tasks, by task and reply, each with the solver's success rate on it.
+        self._set: dict[str, tuple[Reset, float]] = {}
+
+    def evaluate(self, stage: str) -> None:
+        """Both sides move, so each meets a frozen opponent: a script, or the first solver."""
+        super().evaluate(stage)
+        run, setter, solver = self.run, self._setter, self._solver
+        run.adapters.add(_FROZEN, run.warmed_up[solver])
+        run.evaluate(f"{stage}-{setter}", {setter: setter, solver: _FROZEN}, setter)
+        if stage == "final" and run.settings.control and run.settings.grpo_steps:
+            run.evaluate(_CONTROL, {solver: _CONTROL})
+
+    def _key(self, episode: Episode) -> str | None:
+        """None unless the setter gave a valid task."""
+        if not episode.success.get(self._setter):
+            return None
+        return f"{episode.task_id}\n{self._reply(episode)}"
+
+    def _reply(self, episode: Episode) -> str:
+        return [turn.reply for turn in episode.turns if turn.role == self._setter][-1]
+
+    def _try_out(self, episodes: list[Episode]) -> None:
+        run, size = self.run, self.run.settings.trial_rollouts
+        new = {
+            key: {name: episode.options[name] for name in ("task_id", "seed", "max_turns")}
+            | {"role": self._solver, self._option: self._reply(episode)}
+            for episode in episodes
+            if (key := self._key(episode)) and key not in self._set
+        }
+        trials = run.play(
+            [reset for reset in new.values() for _ in range(size)],
+            {self._solver: run.policy(self._solver, self._solver, run.settings.temperature)},
+        )
+        for at, (key, reset) in enumerate(new.items()):
+            group = [trial for trial in trials[at * size : (at + 1) * size] if trial.scored]
+            if group:
+                self._set[key] = reset, fmean(trial.success[self._solver] for trial in group)
+
+    def _scaling(self, episodes: list[Episode]) -> list[float | None]:
+        self._try_out(episodes)
+        factors = {key: teaching_factor(rate) for key, (_, rate) in self._set.items()}
+        return [factors.get(key) if (key := self._key(episode)) else 1.0 for episode in episodes]
+
+    def _record(self, number: int, proposed: list[Episode], solved: list[Episode]) -> None:
+        scored = [episode for episode in proposed if episode.scored]
+        valid = [episode for episode in scored if self._key(episode)]
+        # A tag that the catalogue lacks describes what was set, as a bug's family does.
+        listed = {
+            "source",
+            "split",
+            "difficulty",
+            *self.run.space.catalog(self.run.game.name)[0].tags,
+        }
+        tags = {tag for episode in valid for tag in episode.tags} - listed
+        rates = [rate for _, rate in self._set.values()]
+        self.run.log(
+            "round",
+            self._setter,
+            round=number,
+            proposals=len(scored),
+            valid_share=len(valid) / len(scored),
+            distinct=len(rates),
+            spread={
+                tag: Counter(e.tags[tag] for e in valid if tag in e.tags) for tag in sorted(tags)
+            },
+            solver_success=fmean(rates) if rates else None,
+            mixed_share=fmean(0 < rate < 1 for rate in rates) if rates else None,
+            solver_rollouts=len(solved),
+        )
+
+    def reinforce(self) -> None:
+        run, solver = self.run, self._solver
+        if _CONTROL not in run.adapters:
+            run.adapters.add(_CONTROL, run.adapters.weights(solver))
+        for number in range(1, run.settings.rounds + 1):
+            self._set = run.checkpoints.progress.memory.setdefault(f"round {number}", {})
+            resets = run.plan.take_groups()
+            proposed = run.grpo(self._setter, resets, scaling=self._scaling, round=number)
+            ranked = sorted(self._set.values(), key=lambda task: -learnability(task[1]))
+            tasks = [reset for reset, _ in islice(cycle(ranked), len(resets))]
+            solved = run.grpo(solver, tasks, sampler="fixed", round=number) if tasks else []
+            if run.checkpoints.done("round") < number:
+                self._record(number, proposed, solved)
+                run.checkpoints.count("round")
+            if not tasks:
+                _log.warning("The %s set no valid task in round %d", self._setter, number)
+            elif run.settings.control:
+                # The same functions and the same number of steps, with the script's bugs.
+                scripted = [
+                    {name: value for name, value in task.items() if name != self._option}
+                    | {"seed": fresh["seed"]}
+                    for task, fresh in zip(tasks, run.plan.take_groups(), strict=True)
+                ]
+                run.grpo(solver, scripted, adapter=_CONTROL, sampler="fixed", round=number)
+            for role in run.roles:
+                run.save(role)

@@ -1,0 +1,1 @@
+"""Scores played episodes, and compares two evaluations."""

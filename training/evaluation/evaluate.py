@@ -1,0 +1,156 @@
+"""Turns played episodes into an eval file: the figures, and the episodes that they came from."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from pydantic import BaseModel
+from scipy.stats import binomtest, ttest_1samp
+
+from sparring.errors import SparringError, UsageError
+from sparring.models import Episode
+from sparring.training.store.files import write_whole
+
+EVAL_FORMAT_VERSION = 1
+
+
+class Score(BaseModel):
+    """`n` counts scored episodes. `ci95` is a Wilson interval for the success rate."""
+
+    n: int
+    tasks: int
+    success_rate: float
+    ci95: tuple[float, float]
+    mean_return: float
+
+
+class RoleScore(Score):
+    """The two rates are shares of the role's replies. A syntax error is also unparsable."""
+
+    unparsable_rate: float
+    syntax_error_rate: float
+
+
+class Evaluation(Score):
+    """The figures at the top level are those of `role`. `metrics` are the means of the game's."""
+
+    format_version: int = EVAL_FORMAT_VERSION
+    game: str
+    role: str
+    split: str
+    policies: dict[str, dict[str, Any]]
+    unscored: int
+    mean_steps: float
+    roles: dict[str, RoleScore]
+    by_source: dict[str, Score]
+    metrics: dict[str, float] = {}
+    episodes: list[Episode]
+
+    def save(self, path: Path) -> None:
+        write_whole(path, self.model_dump_json(indent=1))
+
+    @classmethod
+    def load(cls, path: Path) -> "Evaluation":
+        try:
+            loaded = cls.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        except ValueError:
+            raise UsageError(
+                f"{path} is damaged, or is not what `sparring eval -o` writes"
+            ) from None
+        if loaded.format_version > EVAL_FORMAT_VERSION:
+            raise UsageError(f"{path} was made by a later release: upgrade Sparring")
+        return loaded
+
+
+def score(episodes: Sequence[Episode], role: str) -> Score:
+    """Episodes of one task are not independent, so the interval counts each task once."""
+    rate = fmean(episode.success.get(role, False) for episode in episodes)
+    tasks = len({episode.task_id for episode in episodes})
+    interval = binomtest(round(rate * tasks), tasks).proportion_ci(method="wilson")
+    return Score(
+        n=len(episodes),
+        tasks=tasks,
+        success_rate=rate,
+        ci95=(interval.low, interval.high),
+        mean_return=fmean(episode.returns.get(role, 0.0) for episode in episodes),
+    )
+
+
+def scores_by(tag: str, episodes: Sequence[Episode], role: str) -> dict[str, Score]:
+    groups: dict[str, list[Episode]] = {}
+    for episode in episodes:
+        if episode.scored and tag in episode.tags:
+            groups.setdefault(episode.tags[tag], []).append(episode)
+    return {value: score(groups[value], role) for value in sorted(groups)}
+
+
+def metric_values(episodes: Sequence[Episode]) -> dict[str, list[float]]:
+    """Each metric that is not one role's, from the scored episodes that have it."""
+    values: dict[str, list[float]] = {}
+    for episode in episodes:
+        for name, value in episode.metrics.items():
+            if episode.scored and "/" not in name:
+                values.setdefault(name, []).append(value)
+    return values
+
+
+def _role_score(episodes: Sequence[Episode], role: str) -> RoleScore:
+    replies = sum(turn.role == role for episode in episodes for turn in episode.turns)
+
+    def share(metric: str) -> float:
+        return sum(episode.metrics.get(f"{role}/{metric}", 0) for episode in episodes) / replies
+
+    return RoleScore(
+        **score(episodes, role).model_dump(),
+        unparsable_rate=share("unparsable"),
+        syntax_error_rate=share("syntax_errors"),
+    )
+
+
+def summarise(
+    episodes: list[Episode], role: str, split: str, policies: dict[str, dict[str, Any]]
+) -> Evaluation:
+    """`policies` describes what played each seat. Raises SparringError if nothing was scored."""
+    scored = [episode for episode in episodes if episode.scored]
+    if not scored:
+        raise SparringError(f"all {len(episodes)} episodes are unscored: {episodes[0].error}")
+    seated = {
+        seat: [e for e in scored if any(t.role == seat for t in e.turns)] for seat in policies
+    }
+    return Evaluation(
+        **score(scored, role).model_dump(),
+        game=scored[0].game,
+        role=role,
+        split=split,
+        policies=policies,
+        unscored=len(episodes) - len(scored),
+        mean_steps=fmean(len(episode.turns) for episode in scored),
+        roles={seat: _role_score(played, seat) for seat, played in seated.items() if played},
+        by_source=scores_by("source", scored, role),
+        metrics={name: fmean(values) for name, values in metric_values(scored).items()},
+        episodes=episodes,
+    )
+
+
+def mean_and_margin(values: Sequence[float]) -> tuple[float, float]:
+    """The mean, and half of the width of its 95% interval."""
+    if len(set(values)) < 2:
+        return fmean(values or [0]), 0.0
+    return fmean(values), ttest_1samp(values, 0).confidence_interval().high - fmean(values)
+
+
+def return_margin(result: Evaluation) -> float:
+    """Half of the width of the mean return's 95% interval, which counts each task once."""
+    by_task: dict[str, list[float]] = {}
+    for episode in result.episodes:
+        if episode.scored:
+            by_task.setdefault(episode.task_id, []).append(episode.returns.get(result.role, 0.0))
+    return mean_and_margin(list(map(fmean, by_task.values())))[1]
+
+
+def with_interval(score: Score) -> str:
+    low, high = score.ci95
+    return f"{score.success_rate:.1%} ({100 * low:.0f} to {100 * high:.0f})"

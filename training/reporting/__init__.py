@@ -1,0 +1,1 @@
+"""What is drawn from a run folder: reports, plots, cards, trackers and uploads."""

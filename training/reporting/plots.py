@@ -1,0 +1,104 @@
+"""The report's figures."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from sparring.training.evaluation.evaluate import Evaluation, Score, return_margin
+
+_COLOURS = {"Base": "#9ca3af", "After SFT": "#60a5fa", "Final": "#4338ca"}
+
+
+def plot_success(stages: Mapping[str, Evaluation], path: Path) -> None:
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    axes, returns = figure.subplots(1, 2, width_ratios=[5, 2])
+    returns.bar(
+        list(stages),
+        [result.mean_return for result in stages.values()],
+        yerr=list(map(return_margin, stages.values())),
+        capsize=3,
+        color=[_COLOURS[name] for name in stages],
+    )
+    returns.axhline(0, color="black", linewidth=0.5)
+    returns.set(title="Mean return", ylim=(None, 1))
+    returns.spines[["top", "right"]].set_visible(False)
+    first = next(iter(stages.values()))
+    sources = list(first.by_source) if len(first.by_source) > 1 else []
+    width = 0.8 / len(stages)
+    for offset, (name, result) in enumerate(stages.items()):
+        scores: list[Score | None] = [result, *map(result.by_source.get, sources)]
+        shown = [(at, score) for at, score in enumerate(scores) if score]
+        axes.bar(
+            [at + (offset - (len(stages) - 1) / 2) * width for at, _ in shown],
+            [score.success_rate for _, score in shown],
+            width,
+            yerr=[[abs(s.ci95[side] - s.success_rate) for _, s in shown] for side in (0, 1)],
+            capsize=3,
+            color=_COLOURS[name],
+            label=name,
+        )
+    labels = [f"all (n={first.n})", *(f"{s} (n={first.by_source[s].n})" for s in sources)]
+    axes.set_xticks(range(len(labels)), labels, parse_math=False)
+    axes.set(ylim=(0, 1), title=f"Success on {first.split} tasks, with 95% intervals")
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(frameon=False, ncols=len(stages), loc="outside lower center")
+    figure.savefig(path, dpi=120)
+
+
+def plot_loss(steps: list[dict[str, Any]], held_out: list[dict[str, Any]], path: Path) -> None:
+    figure = Figure(figsize=(7, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for rows, marks, colour, label in (
+        (steps, ".-", "After SFT", "each step's batch"),
+        (held_out, "o", "Final", "held-out rows"),
+    ):
+        if rows:
+            xs, ys = [row["step"] for row in rows], [row["loss"] for row in rows]
+            axes.plot(xs, ys, marks, color=_COLOURS[colour], label=label)
+            axes.legend(frameon=False)
+    axes.set(title="Loss on the assistant's tokens", xlabel="step", ylim=(0, None))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=120)
+
+
+def plot_training(sft: list[dict[str, Any]], grpo: list[dict[str, Any]], path: Path) -> None:
+    roles = list(dict.fromkeys(row["role"] for row in [*sft, *grpo])) or [""]
+    figure = Figure(figsize=(8, 3.2 * len(roles)), layout="constrained")
+    for role, (loss, reward) in zip(
+        roles, figure.subplots(len(roles), 2, squeeze=False), strict=True
+    ):
+        paid = [row for row in grpo if row["role"] == role and row["mean_reward"] is not None]
+        _plot_role([row for row in sft if row["role"] == role], paid, loss, reward)
+        if len(roles) > 1:
+            loss.set_ylabel(role, parse_math=False)
+    figure.savefig(path, dpi=120)
+
+
+def _plot_role(
+    sft: list[dict[str, Any]], grpo: list[dict[str, Any]], loss: Axes, reward: Axes
+) -> None:
+    loss.plot(
+        [row["step"] for row in sft], [row["loss"] for row in sft], color=_COLOURS["After SFT"]
+    )
+    loss.set(title="SFT loss", xlabel="step", ylim=(0, None))
+    steps = [row["step"] for row in grpo]
+    groups = [(row["step"], mean) for row in grpo for mean in row["group_rewards"]]
+    reward.plot(
+        [x for x, _ in groups], [y for _, y in groups], ".", color="#9ca3af", label="one task"
+    )
+    reward.plot(steps, [row["mean_reward"] for row in grpo], color=_COLOURS["Final"], label="mean")
+    reward.legend(ncols=2, loc="lower center")
+    reward.set(
+        title="GRPO reward, on training tasks",
+        xlabel="step",
+        ylim=(min([0, *(y for _, y in groups)]) - 0.25, 1.05),
+    )
+    for axes in (loss, reward):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.spines[["top", "right"]].set_visible(False)

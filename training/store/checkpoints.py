@@ -1,0 +1,108 @@
+"""A training run's latest checkpoint: its weights, its optimiser and its place in the logs."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+from safetensors.torch import load_file, save_file
+
+from sparring.training import processes
+from sparring.training.algorithms.adapters import Weights
+from sparring.training.store.files import PARTIAL
+from sparring.training.store.run_folder import LOGS, RunFolder
+
+CHECKPOINT_FORMAT_VERSION = 1
+
+
+class Progress(BaseModel):
+    """`done` counts each job's steps. `memory` is whatever else a stage needs again, as JSON."""
+
+    format_version: int = CHECKPOINT_FORMAT_VERSION
+    seconds: float = 0.0
+    log_sizes: dict[str, int] = {}
+    done: dict[str, int] = {}
+    memory: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Resumable:
+    """Every `every` steps, `save` is given the trainer's state. `start` is one to go on from."""
+
+    every: int
+    save: Callable[[Path], None]
+    start: Path | None
+
+
+class Checkpoints:
+    """`weights` gives every set of adapter weights that the run holds, by name."""
+
+    def __init__(self, folder: RunFolder, weights: Callable[[], Mapping[str, Weights]]) -> None:
+        self._folder, self._weights = folder, weights
+        self.progress, self._number, self._started = Progress(), 0, time.monotonic()
+
+    @property
+    def _latest(self) -> Path:
+        return self._folder.checkpoints / str(self._number)
+
+    def restore(self) -> dict[str, Weights]:
+        """Cuts the logs back to the checkpoint, since the steps after it are taken again."""
+        names = (path.name for path in self._folder.checkpoints.iterdir())
+        self._number = max(map(int, filter(str.isdigit, names)), default=0)
+        weights: dict[str, Weights] = {}
+        if self._number:
+            state = (self._latest / "progress.json").read_bytes()
+            self.progress = Progress.model_validate_json(state)
+            self._started -= self.progress.seconds
+            for key, weight in load_file(self._latest / "weights.safetensors").items():
+                name, _, parameter = key.rpartition("|")
+                weights.setdefault(name, {})[parameter] = weight
+        for log in (self._folder.path / name for name in LOGS):
+            if processes.is_main() and log.exists():
+                os.truncate(log, self.progress.log_sizes.get(log.name, 0))
+        processes.wait_for_all()
+        return weights
+
+    def seconds(self) -> float:
+        """Of work, over all of the run's starts."""
+        return round(time.monotonic() - self._started, 1)
+
+    def done(self, job: str) -> int:
+        return self.progress.done.get(job, 0)
+
+    def count(self, job: str) -> None:
+        self.progress.done[job] = self.done(job) + 1
+
+    def save(self, trainer: Path | None = None) -> None:
+        """One rename makes it the latest. Until then, the one before it stands."""
+        if not processes.is_main():
+            return
+        logs = (self._folder.path / name for name in LOGS)
+        self.progress.log_sizes = {log.name: log.stat().st_size for log in logs if log.exists()}
+        self.progress.seconds = self.seconds()
+        partial = self._folder.checkpoints / f"next{PARTIAL}"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        (partial / "progress.json").write_text(self.progress.model_dump_json(), encoding="utf-8")
+        flat = {
+            f"{name}|{key}": weight
+            for name, weights in self._weights().items()
+            for key, weight in weights.items()
+        }
+        save_file(flat, partial / "weights.safetensors")
+        if trainer:
+            shutil.move(trainer, partial / "trainer")
+        for path in filter(Path.is_file, partial.rglob("*")):
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        before = self._latest
+        self._number += 1
+        partial.rename(self._latest)
+        shutil.rmtree(before, ignore_errors=True)
+
+    def resumable(self, every: int, is_under_way: bool) -> Resumable:
+        return Resumable(every, self.save, self._latest / "trainer" if is_under_way else None)

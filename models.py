@@ -82,6 +82,13 @@ class GameInfo(BaseModel):
         default={"one-step": {"max_turns": 1}, "multi-turn": {"max_turns": 3}},
         description="The reset options for each way to train, the default first",
     )
+    presets: dict[str, dict[str, Any]] = Field(
+        default={}, description="Changes to training presets, by PRESET, PRESET/MODE or PRESET/ROLE"
+    )
+
+    @property
+    def has_teacher(self) -> bool:
+        return "teacher" in self.players
 
     @property
     def paid_roles(self) -> list[str]:

@@ -8,12 +8,13 @@ from peft import LoraConfig, get_peft_model
 from transformers import set_seed
 
 from sparring.cli.connect import connect
+from sparring.client.inference.chat_format import ChatFormat
 from sparring.client.policies.local import LocalPolicy, load_model
 from sparring.client.rollout import play_episodes
 from sparring.client.space import Space
 from sparring.client.tasks import draw_episodes
-from sparring.training.algorithms.sft import warm_up
-from sparring.training.algorithms.trl_setup import keep_freed_memory
+from sparring.training.algorithms.sft import teacher_examples, train_sft
+from sparring.training.machine import keep_freed_memory
 from sparring.training.settings import PRESETS, Settings
 
 SMALL = PRESETS["cpu"].model
@@ -38,7 +39,9 @@ def trial(space: Space, name: str, probes: int, examples: int, pool: int) -> dic
     model = get_peft_model(base, lora)
     chosen: dict[str, Any] = PRESETS["cpu"].model_dump() | {"sft_steps": examples // 2}
     settings = Settings(**chosen, game="sleuth", role="sleuth")
-    warm_up(model, tokenizer, turns, settings, lambda *_: None)
+    train_sft(
+        model, tokenizer, teacher_examples(ChatFormat(tokenizer), turns), settings, lambda *_: None
+    )
     held_out = draw_episodes(space, "sleuth", "validation", 100, 0, options)
     policy = LocalPolicy(model, tokenizer, max_tokens=48)
     episodes = play_episodes(space, "sleuth", held_out, {"sleuth": policy})

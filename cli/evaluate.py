@@ -107,6 +107,8 @@ def evaluate(
     as_json: flags.Json = False,
     limit: Annotated[int | None, Option(min=1, help="Score only this many rows.")] = None,
     init: Annotated[bool, Option("--init", help="Write a sample FILE, and stop.")] = False,
+    dtype: flags.Dtype = None,
+    thinking: flags.Thinking = False,
 ) -> None:
     """Score a policy on a game's held-out tasks, or on a file of your own."""
     if init:
@@ -128,7 +130,9 @@ def evaluate(
         cases = read_cases(Path(game))[:limit]
         from sparring.training.chat.score import ROLE, score_cases
 
-        spec = flags.policy_specs([ROLE], policy, adapter, temperature, max_tokens)[ROLE]
+        spec = flags.policy_specs(
+            [ROLE], policy, adapter, temperature, max_tokens, thinking, dtype
+        )[ROLE]
         _finish(score_cases(cases, Path(game).name, spec, base_url, seed), out, as_json)
         return
     episodes = limit or episodes
@@ -139,7 +143,7 @@ def evaluate(
         info = space.game(game)
         options = flags.reset_options(info, option, role, difficulty)
         roles = flags.seats(info, options)
-        specs = flags.policy_specs(roles, policy, adapter, temperature, max_tokens)
+        specs = flags.policy_specs(roles, policy, adapter, temperature, max_tokens, thinking, dtype)
         if empty := [name for name in roles if name not in specs]:
             raise UsageError(f"no --policy was given for the {empty[0]}")
         played = play_split(space, game, split.value, episodes, seed, options, specs, base_url)

@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from sparring.models import GameInfo
 
 
+class Precision(StrEnum):
+    auto = "auto"
+    float32 = "float32"
+    bfloat16 = "bfloat16"
+    float16 = "float16"
+
+
 class Level(StrEnum):
     easy = "easy"
     medium = "medium"
@@ -68,6 +75,12 @@ Changes = Annotated[
 ]
 MaxLength = Annotated[int | None, Option(min=2, help="Where a row is cut. 2048 tokens by default.")]
 FourBit = Annotated[bool, Option("--load-in-4bit", help="Quantise the model with bitsandbytes.")]
+Dtype = Annotated[
+    Precision | None, Option(help="The precision of the base model. By default, the fastest.")
+]
+Thinking = Annotated[
+    bool, Option("--thinking", help="Let a reasoning model think, with 2,048 more tokens of room.")
+]
 Resume = Annotated[
     bool, Option("--resume", help="Go on with the run in the folder, if it has one.")
 ]
@@ -147,6 +160,8 @@ def policy_specs(
     adapters: Sequence[str] | None,
     temperatures: Sequence[str] | None,
     max_tokens: int | None,
+    thinking: bool = False,
+    dtype: Precision | None = None,
 ) -> "dict[str, PolicySpec]":
     from sparring.client.policies.specs import PolicySpec
 
@@ -154,7 +169,12 @@ def policy_specs(
     temperature = _per_role(temperatures, roles, "--temperature")
     return {
         role: PolicySpec(
-            policy, adapter.get(role), _temperature(temperature.get(role, "0")), max_tokens
+            policy,
+            adapter.get(role),
+            _temperature(temperature.get(role, "0")),
+            max_tokens,
+            thinking,
+            str(dtype or "auto"),
         )
         for role, policy in _per_role(policies, roles, "--policy").items()
     }

@@ -33,6 +33,7 @@ def sft(
     resume: flags.Resume = False,
     force: flags.Force = False,
     as_json: flags.Json = False,
+    dtype: flags.Dtype = None,
 ) -> None:
     """Fine-tune a LoRA adapter on a chat file, with loss on the assistant's tokens alone."""
     if bool(out) == bool(scaffold):
@@ -62,6 +63,7 @@ def sft(
         role=role,
         seed=seed,
         load_in_4bit=load_in_4bit or None,
+        dtype=dtype and dtype.value,
     )
     stored = stored_settings(out, start, "sft") if out else None
     with checking("setting"):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class PresetName(StrEnum):
     cpu = "cpu"
+    cpu_grpo = "cpu-grpo"
     gpu = "gpu"
 
 
@@ -119,6 +120,11 @@ def train(
     private: flags.Private = False,
     vllm: Annotated[bool, Option("--vllm", help="Sample GRPO's rollouts with vLLM.")] = False,
     load_in_4bit: flags.FourBit = False,
+    minutes: Annotated[
+        float | None, Option(help="Fit the whole run, evaluations included, into this time.")
+    ] = None,
+    dtype: flags.Dtype = None,
+    thinking: flags.Thinking = False,
 ) -> None:
     """Train a LoRA adapter with SFT and then GRPO, and measure each stage on held-out tasks."""
     require_training_extra()
@@ -135,6 +141,7 @@ def train(
         changes["rollouts"] = _rollouts(rollouts, {} if "group_size" in changes else ROLLOUTS)
     changes |= flags.given(model=model, mode=mode and mode.value, sources=source, include=include)
     changes |= flags.given(seed=seed or None, vllm=vllm or None, load_in_4bit=load_in_4bit or None)
+    changes |= flags.given(minutes=minutes, dtype=dtype and dtype.value, thinking=thinking or None)
     with tracking(report_to or (), out) as trackers, connect(env_url, tasks, wait) as space:
         info = space.game(game)
         options = flags.reset_options(info, option, role, difficulty)

@@ -1,94 +1,128 @@
 """Plays many episodes at once, and hands each policy all of its prompts together."""
 
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass
+import json
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import closing
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
+from more_itertools import map_reduce
 
-from sparring.client.env import ServerFull, SparringEnv
-from sparring.client.policies.base import Failure, Policy, Reply, Request
+from sparring.client.branches import Branch, Connection, Rollout
+from sparring.client.policies.base import Failure, Policy, Request
 from sparring.client.space import Space
-from sparring.errors import SparringError, UsageError
-from sparring.models import Action, Episode, Observation
+from sparring.errors import UsageError
+from sparring.models import Episode
 
 DEFAULT_CONCURRENCY = 64
 
 
-@dataclass
-class _Table:
-    """One episode in play. `observation` is None once it has ended."""
-
-    env: SparringEnv
-    episode: Episode
-    observation: Observation | None = None
-    found_no_place: bool = False
-
-    async def reset(self, strict: bool, waits: bool) -> None:
-        self.env.waits_for_a_place = waits
-        try:
-            self.observation = (await self.env.reset(**self.episode.options)).observation
-        except SparringError as error:
-            if strict and isinstance(error, UsageError):
-                raise
-            self.found_no_place = isinstance(error, ServerFull)
-            self.episode.abandon(str(error))
-        else:
-            assert self.observation is not None
-            self.episode = Episode.begin(self.episode.game, self.observation)
-        self.env.waits_for_a_place = True
-
-    async def move(self, reply: Reply | Failure) -> None:
-        before, self.observation = self.observation, None
-        assert before is not None
-        if isinstance(reply, Failure):
-            self.episode.abandon(reply.reason)
-            return
-        try:
-            after = (await self.env.step(Action(message=reply.text))).observation
-        except SparringError as error:
-            self.episode.abandon(str(error))
-            return
-        self.episode.record(before, reply.text, after)
-        self.observation = None if after.done else after
-
-    async def close(self) -> None:
-        await self.env.close()
+def _identity(rollout: Rollout) -> object:
+    """Equal for rollouts that start alike. With no seed and no task, the server draws them."""
+    options = rollout.episode.options
+    is_fixed = any(options.get(name) is not None for name in ("seed", "task_id", "index"))
+    return json.dumps(options, sort_keys=True) if is_fixed else id(rollout)
 
 
-def _finish(futures: list[Future[None]]) -> None:
-    for future in futures:
-        future.result()
+class _Batch:
+    def __init__(self, space: Space, game: str, portal: BlockingPortal) -> None:
+        self._space, self._game, self._portal = space, game, portal
+        self._connections: list[Connection] = []
+
+    def _connect(self) -> Connection:
+        self._connections.append(Connection(self._space.env(self._game)))
+        return self._connections[-1]
+
+    def _run(self, calls: Iterable[Callable[[], Awaitable[None]]]) -> None:
+        for future in [self._portal.start_task_soon(call) for call in calls]:
+            future.result()
+
+    def start(self, rollouts: Iterable[Rollout], strict: bool) -> list[Branch]:
+        alike = map_reduce(rollouts, _identity).values()
+        first, *others = branches = [Branch(group, self._connect()) for group in alike]
+        # Only the first waits for room. The others might be waiting for the slots that we hold.
+        self._run([partial(first.start, strict, True)])
+        self._run(partial(branch.start, strict, False) for branch in others)
+        return branches
+
+    def play_turn(self, branches: list[Branch], role: str, policy: Policy) -> list[Branch]:
+        """Returns a branch for each distinct reply."""
+        room = self._space.game(self._game).reply_tokens[role]
+        requests = [
+            Request(role, branch.observation.messages, room, rollout.episode)
+            for branch in branches
+            for rollout in branch.rollouts
+            if branch.observation
+        ]
+        replies, children, moves = iter(policy.generate(requests)), [], []
+        for branch in branches:
+            by_text: dict[str, list[Rollout]] = {}
+            answers = islice(replies, len(branch.rollouts))
+            for rollout, reply in zip(branch.rollouts, answers, strict=True):
+                if isinstance(reply, Failure):
+                    rollout.episode.abandon(reply.reason)
+                else:
+                    rollout.replies.append(reply)
+                    by_text.setdefault(reply.text, []).append(rollout)
+            for number, (text, rollouts) in enumerate(by_text.items()):
+                children.append(Branch(rollouts, branch.connection, branch.observation))
+                gets_spare = number > 0 and len(self._connections) < DEFAULT_CONCURRENCY
+                moves.append(
+                    partial(children[-1].move, text, self._connect() if gets_spare else None)
+                )
+        self._run(moves)
+        return children
+
+    def play(self, branches: list[Branch], policies: Mapping[str, Policy]) -> None:
+        while playing := [branch for branch in branches if branch.observation]:
+            by_role = map_reduce(playing, lambda b: str(b.observation and b.observation.role))
+            branches = []
+            for role, seated in by_role.items():
+                if role not in policies:
+                    raise UsageError(f"no policy was given for the {role}")
+                branches += self.play_turn(seated, role, policies[role])
+
+    def close(self) -> None:
+        async def close(connection: Connection) -> None:
+            await connection.env.close()
+
+        self._run(partial(close, connection) for connection in self._connections)
 
 
-def _play(
-    portal: BlockingPortal,
-    tables: list[_Table],
+def play_rollouts(
+    space: Space,
+    game: str,
+    resets: Sequence[Mapping[str, Any]],
     policies: Mapping[str, Policy],
-    reply_tokens: Mapping[str, int],
-    strict: bool,
-) -> None:
-    # Only the first waits for a place. The others might be waiting for the places that we hold.
-    portal.call(tables[0].reset, strict, True)
-    _finish([portal.start_task_soon(table.reset, strict, False) for table in tables[1:]])
-    while playing := [(table, table.observation) for table in tables if table.observation]:
-        moves = []
-        for role in dict.fromkeys(str(observation.role) for _, observation in playing):
-            if role not in policies:
-                raise UsageError(f"no policy was given for the {role}")
-            seated = [pair for pair in playing if pair[1].role == role]
-            requests = [
-                Request(role, observation.messages, reply_tokens[role], table.episode)
-                for table, observation in seated
-            ]
-            replies = policies[role].generate(requests)
-            moves += [
-                portal.start_task_soon(table.move, reply)
-                for (table, _), reply in zip(seated, replies, strict=True)
-            ]
-        _finish(moves)
+    concurrency: int = DEFAULT_CONCURRENCY,
+    on_progress: Callable[[int], object] | None = None,
+    *,
+    strict: bool = True,
+) -> list[Rollout]:
+    """As `play_episodes`, and keeps the tokens that a local model read and wrote."""
+    space.game(game)
+    ended: dict[int, Rollout] = {}
+    with start_blocking_portal() as portal:
+        while len(ended) < len(resets):
+            left = ((at, dict(reset)) for at, reset in enumerate(resets) if at not in ended)
+            rollouts = {
+                at: Rollout(
+                    Episode(game=game, task_id=str(reset.get("task_id", "")), options=reset)
+                )
+                for at, reset in islice(left, concurrency)
+            }
+            with closing(_Batch(space, game, portal)) as batch:
+                branches = batch.start(rollouts.values(), strict)
+                batch.play(branches, policies)
+            # If the first found no room in all its wait, putting the others off would not end.
+            refused = [] if branches[0].found_server_full else branches
+            put_off = {id(r) for b in refused if b.found_server_full for r in b.rollouts}
+            ended |= {at: rollout for at, rollout in rollouts.items() if id(rollout) not in put_off}
+            if on_progress:
+                on_progress(len(ended))
+    return [ended[at] for at in range(len(resets))]
 
 
 def play_episodes(
@@ -107,31 +141,5 @@ def play_episodes(
     for a task that a refresh has removed, unless `strict`. The connections live on a thread of
     their own, so they answer pings while a policy generates.
     """
-    reply_tokens = space.game(game).reply_tokens
-    episodes: dict[int, Episode] = {}
-    with start_blocking_portal() as portal:
-        while len(episodes) < len(resets):
-            left = (at for at in range(len(resets)) if at not in episodes)
-            tables = {
-                at: _Table(
-                    space.env(game),
-                    Episode(
-                        game=game,
-                        task_id=str(resets[at].get("task_id", "")),
-                        options=dict(resets[at]),
-                    ),
-                )
-                for at in islice(left, concurrency)
-            }
-            try:
-                _play(portal, list(tables.values()), policies, reply_tokens, strict)
-            finally:
-                _finish([portal.start_task_soon(table.close) for table in tables.values()])
-            # If the first found no place in all its wait, putting the others off would not end.
-            goes_on = not next(iter(tables.values())).found_no_place
-            episodes |= {
-                at: t.episode for at, t in tables.items() if not (t.found_no_place and goes_on)
-            }
-            if on_progress:
-                on_progress(len(episodes))
-    return [episodes[at] for at in range(len(resets))]
+    played = play_rollouts(space, game, resets, policies, concurrency, on_progress, strict=strict)
+    return [rollout.episode for rollout in played]

@@ -18,30 +18,34 @@ MOVED = {
     "training.compare": "training.evaluation.compare",
     "training.evaluate": "training.evaluation.evaluate",
     "training.files": "training.store.files",
-    "training.grpo": "training.algorithms.grpo",
     "training.hub": "training.reporting.hub",
     "training.markdown": "training.reporting.markdown",
     "training.plan": "training.curricula.plan",
     "training.plots": "training.reporting.plots",
     "training.report": "training.reporting.report",
-    "training.rollouts": "training.algorithms.rollouts",
     "training.run": "training.stages",
     "training.runs": "training.store.run_folder",
     "training.sampler": "training.algorithms.samplers",
     "training.schedules": "training.curricula.schedules",
     "training.self_play": "training.curricula.self_play",
-    "training.sft": "training.algorithms.sft",
-    "training.shared_prompts": "training.algorithms.shared_prompts",
     "training.starts": "training.store.resuming",
     "training.summary": "training.store.summary",
     "training.trackers": "training.reporting.trackers",
-    "training.trainers": "training.algorithms.trl_setup",
-    "training.transcripts": "training.algorithms.trajectories",
-    "training.vllm": "training.algorithms.vllm",
 }
 
 # The old module's names are looked for in each of these, in order.
 SPLIT: dict[str, tuple[str, ...]] = {
+    "client.policies.decoding": ("compat.decoding",),
     "server.refresh": ("compat.server", "server.http.refresh"),
     "server.web": ("compat.server", "server.http.api"),
+    "training.grpo": ("compat.training", "compat.rollouts"),
+    "training.rollouts": ("compat.rollouts",),
+    "training.sft": ("compat.training", "training.algorithms.sft"),
+    "training.shared_prompts": ("compat.training",),
+    "training.trainers": ("compat.training", "training.algorithms.trl_setup", "training.machine"),
+    "training.transcripts": ("compat.rollouts",),
+    "training.vllm": ("compat.rollouts", "training.algorithms.vllm"),
 }
+
+# The module is still there, and these names have left it.
+LEFT = {"training.settings": {"preset_for": "compat.presets"}}

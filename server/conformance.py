@@ -11,7 +11,7 @@ from typing import Any
 from sparring.server.games.base import Game, Payments
 from sparring.server.games.catalog import SPLITS, Task
 from sparring.server.games.players import TEACHER, players_for
-from sparring.server.games.session import UNSCORED, Session
+from sparring.server.games.session import UNSCORED, Session, has_teacher
 
 _MAX_MOVES = 200
 _HASHED_TASKS = 150
@@ -75,15 +75,17 @@ def _split_problems(game: Game[Any], hashed: int) -> Iterator[str]:
     if unknown := {task.split for task in game.catalog.select()} - set(SPLITS):
         yield f"a task is in the split {min(unknown)!r}, which is none of {', '.join(SPLITS)}"
     splits: dict[str, dict[str, str]] = defaultdict(dict)
+    teaches = has_teacher(game)
     for split in SPLITS:
         if not game.catalog.select(split):
             yield f"the {split} split is empty"
         for task in _sample(game.catalog.select(split), hashed):
             splits[game.task_hash(task)][split] = task.task_id
             # A prompt alone may hide the task. With the teacher's answers, it does not.
-            session = Session(game, {"task_id": task.task_id})
-            _play(session, TEACHER)
-            splits[json.dumps(session.match.transcripts)][split] = task.task_id
+            if teaches:
+                session = Session(game, {"task_id": task.task_id})
+                _play(session, TEACHER)
+                splits[json.dumps(session.match.transcripts)][split] = task.task_id
     for twins in splits.values():
         if len(twins) > 1:
             yield f"the splits are not disjoint: these are the same task: {twins}"
@@ -92,10 +94,11 @@ def _split_problems(game: Game[Any], hashed: int) -> Iterator[str]:
 def problems(game: Game[Any], episodes: int = 3, hashed: int = _HASHED_TASKS) -> list[str]:
     """Every player takes every seat on `episodes` tasks. Each split gives up to `hashed` tasks."""
     found = list(_split_problems(game, hashed))
+    teacher = [TEACHER] if has_teacher(game) else []
     for seed, task in enumerate(_sample(game.catalog.select(), episodes)):
         for role in game.roles:
             options = {"task_id": task.task_id, "seed": seed, "role": role}
-            for player in (TEACHER, *players_for(game, role)):
+            for player in (*teacher, *players_for(game, role)):
                 where = f"{player} as the {role}, on {task.task_id} with seed {seed}"
                 found += [f"{where}: {text}" for text in _episode_problems(game, options, player)]
     return found

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from sparring.client.space import Space
 from sparring.training import processes
-from sparring.training.algorithms.adapters import check_saved
 from sparring.training.algorithms.adapters import check_trained as check_trained
-from sparring.training.algorithms.trl_setup import keep_freed_memory
 from sparring.training.curricula.schedules import Alone, Together
 from sparring.training.curricula.self_play import SelfPlay
+from sparring.training.machine import keep_freed_memory
 from sparring.training.reporting.report import no_signal_warning, write_report
 from sparring.training.settings import Settings
 from sparring.training.stages import Run
@@ -30,6 +29,9 @@ def _stages(run: Run) -> None:
     """On a resumed run, each stage that its checkpoint has finished returns at once."""
     settings, folder, schedule = run.settings, run.folder, _schedule(run)
     saved = run.checkpoints.restore()
+    if processes.is_main():
+        lessons = sum(map(run.plan.teacher_episodes, run.roles)) * settings.curriculum
+        folder.update_record(teacher_episodes=lessons)
     run.evaluate("base", dict.fromkeys(schedule.seats))
     run.add_adapters()
     untrained = run.adapters.weights(run.roles[0])
@@ -45,10 +47,10 @@ def _stages(run: Run) -> None:
         if warning := no_signal_warning(folder.metrics("grpo")):
             _log.warning(warning)
     for role in run.roles:
-        run.save(role)
-    processes.wait_for_all()
+        check_trained(untrained, run.adapters.weights(role))
+    schedule.keep_best()
     for role in run.roles:
-        check_saved(untrained, folder.adapter(role))
+        run.save(role)
     schedule.evaluate("final")
     if processes.is_main():
         write_report(folder)

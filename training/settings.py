@@ -1,8 +1,12 @@
 """What a training run is told, and the presets that fill it in."""
 
+import math
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+
+from sparring.client.inference.chat_format import THINKING_TOKENS
+from sparring.errors import UsageError
 
 if TYPE_CHECKING:
     from sparring.models import GameInfo
@@ -40,6 +44,18 @@ class Preset(BaseModel):
     rounds: PositiveInt = 3
     trial_rollouts: int = Field(default=8, ge=2)
     control: bool = True
+    # The warm-up takes no more of the teacher's episodes than this, and repeats them as needed.
+    max_teacher_episodes: PositiveInt | None = None
+    # algorithms/grpo.py explains these.
+    hard_task_boost: bool = False
+    min_reward_gap: float = Field(default=0.0, ge=0)
+    # How many times GRPO is checked on validation tasks, and on at most how many.
+    validations: int = Field(default=0, ge=0)
+    validation_episodes: PositiveInt = 100
+    # GRPO's steps between checkpoints. SFT takes ten times as many.
+    checkpoint_every: PositiveInt = 1
+    # The whole run ends within this time.
+    minutes: float | None = Field(default=None, gt=0, le=100_000)
 
 
 ROLLOUTS = {"easy": 8, "medium": 16, "hard": 24}
@@ -54,11 +70,33 @@ PRESETS = {
         sft_steps=150,
         sft_batch=2,
         sft_learning_rate=7e-4,
-        # Enough to exercise it. On a CPU, more steps cost minutes and add nothing reliable.
+        # Only a polish: after a long warm-up, there is little left for reward to teach.
         grpo_steps=2,
         groups_per_step=2,
         group_size=8,
         grpo_learning_rate=1e-4,
+        validations=1,
+        validation_episodes=48,
+    ),
+    "cpu-grpo": Preset(
+        model="HuggingFaceTB/SmolLM2-135M-Instruct",
+        device="cpu",
+        micro_batch=1,
+        eval_episodes=120,
+        difficulty="easy",
+        easy_reply_tokens=112,
+        max_teacher_episodes=24,
+        sft_steps=24,
+        sft_batch=2,
+        sft_learning_rate=7e-4,
+        grpo_steps=120,
+        groups_per_step=4,
+        group_size=16,
+        grpo_learning_rate=3e-4,
+        hard_task_boost=True,
+        validations=2,
+        validation_episodes=64,
+        checkpoint_every=5,
     ),
     # Apache-licensed, strong at code for its size, and 3 GB in fp16.
     "gpu": Preset(
@@ -73,44 +111,32 @@ PRESETS = {
         groups_per_step=4,
         group_size=8,
         grpo_learning_rate=2e-5,
+        validations=4,
     ),
 }
 
 
-# What a preset changes for a game, in one mode or with all of its roles, to fit the time.
-_CPU_CHANGES: dict[tuple[str, ...], dict[str, Any]] = {
-    ("debug", "all"): {
-        "difficulty": "easy",
-        "easy_reply_tokens": 112,
-        "eval_episodes": 100,
-        "sft_steps": 80,
-        "partner_sft_share": 0.5,
-        "trial_rollouts": 4,
-    },
-    ("sleuth",): {
-        "difficulty": "easy",
-        "easy_reply_tokens": 80,
-        "equal_sources": False,
-        "curriculum": 2,
-        "sft_steps": 260,
-    },
-    ("sleuth", "multi-turn"): {"eval_episodes": 100, "sft_steps": 120},
-    ("migrate",): {
-        "difficulty": "easy",
-        "easy_reply_tokens": 112,
-        "eval_episodes": 100,
-        "sft_steps": 70,
-    },
-    ("support",): {"eval_episodes": 100, "sft_steps": 240},
-    ("migrate", "all"): {"partner_sft_share": 2, "grpo_steps": 1, "rounds": 1},
-}
+# With `minutes`, more steps than a run could take, and evaluations that leave time to train.
+_GRPO_STEPS_A_MINUTE, _EVAL_EPISODES_A_MINUTE = 60, 10
 
 
-def preset_for(name: str, game: str, mode: str, role: str) -> dict[str, Any]:
+def preset_values(name: str, game: "GameInfo", mode: str, role: str) -> dict[str, Any]:
+    """The preset, with what the game changes in it for all runs, for this mode and this role."""
+    if name not in PRESETS:
+        raise UsageError(f"unknown preset {name!r}: use {', '.join(PRESETS)}")
     values = PRESETS[name].model_dump()
-    for key in [(game,), (game, mode), (game, role)] if name == "cpu" else ():
-        values |= _CPU_CHANGES.get(key, {})
+    for key in (name, f"{name}/{mode}", f"{name}/{role}"):
+        values |= game.presets.get(key, {})
+    if not game.has_teacher:
+        values["sft_steps"] = 0
     return values
+
+
+def _fitted(values: dict[str, Any], minutes: float, role: str) -> dict[str, Any]:
+    """One role's GRPO goes on for as long as there is time."""
+    episodes = min(values["eval_episodes"], math.ceil(minutes * _EVAL_EPISODES_A_MINUTE))
+    steps = values["grpo_steps"] if role == "all" else math.ceil(minutes * _GRPO_STEPS_A_MINUTE)
+    return values | {"eval_episodes": episodes, "grpo_steps": steps}
 
 
 class Settings(Preset):
@@ -131,19 +157,29 @@ class Settings(Preset):
     include: list[str] = []
     share_prompts: bool = True
     vllm: bool = False
+    vllm_memory_share: float = Field(default=0.3, gt=0, lt=1)
+    vllm_context_tokens: PositiveInt = 4096
     load_in_4bit: bool = False
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    thinking: bool = False
+    # In place of the room that the game gives a reply.
+    max_reply_tokens: PositiveInt | None = None
 
     @classmethod
     def from_preset(cls, name: str, game: "GameInfo", /, **changes: Any) -> "Settings":
         """What `sparring train` would use. A group is sized by difficulty unless it is given."""
         role = changes.get("role") or game.default_role
         mode = changes.get("mode") or next(iter(game.training_modes))
-        values = preset_for(name, game.name, mode, role)
-        values["rollouts"] = {} if "group_size" in changes else ROLLOUTS
-        return cls.model_validate(
-            values | changes | {"game": game.name, "role": role, "mode": mode}
-        )
+        values = preset_values(name, game, mode, role)
+        has_one_size = "group_size" in changes or name == "cpu-grpo"
+        values.setdefault("rollouts", {} if has_one_size else ROLLOUTS)
+        chosen = changes | {"game": game.name, "role": role, "mode": mode}
+        settings = cls.model_validate(values | chosen)
+        if settings.minutes and "minutes" in changes:
+            return cls.model_validate(_fitted(values, settings.minutes, role) | chosen)
+        return settings
 
     def reply_tokens(self, declared: int) -> int:
         is_easy = self.options.get("difficulty") == "easy"
-        return min(declared, self.easy_reply_tokens or declared) if is_easy else declared
+        room = min(declared, self.easy_reply_tokens or declared) if is_easy else declared
+        return self.max_reply_tokens or room + THINKING_TOKENS * self.thinking

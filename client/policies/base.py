@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from sparring.models import Episode, Message
+
+StopReason = Literal["stop", "length"]
 
 
 @dataclass(frozen=True)
@@ -19,11 +21,16 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """A local model also gives the tokens that it read and sampled, stop token included."""
+    """A local model also gives the tokens that it read and sampled, stop token included.
+
+    `stop_reason` is `length` for a reply that ran out of room.
+    """
 
     text: str
     prompt_ids: list[int] = field(default_factory=list)
     token_ids: list[int] = field(default_factory=list)
+    log_probs: list[float] = field(default_factory=list)
+    stop_reason: StopReason = "stop"
 
 
 @dataclass(frozen=True)

@@ -5,21 +5,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from filecmp import cmp
-from importlib.util import find_spec
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
+from more_itertools import chunked, flatten, map_reduce
 from peft import PeftConfig, PeftModel
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+from transformers import AutoModelForCausalLM
 
+from sparring.client.inference import four_bits
+from sparring.client.inference.chat_format import THINKING_TOKENS, ChatFormat
+from sparring.client.inference.packed import cpu_has_bf16, pack
+from sparring.client.inference.sampling import Sampler, sampler_for
+from sparring.client.inference.tree_attention import reads_trees
+from sparring.client.inference.tree_sampling import Completion
 from sparring.client.policies.adapter_files import adapter_folder
-from sparring.client.policies.base import Reply, Request
-from sparring.client.policies.decoding import sample
+from sparring.client.policies.base import Reply, Request, StopReason
 from sparring.client.policies.loading import load_tokenizer, loading
 from sparring.errors import UsageError
 from sparring.models import Episode, Message
 
+_BF16_MIN_WIDTH = 256
 _log = logging.getLogger(__name__)
 
 
@@ -30,35 +37,37 @@ def best_dtype(device: str) -> torch.dtype:
     return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
 
 
-def _in_four_bits(device: str) -> dict[str, Any]:
-    if not find_spec("bitsandbytes"):
-        raise UsageError("--load-in-4bit needs its package: pip install bitsandbytes")
-    config = BitsAndBytesConfig(
-        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=best_dtype(device)
-    )
-    place = "cpu" if device == "cpu" else torch.cuda.current_device()
-    return {"quantization_config": config, "device_map": {"": place}}
+def _product_dtype(model: Any, name: str) -> torch.dtype:
+    """For a CPU. A narrow model gains no speed from bf16, and so keeps its precision."""
+    if name == "auto":
+        is_wide = model.get_input_embeddings().embedding_dim >= _BF16_MIN_WIDTH
+        return torch.bfloat16 if is_wide and cpu_has_bf16() else torch.float32
+    if name == "float32" or (name == "bfloat16" and cpu_has_bf16()):
+        return getattr(torch, name)  # type: ignore[no-any-return]
+    raise UsageError(f"this processor has no fast {name}: use the dtype auto or float32")
 
 
-def _kept_trainable(model: Any) -> Any:
-    """On a CPU with AVX-512 BF16, bitsandbytes repacks the weights at the first evaluation.
+def load_model(
+    name: str, device: str | None = None, four_bit: bool = False, dtype: str | None = None
+) -> tuple[Any, Any]:
+    """The model and its tokenizer, from the Hub or a folder.
 
-    The kernel that it uses from then on passes no gradient back, so training would go wrong.
+    `dtype` is `auto`, `float32`, `bfloat16` or `float16`. On a CPU the model stays in fp32, and
+    giving one packs its weights for products of that type: only an adapter may be trained then.
     """
-    for module in model.modules():
-        if hasattr(module, "support_avx512bf16_for_cpu"):
-            module.support_avx512bf16_for_cpu = False
-    return model
-
-
-def load_model(name: str, device: str | None = None, four_bit: bool = False) -> tuple[Any, Any]:
-    """The model and its tokenizer, from the Hub or a folder."""
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
-    more = _in_four_bits(device) if four_bit else {}
+    stored = best_dtype(device)
+    if device != "cpu" and dtype not in (None, "auto"):
+        stored = getattr(torch, str(dtype))
+    more = four_bits.loading_arguments(device, stored) if four_bit else {}
     tokenizer = load_tokenizer(name)
     with loading(f"the model {name!r}"):
-        model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=best_dtype(device), **more)
-    return _kept_trainable(model) if four_bit else model.to(device), tokenizer
+        model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=stored, **more)
+    if four_bit:
+        return four_bits.kept_trainable(model), tokenizer
+    if dtype and device == "cpu":
+        pack(model, _product_dtype(model, dtype))
+    return model.to(device), tokenizer
 
 
 def _are_different(one: str, other: str) -> bool | None:
@@ -92,10 +101,11 @@ def load_adapters(model: Any, adapters: Mapping[str, str]) -> Any:
         if made_for and model.name_or_path:
             _check_base(location, made_for, model.name_or_path)
         try:
-            if isinstance(model, PeftModel):
-                model.load_adapter(folder, adapter_name=role)
-            else:
-                model = PeftModel.from_pretrained(model, folder, adapter_name=role)
+            with four_bits.bitsandbytes_only_if_in_use():
+                if isinstance(model, PeftModel):
+                    model.load_adapter(folder, adapter_name=role)
+                else:
+                    model = PeftModel.from_pretrained(model, folder, adapter_name=role)
         except (RuntimeError, ValueError):
             raise UsageError(
                 f"the adapter {location!r} was made for {made_for}, and does not fit this model"
@@ -104,7 +114,7 @@ def load_adapters(model: Any, adapters: Mapping[str, str]) -> Any:
 
 
 def prompt_ids(tokenizer: Any, messages: list[Message]) -> list[int]:
-    return list(tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"])
+    return ChatFormat(tokenizer).prompt_ids(messages)
 
 
 @dataclass
@@ -120,10 +130,15 @@ class LocalPolicy:
     max_tokens: int | None = None
     adapters: Sequence[str] | None = None
     batch_size: int = 64
-    # For each role, and each episode that may go on: the episode, its last prompt and that cache.
-    _read: dict[str, dict[int, tuple[Episode, tuple[int, ...], Any]]] = field(
+    thinking: bool = False
+    # For each role: the episodes that may go on, and the sampler that has read their prompts.
+    _in_play: dict[str, tuple[list[Episode], Sampler]] = field(
         default_factory=dict, init=False, repr=False
     )
+
+    @cached_property
+    def chat(self) -> ChatFormat:
+        return ChatFormat(self.tokenizer, self.thinking)
 
     @contextmanager
     def _playing_as(self, role: str) -> Iterator[None]:
@@ -143,47 +158,50 @@ class LocalPolicy:
 
     def stop_ids(self) -> set[int]:
         configured = self.model.generation_config.eos_token_id
-        return {
-            self.tokenizer.eos_token_id,
-            *(configured if isinstance(configured, list) else [configured]),
-        }
+        listed = configured if isinstance(configured, list) else [configured]
+        return {self.chat.end_of_turn, self.tokenizer.eos_token_id, *listed} - {None}
+
+    def prompts(self, requests: Sequence[Request]) -> list[list[int]]:
+        # The rollouts of a group hold the very same list of messages.
+        distinct = {id(request.messages): request.messages for request in requests}
+        encoded = {key: self.chat.prompt_ids(messages) for key, messages in distinct.items()}
+        return [encoded[id(request.messages)] for request in requests]
+
+    def reply(self, prompt: list[int], completion: Completion) -> Reply:
+        tokens = completion.tokens
+        reason: StopReason = "stop" if tokens and tokens[-1] in self.stop_ids() else "length"
+        return Reply(self.chat.reply_text(tokens), prompt, tokens, completion.log_probs, reason)
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
-        return self.complete(requests, [prompt_ids(self.tokenizer, r.messages) for r in requests])
+        return self.complete(requests, self.prompts(requests))
+
+    def _batches(self, prompts: Sequence[list[int]]) -> list[list[int]]:
+        """The prompts' indices, by length. In a tree, copies of a prompt take no more room."""
+        order = sorted(range(len(prompts)), key=lambda at: len(prompts[at]))
+        if not reads_trees(self.model):
+            return list(chunked(order, self.batch_size))
+        copies = map_reduce(order, lambda at: tuple(prompts[at])).values()
+        return [list(flatten(batch)) for batch in chunked(copies, self.batch_size)]
+
+    def _sampler(self, role: str, episodes: list[Episode]) -> Sampler:
+        """Weights may change between episodes, so a sampler serves only those that it began."""
+        earlier, sampler = self._in_play.pop(role, ([], None))
+        if not (sampler and {*map(id, episodes)} <= {*map(id, earlier)}):
+            sampler = sampler_for(self.model)
+        if all(episode and episode.options.get("max_turns") != 1 for episode in episodes):
+            self._in_play[role] = episodes, sampler
+        return sampler
 
     def complete(self, requests: Sequence[Request], prompts: Sequence[list[int]]) -> list[Reply]:
         """Reply to each request from these very tokens."""
-        role = requests[0].role
-        # Weights may change between episodes, so a cache serves only the episode that made it.
-        in_play = {id(request.episode) for request in requests}
-        earlier = {key: old for key, old in self._read.pop(role, {}).items() if key in in_play}
-        read = self._read[role] = {}
-        # Prompts of like length share a batch, which keeps its cache small.
-        order = sorted(range(len(prompts)), key=lambda at: len(prompts[at]))
-        completions: dict[int, list[int]] = {}
+        role, stop_ids = requests[0].role, self.stop_ids()
+        max_tokens = self.max_tokens or requests[0].max_tokens + THINKING_TOKENS * self.thinking
+        completions: dict[int, Completion] = {}
         with self._playing_as(role):
-            for start in range(0, len(order), self.batch_size):
-                batch = order[start : start + self.batch_size]
-                keys = [id(requests[at].episode) for at in batch]
-                memory = dict(earlier.pop(key)[1:] for key in keys if key in earlier)
-                sampled = sample(
-                    self.model,
-                    [prompts[at] for at in batch],
-                    self.max_tokens or requests[0].max_tokens,
-                    self.temperature,
-                    self.stop_ids(),
-                    memory,
+            for batch in self._batches(prompts):
+                sampler = self._sampler(role, [requests[at].episode for at in batch])
+                sampled = sampler.sample(
+                    [prompts[at] for at in batch], max_tokens, self.temperature, stop_ids
                 )
                 completions.update(zip(batch, sampled, strict=True))
-                for at, key in zip(batch, keys, strict=True):
-                    episode, prompt = requests[at].episode, tuple(prompts[at])
-                    if episode and episode.options.get("max_turns") != 1:
-                        read[key] = episode, prompt, memory[prompt]
-        return [
-            Reply(
-                self.tokenizer.decode(completions[at], skip_special_tokens=True),
-                prompt,
-                completions[at],
-            )
-            for at, prompt in enumerate(prompts)
-        ]
+        return [self.reply(prompt, completions[at]) for at, prompt in enumerate(prompts)]

@@ -18,6 +18,9 @@ class PolicySpec:
     adapter: str | None = None
     temperature: float = 0.0
     max_tokens: int | None = None
+    # For an `hf:` policy.
+    thinking: bool = False
+    dtype: str = "auto"
 
 
 def _local_policies(name: str, specs: Mapping[str, PolicySpec], seed: int) -> dict[str, Policy]:
@@ -27,12 +30,19 @@ def _local_policies(name: str, specs: Mapping[str, PolicySpec], seed: int) -> di
 
     from sparring.client.policies.local import LocalPolicy, load_adapters, load_model
 
-    model, tokenizer = load_model(name)
+    model, tokenizer = load_model(name, dtype=next(iter(specs.values())).dtype)
     adapters = {role: spec.adapter for role, spec in specs.items() if spec.adapter}
     model = load_adapters(model, adapters)
     torch.manual_seed(seed)
     return {
-        role: LocalPolicy(model, tokenizer, spec.temperature, spec.max_tokens, list(adapters))
+        role: LocalPolicy(
+            model,
+            tokenizer,
+            spec.temperature,
+            spec.max_tokens,
+            list(adapters),
+            thinking=spec.thinking,
+        )
         for role, spec in specs.items()
     }
 

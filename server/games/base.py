@@ -110,9 +110,12 @@ class Match(ABC):
     def view(self, role: str) -> dict[str, Any]:
         """The facts in that role's prompt, as JSON data."""
 
-    @abstractmethod
     def teach(self, rng: Random) -> str:
-        """The teacher's reply for the acting role. It may read the answer."""
+        """The teacher's reply for the acting role. It may read the answer.
+
+        A game whose answers nobody knows leaves this out, and is trained on reward alone.
+        """
+        raise UsageError("this game has no teacher")
 
 
 @dataclass(frozen=True)
@@ -133,6 +136,7 @@ class Game(ABC, Generic[OptionsT]):
     """`reply_tokens` has an entry for each role, in playing order: room enough for its reply.
 
     `training_modes` gives the reset options for each way to train on it, the default first.
+    `presets` gives the training settings that suit it, by `PRESET`, `PRESET/MODE` or `PRESET/ROLE`.
     """
 
     name: ClassVar[str]
@@ -145,6 +149,7 @@ class Game(ABC, Generic[OptionsT]):
         "one-step": {"max_turns": 1},
         "multi-turn": {"max_turns": 3},
     }
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}
     options_type: type[OptionsT]
     task_source: TaskSource | None = None
 

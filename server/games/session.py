@@ -3,6 +3,7 @@
 import logging
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -159,3 +160,12 @@ class Session:
             self.match.finish(UNSCORED)
             payments = {}
         return Step(role, payments)
+
+
+def has_teacher(game: Game[Any]) -> bool:
+    """Whether its matches define `teach`. One is started to find out, if there is a task."""
+    for task in game.catalog.select()[:1]:
+        with suppress(Exception):  # A game that cannot start fails where it is played.
+            match = Session(game, {"task_id": task.task_id}).match
+            return type(match).teach is not Match.teach
+    return True

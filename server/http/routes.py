@@ -14,7 +14,7 @@ from sparring.models import Action, CatalogPage, Episode, GameInfo, Observation,
 from sparring.server.environment import GameEnvironment, observe, task_info
 from sparring.server.games.base import Game
 from sparring.server.games.players import TEACHER, players_for
-from sparring.server.games.session import Session
+from sparring.server.games.session import Session, has_teacher
 
 MAX_SESSIONS = 1024
 MAX_SAMPLE_INPUTS = 100
@@ -48,13 +48,14 @@ def game_info(game: Game[Any]) -> GameInfo:
         default_role=game.default_role,
         tasks=game.catalog.counts(),
         options=game.options_type.model_json_schema()["properties"],
-        players=[TEACHER, *honest],
+        players=[TEACHER, *honest] if has_teacher(game) else honest,
         cheats=cheats,
         lucky_cheats={r: [name for name in cheats[r] if players[r][name].lucky] for r in cheats},
         reply_tokens=dict(game.reply_tokens),
         sets_task=SetsTask(**asdict(game.sets_task)) if game.sets_task else None,
         unpaid_roles=list(game.unpaid_roles),
         training_modes={mode: dict(options) for mode, options in game.training_modes.items()},
+        presets={name: dict(changes) for name, changes in game.presets.items()},
     )
 
 

@@ -29,9 +29,16 @@ def build(tab: gr.Tab, demo: Demo) -> None:
 
     def shown(play: Replay, name: str | None) -> dict[Any, Any]:
         episode, role = play.episode, play.episode.options["role"]
-        (honest,) = space.episodes(episode.game, "teacher", [episode.options])
+        player = "teacher" if demo.games[episode.game].has_teacher else "scripted"
+        (honest,) = space.episodes(episode.game, player, [episode.options])
         summary = pages.render(
-            "cheat", play=play, role=role, honest=honest, own=not name, note=NOTES.get(name or "")
+            "cheat",
+            play=play,
+            role=role,
+            honest=honest,
+            honest_player=player,
+            own=not name,
+            note=NOTES.get(name or ""),
         )
         return {verdict: summary, board: pages.board(play), task: (episode.game, episode.options)}
 

@@ -44,7 +44,8 @@ class Demo:
 
     def players(self, game: str, role: str) -> list[str]:
         local = [BASE] * bool(self.settings.model) + [TRAINED] * self.is_trained(game, role)
-        return [YOU, *PROGRAMS, *self._endpoints, *local]
+        programs = [label for label, name in PROGRAMS.items() if name in self.games[game].players]
+        return [YOU, *programs, *self._endpoints, *local]
 
     def reply(
         self, player: str, episode: Episode, seen: Observation, key: str | None = None

@@ -52,7 +52,7 @@ def generous(game, serving, monkeypatch):
     monkeypatch.setattr(type(game), "_given", given)
     monkeypatch.setattr(game, "reply_tokens", {"proposer": 3, "solver": 3})
     monkeypatch.setattr("sparring.server.http.refresh.MIN_INTERVAL_SECONDS", 0)
-    monkeypatch.setattr("sparring.training.stages.STEPS_PER_CHECKPOINT", 1)
+    monkeypatch.setattr("sparring.training.algorithms.sft.STEPS_PER_CHECKPOINT", 1)
     with serving(game) as url:
         yield Space(url)
 
@@ -60,8 +60,8 @@ def generous(game, serving, monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "saves_between_stops"),
     [
-        ({"sampler": "adaptive", "grpo_steps": 4, "kl_weight": 0.1}, 1),
-        ({"role": "all", "rounds": 1, "trial_rollouts": 2, "groups_per_step": 1}, 2),
+        ({"sampler": "adaptive", "grpo_steps": 4, "kl_weight": 0.1, "validations": 2}, 1),
+        ({"role": "all", "rounds": 2, "grpo_steps": 1, "trial_rollouts": 2, "validations": 1}, 2),
     ],
     ids=["one role", "self-play"],
 )

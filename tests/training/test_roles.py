@@ -13,7 +13,7 @@ from sparring.server.games.debug.rules import DebugMatch
 from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.games.migrate.rules import MigrateMatch
 from sparring.server.games.support.game import SupportGame
-from sparring.training.algorithms import grpo
+from sparring.training.algorithms.tree_loss import TreeBatch
 from sparring.training.curricula.self_play import teaching_factor
 from sparring.training.pipeline import train
 from sparring.training.stages import Run
@@ -72,23 +72,30 @@ def test_training_one_role_leaves_the_other_alone_after_any_swaps(migrating, bot
         assert not identical(before[role], run.adapters.weights(role))
 
 
+def test_an_adapter_keeps_its_adam_state_from_phase_to_phase(migrating, both, tmp_path):
+    run = warmed_up(migrating, both(rounds=3), tmp_path / "run")
+    for role in ("lead", "auditor", "lead", "lead"):
+        run.grpo(role, run.plan.take_groups())
+    steps = {r: {int(v) for k, v in run.adam[r].items() if k.endswith(".step")} for r in ROLES}
+    assert steps == {"lead": {3}, "auditor": {1}}
+
+
 def test_the_kl_reference_is_the_roles_own_warm_up(migrating, both, tmp_path, monkeypatch):
     run = warmed_up(
         migrating, both(kl_weight=0.1, sft_learning_rate=1e-2, rounds=3), tmp_path / "run"
     )
-    seen, compute = [], grpo.GRPOTrainer._compute_loss
-    monkeypatch.setattr(
-        grpo.GRPOTrainer,
-        "_compute_loss",
-        lambda trainer, model, inputs: seen.append(inputs) or compute(trainer, model, inputs),
-    )
+    references, log_probs = [], TreeBatch.log_probs
 
-    def gap(model, inputs):
-        prompt = inputs["prompt_ids"][inputs["prompt_mask"].bool()]
-        completion = inputs["completion_ids"][0]
-        logits = model(torch.cat([prompt, completion])[None]).logits[0, len(prompt) - 1 : -1]
-        logps = logits.log_softmax(-1).gather(-1, completion[:, None])[:, 0]
-        return (logps - inputs["ref_per_token_logps"][0]).abs().max()
+    def watched(tree, model, temperature):
+        found = log_probs(tree, model, temperature)
+        references.extend([] if torch.is_grad_enabled() else [(tree, found)])
+        return found
+
+    monkeypatch.setattr(TreeBatch, "log_probs", watched)
+
+    def gap(model):
+        tree, reference = references[-1]
+        return (log_probs(tree, model) - reference).abs().max()
 
     for role, other in (ROLES, ROLES[::-1]):
         # By the second phase, the role's weights have left its warm-up behind.
@@ -97,9 +104,9 @@ def test_the_kl_reference_is_the_roles_own_warm_up(migrating, both, tmp_path, mo
         run.adapters.add("warm", run.warmed_up[role])
         for name, is_reference in (("warm", True), (role, False), (other, False)):
             with run.adapters.using(name) as model:
-                assert (gap(model, seen[-1]) < 1e-3) == is_reference
+                assert (gap(model) < 1e-3) == is_reference
         with model.disable_adapter():
-            assert gap(model, seen[-1]) > 1e-3
+            assert gap(model) > 1e-3
     assert list(model.peft_config) == ["default"]
 
 

@@ -10,10 +10,10 @@ from transformers import AutoTokenizer
 from trl.generation.vllm_generation import VLLMGeneration
 
 from sparring import Space, SparringError
+from sparring.client.inference.chat_format import ChatFormat
 from sparring.server.games.base import Unscored
 from sparring.server.games.debug.rules import DebugMatch
-from sparring.training.algorithms import grpo
-from sparring.training.algorithms.sft import tokenised
+from sparring.training.algorithms.sft import teacher_examples
 from sparring.training.pipeline import train
 
 
@@ -46,10 +46,11 @@ def even(reply):
 
 
 @pytest.mark.parametrize("stage", [{"grpo_steps": 0}, {"sft_steps": 0}], ids=["sft", "grpo"])
-def test_the_one_sequence_trainers_learn_what_trls_own_do(paying, settings, tmp_path, stage):
+def test_the_tree_trainers_learn_what_trls_own_do(paying, settings, tmp_path, stage):
     space = paying(even)
     ours, stock = (
-        train(space, settings(micro_batch=size, **stage), tmp_path / str(size)) for size in (1, 2)
+        train(space, settings(micro_batch=2, share_prompts=shares, **stage), tmp_path / str(shares))
+        for shares in (True, False)
     )
     assert learned(ours).abs().max() > 0
     assert torch.cosine_similarity(learned(ours), learned(stock), dim=0) > 0.999
@@ -59,33 +60,21 @@ def test_the_one_sequence_trainers_learn_what_trls_own_do(paying, settings, tmp_
         )
 
 
-def test_an_unscored_rollout_has_no_reward_and_is_left_out(paying, settings, tmp_path, monkeypatch):
+def test_an_unscored_rollout_has_no_reward_and_is_left_out(paying, settings, tmp_path, batches):
     def rule(reply):
-        if len(reply) % 3 == 0 and len(seen) == 0 and started:
+        if len(reply) % 3 == 0 and not batches and (tmp_path / "run/eval/base.json").exists():
             raise Unscored("test")
         return even(reply)
 
-    seen, started = [], []
-    call = grpo.Rollouts.__call__
-
-    def watched(self, prompts, trainer):
-        started.append(True)
-        output = call(self, prompts, trainer)
-        seen.append((output, self.episodes))
-        return output
-
-    monkeypatch.setattr(grpo.Rollouts, "__call__", watched)
-    folder = train(
-        paying(rule), settings(sft_steps=0, grpo_steps=1, group_size=8), tmp_path / "run"
-    )
-    ((output, episodes),) = seen
-    tokenizer = AutoTokenizer.from_pretrained(settings().model)
-    replies = tokenizer.batch_decode(output["completion_ids"], skip_special_tokens=True)
-    assert output["episode_return"] == [
-        None if len(r) % 3 == 0 else float(even(r)) for r in replies
-    ]
-    assert folder.metrics("grpo")[0]["unscored"] == output["episode_return"].count(None) > 0
-    assert len({json.dumps(episode.options) for episode in episodes[:8]}) == 1
+    chosen = settings(sft_steps=0, grpo_steps=1, group_size=8)
+    folder = train(paying(rule), chosen, tmp_path / "run")
+    ((groups, batch),) = batches
+    played = [trajectory for group in groups for trajectory in group]
+    replies, rewards = [t.replies[0].text for t in played], [t.reward for t in played]
+    assert rewards == [None if len(r) % 3 == 0 else float(even(r)) for r in replies]
+    assert folder.metrics("grpo")[0]["unscored"] == rewards.count(None) > 0
+    assert batch.tokens == sum(t.length for t in played if t.reward is not None)
+    assert len({json.dumps(t.episode.options) for t in groups[0]}) == 1
 
 
 def test_equal_rewards_are_warned_of(paying, settings, tmp_path):
@@ -101,7 +90,7 @@ def test_a_run_whose_weights_did_not_change_fails(paying, settings, tmp_path):
 def test_sft_learns_the_reply_and_its_stop_token_only(space, tiny_model):
     tokenizer = AutoTokenizer.from_pretrained(tiny_model)
     (turn,) = space.episodes("debug", "teacher", [{"task_id": "gcd"}])[0].turns
-    row = tokenised(tokenizer, turn)
+    (row,) = teacher_examples(ChatFormat(tokenizer), [turn])
     assert tokenizer.decode([t for t in row["labels"] if t != -100]) == turn.reply + "<|im_end|>"
     chat = [*turn.messages, {"role": "assistant", "content": turn.reply}]
     assert tokenizer.decode(row["input_ids"]) + "\n" == tokenizer.apply_chat_template(
@@ -119,7 +108,11 @@ def test_vllm_writes_the_rollouts_through_trls_engine(paying, settings, tmp_path
     )
     monkeypatch.setattr("trl.trainer.grpo_trainer.VLLMGeneration", kind)
     monkeypatch.setattr("sparring.training.algorithms.vllm.find_spec", bool)
-    folder = train(paying(even), settings(sft_steps=0, vllm=True), tmp_path / "run")
+    folder = train(
+        paying(even), settings(sft_steps=0, vllm=True, vllm_memory_share=0.5), tmp_path / "run"
+    )
     written = AutoTokenizer.from_pretrained(settings().model).batch_decode([[300], [301]])
     assert [e.turns[0].reply for e in folder.episodes("grpo", "solver", range(2))][:2] == written
-    assert engine.sync_weights.call_count == 2 and kind.call_args.kwargs["mode"] == "colocate"
+    told = kind.call_args.kwargs
+    assert engine.sync_weights.call_count == 2 and told["mode"] == "colocate"
+    assert (told["gpu_memory_utilization"], told["max_model_length"]) == (0.5, 4096)

@@ -10,6 +10,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 
+from sparring.client.inference.four_bits import bitsandbytes_only_if_in_use
 from sparring.client.policies.base import Reply, Request
 from sparring.client.policies.local import LocalPolicy
 from sparring.errors import SparringError
@@ -20,7 +21,7 @@ Weights = dict[str, torch.Tensor]
 def check_trained(initial: Weights, saved: Weights) -> None:
     if not all(weight.isfinite().all() for weight in saved.values()):
         raise SparringError("training diverged: the saved adapter has weights that are not finite")
-    if all(torch.equal(initial[name], weight) for name, weight in saved.items()):
+    if all(torch.equal(initial[name].cpu(), weight.cpu()) for name, weight in saved.items()):
         raise SparringError("the saved adapter's weights did not change: nothing was learned")
 
 
@@ -45,7 +46,8 @@ class RoleAdapters:
             lora_dropout=0.0,
             target_modules="all-linear",
         )
-        self.model, self.tokenizer = get_peft_model(model, lora), tokenizer
+        with bitsandbytes_only_if_in_use():
+            self.model, self.tokenizer = get_peft_model(model, lora), tokenizer
         self._slot = {name: w for name, w in self.model.named_parameters() if ".default." in name}
         self._active = roles[0]
         self._resting = {role: self.weights(self._active) for role in roles[1:]}

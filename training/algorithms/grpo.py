@@ -1,10 +1,28 @@
-"""GRPO with TRL. Each rollout is a whole episode, and its reward comes from the server."""
+"""GRPO: play each task several times, and move towards the episodes that earned more.
 
-import json
-import logging
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+The choices, and why:
+
+- **One update for each batch of rollouts.** Training is on-policy, so PPO's ratio is 1 and there is
+  nothing to clip. The loss is the advantage times the log-probability of the model's own tokens.
+- **The advantage is the reward less its group's mean.** It is not divided by the group's standard
+  deviation, which would make a crumb of partial credit count as much as a success.
+- **`hard_task_boost` divides it by the group's mean reward instead.** Without that, a task's
+  gradient shrinks with its chance of success, and the model polishes what it already knows.
+- **The loss is a mean over all of the step's tokens,** so a long reply's tokens count no less.
+- **A group without signal is skipped:** one whose rewards differ by no more than `min_reward_gap`.
+- **An unscored episode is left out** of its group. A reply that was cut off is graded as it stands.
+- **No KL term by default.** With `kl_weight`, the reference is the role's own warm-up.
+- **The learning rate** rises for five steps, stays level for half of the run and then falls to
+  zero. An adapter that trains in several phases keeps one schedule and one Adam state.
+
+TRL's `GRPOTrainer` runs the loop, the optimiser, mixed precision, several processes and vLLM, and
+computes the loss. A lone process on a CPU computes the same loss on a prefix tree, much faster.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -12,190 +30,171 @@ import torch
 from datasets import Dataset
 from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
+from trl.trainer.utils import use_adapter
 
 from sparring.client.policies.base import Policy
 from sparring.client.policies.local import LocalPolicy
-from sparring.client.space import Space
-from sparring.models import Episode
-from sparring.training import processes
+from sparring.training.algorithms import vllm
 from sparring.training.algorithms.adapters import Weights
-from sparring.training.algorithms.rollouts import Rollouts as Rollouts
-from sparring.training.algorithms.rollouts import Scaling
-from sparring.training.algorithms.samplers import AdaptiveSampler, FixedSampler
-from sparring.training.algorithms.shared_prompts import SharedPrompts
-from sparring.training.algorithms.trl_setup import last_token_logits, run_trainer, trainer_arguments
-from sparring.training.algorithms.vllm import VLLM_ARGUMENTS
+from sparring.training.algorithms.micro_batches import micro_batches
+from sparring.training.algorithms.trajectories import Group, rollout_metrics
+from sparring.training.algorithms.tree_loss import WeightedSequence, trains_on_trees, tree_batches
+from sparring.training.algorithms.trl_setup import Phase, building, run_phase, trainer_arguments
 from sparring.training.settings import Settings
-from sparring.training.store.checkpoints import Resumable
 
-# TRL warns of each row with no reward. Here those are on purpose, and the metrics count them.
-logging.getLogger(GRPOTrainer.__module__).addFilter(
-    lambda record: "All reward functions returned None" not in record.getMessage()
-)
+WARM_UP_STEPS = 5
+# Added to the mean reward that `hard_task_boost` divides by, so that the boost is at most tenfold.
+BOOST_FLOOR = 0.1
 
-
-def server_reward(episode_return: list[float | None], **_: Any) -> list[float | None]:
-    """None leaves an unscored episode out of its group.
-
-    A multiple of a power of two averages exactly. Without that, a group of equal rewards has
-    rounding errors for advantages, which Adam scales up into a step.
-    """
-    return [None if paid is None else round(paid * 2**14) / 2**14 for paid in episode_return]
+# Plays one step's groups, given the number of steps taken so far and the policy to sample from.
+PlayStep = Callable[[int, Policy], list[Group]]
+OnStep = Callable[[int, dict[str, Any], list[Group]], None]
 
 
-class SparingGRPOTrainer(GRPOTrainer):
-    """TRL's loss, with no pass through the model for a micro-batch that has no gradient."""
-
-    def compute_loss(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        # With no KL term, a rollout that earned just its group's mean has none.
-        is_idle = not inputs["tool_mask"].any() or not (self.beta or inputs["advantages"].any())
-        # Processes exchange gradients during the pass, so none of several may skip it.
-        if is_idle and processes.count() == 1:
-            return torch.zeros((), device=inputs["advantages"].device, requires_grad=True)
-        return super().compute_loss(model, inputs, *args, **kwargs)
+def advantages(rewards: Sequence[float], settings: Settings) -> list[float]:
+    """All zero for a group without signal."""
+    if not rewards or max(rewards) - min(rewards) <= settings.min_reward_gap:
+        return [0.0] * len(rewards)
+    mean = fmean(rewards)
+    scale = max(mean, 0) + BOOST_FLOOR if settings.hard_task_boost else 1.0
+    return [(reward - mean) / scale for reward in rewards]
 
 
-class OneSequenceGRPOTrainer(SparingGRPOTrainer):
-    """For a micro-batch of one sequence: no padding is read, and the prompt gets no logits."""
-
-    # Sharing ends in a backward pass of our own, which no loss scaler or other process would see.
-    shares_prompts = False
-
-    @cached_property
-    def _prompts(self) -> SharedPrompts:
-        return SharedPrompts()
-
-    def training_step(self, *args: Any, **kwargs: Any) -> Any:
-        loss = super().training_step(*args, **kwargs)  # type: ignore[no-untyped-call]
-        if self.accelerator.sync_gradients:
-            self._prompts.finish_backward()
-        return loss
-
-    def _logits(self, model: Any, ids: torch.Tensor, mask: torch.Tensor, count: int) -> Any:
-        if self.shares_prompts and torch.is_grad_enabled():
-            return self._prompts.logits(model, ids[:, int(mask[0].argmax()) :], count)
-        return last_token_logits(model, ids, mask, count)
-
-    def _get_per_token_logps_and_entropies(
-        self,
-        model: Any,
-        input_ids: Any,
-        attention_mask: Any,
-        logits_to_keep: int,
-        *_: Any,
-        **__: Any,
-    ) -> Any:
-        rows = []
-        for ids, mask in zip(input_ids[:, None], attention_mask[:, None], strict=True):
-            count = int(mask[0, -logits_to_keep:].sum())
-            end = ids.shape[1] - logits_to_keep + count
-            logits = self._logits(model, ids[:, :end], mask[:, :end], count)[0]
-            log_probs = torch.log_softmax(logits.float() / self.temperature, -1)
-            chosen = log_probs.gather(-1, ids[0, end - count : end, None])[:, 0]
-            entropy = torch.special.entr(log_probs.detach().exp()).sum(-1)
-            both = torch.stack([chosen, entropy])
-            rows.append(torch.nn.functional.pad(both, (0, logits_to_keep - count)))
-        table = torch.stack(rows)
-        return table[:, 0], table[:, 1].detach(), None
+def learning_rate_factor(steps_taken: int, progress: float) -> float:
+    return min((steps_taken + 1) / WARM_UP_STEPS, 1.0, 2 * (1 - progress))
 
 
-def run_grpo(
-    model: Any,
-    tokenizer: Any,
-    rollouts: Callable[[list[str], Any], dict[str, Any]],
-    prompts: list[str],
+@dataclass(frozen=True)
+class Batch:
+    """`tokens` counts all that were sampled, skipped or not: the loss is a mean over those."""
+
+    rows: list[WeightedSequence]
+    tokens: int
+    signal_share: float
+
+
+def make_batch(groups: Sequence[Group], settings: Settings) -> Batch:
+    """Equal sequences with equal advantages become one row."""
+    copies: Counter[Any] = Counter()
+    tokens = groups_with_signal = 0
+    for group in groups:
+        paid = [(t, t.reward) for t in group if t.reward is not None]
+        group_advantages = advantages([reward for _, reward in paid], settings)
+        groups_with_signal += any(group_advantages)
+        for (trajectory, _), advantage in zip(paid, group_advantages, strict=True):
+            tokens += trajectory.length
+            if advantage or settings.kl_weight:
+                copies.update((sequence, advantage) for sequence in trajectory.sequences())
+    rows = [WeightedSequence(*key, count) for key, count in copies.items()]
+    return Batch(rows, max(tokens, 1), groups_with_signal / len(groups))
+
+
+class EpisodeGRPOTrainer(GRPOTrainer):
+    """A step plays episodes in place of reading prompts, and may have any number of rows."""
+
+    def __init__(
+        self, policy: LocalPolicy, config: GRPOConfig, settings: Settings, play: PlayStep
+    ) -> None:
+        # TRL asks for prompts and a reward function. `training_step` needs neither.
+        unused = Dataset.from_dict({"prompt": [""] * settings.grpo_steps * config.world_size})
+        super().__init__(
+            policy.model, lambda **_: [], config, unused, processing_class=policy.tokenizer
+        )
+        self._policy, self._settings, self._play = policy, settings, play
+        self.groups: list[Group] = []
+        self.step_metrics: dict[str, Any] = {}
+
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
+        policy: Policy = self._policy
+        if self._settings.vllm:
+            self.vllm_generation.sync_weights()
+            policy = vllm.VllmPolicy(self.vllm_generation, self._policy)
+        self.groups = self._play(self.state.global_step, policy)
+        batch = make_batch(self.groups, self._settings)
+        self.step_metrics = {"signal_share": batch.signal_share}
+        if trains_on_trees(self.model, self._settings):
+            return self._backward_on_trees(batch)
+        return self._backward_with_trl(model, batch)
+
+    def _backward_on_trees(self, batch: Batch) -> torch.Tensor:
+        model, total, total_kl = self._policy.model, torch.zeros(()), 0.0
+        # A step without signal has a gradient of zero, as in TRL. None would skip Adam's update.
+        for weight in filter(lambda weight: weight.requires_grad, model.parameters()):
+            weight.grad = torch.zeros_like(weight)
+        for tree in tree_batches(batch.rows):
+            if not self.beta:
+                tree.drop_cancelled()
+            if not len(tree):
+                continue
+            if self.beta:
+                with torch.no_grad(), use_adapter(model, "ref"):
+                    reference = tree.log_probs(model, self.temperature)
+            log_probs = tree.log_probs(model, self.temperature)
+            loss = -(tree.weights * log_probs).sum() / batch.tokens
+            if self.beta:
+                gap = reference - log_probs
+                # TRL's estimate, times a ratio of 1 whose gradient removes the estimate's bias.
+                kl = (gap.exp() - gap - 1) * (log_probs - log_probs.detach()).exp()
+                kl = (tree.copies * kl).sum() / batch.tokens
+                loss, total_kl = loss + self.beta * kl, total_kl + float(kl.detach())
+            loss.backward()
+            total += loss.detach()
+        self.step_metrics |= {"kl": total_kl} if self.beta else {}
+        return total
+
+    def _backward_with_trl(self, model: Any, batch: Batch) -> torch.Tensor:
+        step = super().training_step
+        parts = micro_batches(
+            batch.rows, batch.tokens, self._settings.micro_batch, self.args.device
+        )
+        return torch.stack([step(model, part, None) for part in parts]).sum()
+
+    def _prepare_inputs(self, inputs: Any) -> Any:
+        """A micro-batch is ready for TRL's loss, but for the reference's log-probabilities."""
+        if self.beta:
+            ids = torch.cat([inputs["prompt_ids"], inputs["completion_ids"]], 1)
+            mask = torch.cat([inputs["prompt_mask"], inputs["completion_mask"]], 1)
+            with torch.no_grad(), use_adapter(self._policy.model, "ref"):
+                inputs["ref_per_token_logps"] = self._get_per_token_logps_and_entropies(
+                    self.model, ids, mask, inputs["completion_ids"].shape[1]
+                )[0]
+        return inputs
+
+
+def train_grpo(
+    policy: LocalPolicy,
     settings: Settings,
-    places: int,
-    max_tokens: int,
-    on_step: Callable[[int, dict[str, float]], None],
+    play: PlayStep,
+    on_step: OnStep,
+    phase: Phase | None = None,
     reference: Weights | None = None,
-    resumable: Resumable | None = None,
 ) -> None:
-    """Each prompt makes a group of `places` rows, whose rewards are their `episode_return`."""
-    with TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "You are using 'rollout_func'")
+    """Trains the policy's adapter. A KL term holds it near `reference`, or else near its start."""
+    model = policy.model
+    with TemporaryDirectory() as scratch:
         config = GRPOConfig(
-            **trainer_arguments(settings, model, settings.groups_per_step * places, scratch),
+            **trainer_arguments(settings, model, None, scratch),
+            **vllm.arguments(settings, policy),
             max_steps=settings.grpo_steps,
             learning_rate=settings.grpo_learning_rate,
-            num_generations=places,
+            adam_beta2=0.99,
             temperature=settings.temperature,
             beta=settings.kl_weight,
-            max_completion_length=max_tokens,
-            # Scaling by the group would make a crumb of partial credit count as much as a success.
-            scale_rewards="none",
-            shuffle_dataset=False,
-            **(VLLM_ARGUMENTS if settings.vllm else {}),
+            max_completion_length=policy.max_tokens,
+            # The least that TRL accepts. The real groups are made by `play`.
+            num_generations=2,
         )
-        kind = OneSequenceGRPOTrainer if settings.micro_batch == 1 else SparingGRPOTrainer
-        trainer = kind(
-            model,
-            server_reward,
-            config,
-            train_dataset=Dataset.from_dict({"prompt": prompts}),
-            processing_class=tokenizer,
-            rollout_func=rollouts,
-        )
-        if isinstance(trainer, OneSequenceGRPOTrainer):
-            is_alone_on_cpu = settings.device == "cpu" and processes.count() == 1
-            trainer.shares_prompts = settings.share_prompts and is_alone_on_cpu
-        # TRL has just added `ref`, as a copy of the weights as they are now.
+        with building(model):
+            trainer = EpisodeGRPOTrainer(policy, config, settings, play)
+        # With a KL term, TRL has added `ref` as a copy of the weights as they are now.
         for name, weight in (reference or {}).items() if settings.kl_weight else ():
             model.get_parameter(name.replace(".default.", ".ref.")).data.copy_(weight)
-        run_trainer(trainer, on_step, resumable)
+
+        def report(step: int, logs: dict[str, float]) -> None:
+            metrics = rollout_metrics(trainer.groups, settings.role) | trainer.step_metrics
+            kept = {name: logs[name] for name in ("loss", "grad_norm", "kl") if name in logs}
+            on_step(step, metrics | kept, trainer.groups)
+
+        run_phase(trainer, report, phase or Phase(), learning_rate_factor)
     if "ref" in getattr(model, "peft_config", ()):
         model.delete_adapter("ref")
-
-
-def reinforce(
-    model: Any,
-    tokenizer: Any,
-    space: Space,
-    resets: Sequence[dict[str, Any]],
-    settings: Settings,
-    report: Callable[[int, dict[str, Any], list[Episode]], None],
-    *,
-    partners: Mapping[str, Policy] | None = None,
-    reference: Weights | None = None,
-    scaling: Scaling | None = None,
-    resumable: Resumable | None = None,
-    memory: dict[str, Any] | None = None,
-) -> None:
-    """`resets` has one entry for each group. `partners` play the other seats that they open.
-
-    A KL term holds the policy near `reference`, or else near the weights that it starts with.
-    The sampler keeps what it has learned in `memory`.
-    """
-    max_tokens = settings.reply_tokens(space.game(settings.game).reply_tokens[settings.role])
-    rollouts = Rollouts(
-        space,
-        settings,
-        LocalPolicy(model, tokenizer, settings.temperature, max_tokens),
-        partners=partners or {},
-        sampler=AdaptiveSampler(settings.seed, memory)
-        if settings.sampler == "adaptive"
-        else FixedSampler(),
-        scaling=scaling,
-    )
-    places = max(map(rollouts.group_size, resets))
-    while places * settings.groups_per_step % processes.count():
-        places += 1
-    limit = {} if settings.mode == "multi-turn" else {"max_turns": 1}
-    prompts = [json.dumps(options | limit) for options in resets]
-
-    def on_step(step: int, logs: dict[str, float]) -> None:
-        kept = {key: logs[key] for key in ("grad_norm", "kl") if key in logs}
-        report(step, rollouts.metrics() | kept, rollouts.episodes)
-
-    run_grpo(
-        model,
-        tokenizer,
-        rollouts,
-        prompts,
-        settings,
-        places,
-        max_tokens,
-        on_step,
-        reference,
-        resumable,
-    )

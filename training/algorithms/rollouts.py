@@ -1,23 +1,21 @@
-"""Plays a GRPO step's episodes, and gives TRL their tokens and their rewards."""
+"""Plays the episodes of a GRPO step, and turns them into groups of trajectories."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from statistics import fmean
-from typing import Any
 
-from sparring.client.policies.base import Policy, Reply, Request
-from sparring.client.policies.local import LocalPolicy
-from sparring.client.rollout import play_episodes
+from more_itertools import split_into
+
+from sparring.client.branches import Rollout
+from sparring.client.policies.base import Policy
+from sparring.client.rollout import play_rollouts
 from sparring.client.space import Space
 from sparring.errors import SparringError
 from sparring.models import Episode
 from sparring.training import processes
-from sparring.training.algorithms import vllm
 from sparring.training.algorithms.samplers import FixedSampler, Reset
-from sparring.training.algorithms.trajectories import Transcript
+from sparring.training.algorithms.trajectories import Group, Trajectory
 from sparring.training.settings import Settings
 
 # Gives the factor by which each episode's return is scaled, or None to leave it out.
@@ -25,23 +23,15 @@ Scaling = Callable[[list[Episode]], list[float | None]]
 
 
 @dataclass
-class Rollouts:
-    """TRL's `rollout_func`. Its prompts are reset options as JSON, repeated for each group.
-
-    TRL's groups all have one size, the largest. The places that a smaller group leaves have no
-    reward, so TRL leaves them out, as it does an unscored episode.
-    """
+class GroupPlayer:
+    """`resets` has an entry for each group of each step. `partners` play the other open seats."""
 
     space: Space
     settings: Settings
-    policy: LocalPolicy
-    episodes: list[Episode] = field(default_factory=list)
+    resets: Sequence[Reset]
     partners: Mapping[str, Policy] = field(default_factory=dict)
     sampler: FixedSampler = field(default_factory=FixedSampler)
     scaling: Scaling | None = None
-    _transcripts: dict[int, Transcript] = field(default_factory=dict)
-    _groups: list[list[tuple[Episode, float | None]]] = field(default_factory=list)
-    _engine: Any = None
 
     @cached_property
     def _difficulties(self) -> dict[str, str]:
@@ -53,83 +43,38 @@ class Rollouts:
         difficulty = self._difficulties.get(reset.get("task_id", ""), "")
         return self.settings.rollouts.get(difficulty, self.settings.group_size)
 
-    def generate(self, requests: Sequence[Request]) -> list[Reply]:
-        """The policy's replies, each sampled from the very tokens that will be trained on."""
-        policy = self.policy
-        transcripts = [self._transcripts.setdefault(id(r.episode), Transcript()) for r in requests]
-        prompts = [
-            transcript.read(policy.tokenizer, request.messages, policy.stop_ids())
-            for transcript, request in zip(transcripts, requests, strict=True)
-        ]
-        if self._engine:
-            replies = vllm.complete(self._engine, policy.tokenizer, prompts)
-        else:
-            replies = policy.complete(requests, prompts)
-        for transcript, reply in zip(transcripts, replies, strict=True):
-            transcript.write(reply.token_ids)
-        return replies
+    def _trajectory(self, rollout: Rollout, factor: float | None) -> Trajectory:
+        episode, role = rollout.episode, self.settings.role
+        # A reply that never reached the server has no turn.
+        moves = zip(episode.turns, rollout.replies, strict=False)
+        replies = [reply for turn, reply in moves if turn.role == role]
+        if not (episode.scored and replies) or factor is None:
+            return Trajectory(replies, None, episode)
+        return Trajectory(replies, episode.returns[role] * factor, episode)
 
-    def _play_part(self, resets: list[Reset]) -> list[tuple[Episode, Transcript | None]]:
-        self._transcripts = {}
-        seats = {**self.partners, self.settings.role: self}
-        episodes = play_episodes(self.space, self.settings.game, resets, seats, strict=False)
-        return [(episode, self._transcripts.get(id(episode))) for episode in episodes]
-
-    def _play(self, resets: list[Reset]) -> None:
-        role, sizes = self.settings.role, list(map(self.group_size, resets))
+    def play(self, drawn: Sequence[Reset], policy: Policy) -> list[Group]:
+        """A group for each reset, or for the task that the sampler plays in its place."""
+        game, role = self.settings.game, self.settings.role
+        resets = list(map(self.sampler.choose, drawn))
+        sizes = list(map(self.group_size, resets))
         each = [reset for reset, size in zip(resets, sizes, strict=True) for _ in range(size)]
-        played = processes.shared(each, self._play_part)
-        self.episodes = [episode for episode, _ in played]
-        self._transcripts = {id(episode): tokens for episode, tokens in played if tokens}
-        if not any(episode.scored for episode in self.episodes):
-            raise SparringError(f"no rollout of a GRPO step was scored: {self.episodes[0].error}")
-        factors = self.scaling(self.episodes) if self.scaling else [1.0] * len(self.episodes)
-        # A role that never had a move has nothing to be paid for.
-        paid = (
-            (episode, episode.returns[role] * factor)
-            if episode.scored and factor is not None and id(episode) in self._transcripts
-            else (episode, None)
-            for episode, factor in zip(self.episodes, factors, strict=True)
+        seats = {**self.partners, role: policy}
+        played = processes.shared(
+            each, lambda part: play_rollouts(self.space, game, part, seats, len(each), strict=False)
         )
-        self._groups = [list(islice(paid, size)) for size in sizes]
-        for reset, group in zip(resets, self._groups, strict=True):
-            if wins := [episode.success[role] for episode, reward in group if reward is not None]:
+        episodes = [rollout.episode for rollout in played]
+        if not any(episode.scored for episode in episodes):
+            raise SparringError(f"no rollout of a GRPO step was scored: {episodes[0].error}")
+        factors = self.scaling(episodes) if self.scaling else [1.0] * len(episodes)
+        groups = list(split_into(map(self._trajectory, played, factors), sizes))
+        for reset, group in zip(resets, groups, strict=True):
+            if wins := [
+                t.episode.success[role] for t in group if t.episode and t.reward is not None
+            ]:
                 self.sampler.record(reset, fmean(wins))
+        return groups
 
-    def __call__(self, prompts: list[str], trainer: Any) -> dict[str, Any]:
-        self._engine = trainer.vllm_generation if self.settings.vllm else None
-        prompts = processes.gathered(prompts)
-        places = len(prompts) // self.settings.groups_per_step
-        self._play([self.sampler.choose(json.loads(prompt)) for prompt in prompts[::places]])
-        # TRL needs tokens even for an empty place.
-        stop = [self.policy.tokenizer.eos_token_id]
-        empty = Transcript(stop, stop, [0])
-        rows: list[tuple[Transcript, float | None]] = []
-        for group in self._groups:
-            rows += [(self._transcripts.get(id(episode), empty), paid) for episode, paid in group]
-            rows += [(empty, None)] * (places - len(group))
-        rows = processes.own_part(rows)
-        return {
-            "prompt_ids": [row.prompt for row, _ in rows],
-            "completion_ids": [row.completion for row, _ in rows],
-            "env_mask": [[bit * (paid is not None) for bit in row.mask] for row, paid in rows],
-            "logprobs": None,
-            "episode_return": [paid for _, paid in rows],
-        }
-
-    def metrics(self) -> dict[str, Any]:
-        """The figures of reward are None for a step in which the role never had a move."""
-        role = self.settings.role
-        groups = [[paid for _, paid in group if paid is not None] for group in self._groups]
-        returns = [paid for group in groups for paid in group]
-        wins = [e.success[role] for group in self._groups for e, paid in group if paid is not None]
-        return {
-            "mean_reward": fmean(returns) if returns else None,
-            "min_reward": min(returns, default=None),
-            "max_reward": max(returns, default=None),
-            "success_rate": fmean(wins) if wins else None,
-            "equal_reward_groups": fmean(len(set(group)) <= 1 for group in groups),
-            "group_rewards": [fmean(group) for group in groups if group],
-            "group_sizes": list(map(len, self._groups)),
-            "unscored": sum(not episode.scored for episode in self.episodes),
-        }
+    def play_step(self, steps_taken: int, policy: Policy) -> list[Group]:
+        count = self.settings.groups_per_step
+        limit = {} if self.settings.mode == "multi-turn" else {"max_turns": 1}
+        return self.play([r | limit for r in self.resets[steps_taken * count :][:count]], policy)

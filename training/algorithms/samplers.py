@@ -26,7 +26,8 @@ class FixedSampler:
 class AdaptiveSampler(FixedSampler):
     """Gives half of the groups to tasks whose last group both succeeded and failed.
 
-    The other half stay new, since that is how such tasks are found.
+    The other half stay new, since that is how such tasks are found. A task comes back with the
+    seed that it had, since another seed may be another problem, such as another bug.
     """
 
     def __init__(self, seed: int, memory: dict[str, Any] | None = None) -> None:
@@ -42,7 +43,7 @@ class AdaptiveSampler(FixedSampler):
             return drawn
         weights = [worth / self._visits[key] for key, (_, worth) in self._mixed.items()]
         (task_id,) = rng.choices(list(self._mixed), weights)
-        return {**self._mixed.pop(task_id)[0], "seed": drawn["seed"]}
+        return self._mixed.pop(task_id)[0]
 
     def record(self, reset: Reset, success_rate: float) -> None:
         task_id = reset["task_id"]
@@ -50,3 +51,7 @@ class AdaptiveSampler(FixedSampler):
         self._mixed.pop(task_id, None)
         if worth := learnability(success_rate):
             self._mixed[task_id] = reset, worth
+
+
+def make_sampler(name: str, seed: int, memory: dict[str, Any] | None = None) -> FixedSampler:
+    return AdaptiveSampler(seed, memory) if name == "adaptive" else FixedSampler()

@@ -9,30 +9,38 @@ from datasets import Dataset
 from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
 
+from sparring.client.inference.chat_format import ChatFormat
 from sparring.models import Turn
-from sparring.training import processes
-from sparring.training.algorithms.trajectories import Transcript
-from sparring.training.algorithms.trl_setup import StepReport, run_trainer, trainer_arguments
+from sparring.training.algorithms.trajectories import TokenSequence, token_sequences
+from sparring.training.algorithms.tree_loss import WeightedSequence, trains_on_trees, tree_batches
+from sparring.training.algorithms.trl_setup import (
+    Phase,
+    StepReport,
+    building,
+    run_phase,
+    trainer_arguments,
+)
 from sparring.training.chat.collect import conversations
 from sparring.training.chat.tokens import IGNORED, Example
 from sparring.training.settings import Settings
-from sparring.training.store.checkpoints import Resumable
 
 STEPS_PER_CHECKPOINT = 10
 
 
-def tokenised(tokenizer: Any, turn: Turn, *later: Turn) -> dict[str, list[int]]:
-    """The prompts that the policy is given, with each reply and its stop token to learn."""
-    transcript, stop = Transcript(), tokenizer.eos_token_id
-    for each in (turn, *later):
-        transcript.read(tokenizer, each.messages, [stop])
-        transcript.write([*tokenizer.encode(each.reply, add_special_tokens=False), stop])
-    pairs = zip(transcript.completion, transcript.mask, strict=True)
-    return {
-        "input_ids": transcript.prompt + transcript.completion,
-        "labels": [IGNORED] * len(transcript.prompt)
-        + [token if own else IGNORED for token, own in pairs],
-    }
+def teacher_examples(chat: ChatFormat, turns: Sequence[Turn]) -> list[Example]:
+    """The prompts that the policy will be given, with each reply and its stop token to learn."""
+    return [
+        {
+            "input_ids": list(sequence.tokens),
+            "labels": [
+                t if own else IGNORED for t, own in zip(sequence.tokens, sequence.mask, strict=True)
+            ],
+        }
+        for conversation in conversations(turns)
+        for sequence in token_sequences(
+            (chat.prompt_ids(turn.messages), chat.reply_ids(turn.reply)) for turn in conversation
+        )
+    ]
 
 
 def summed_loss(model: Any, inputs: Any) -> torch.Tensor:
@@ -45,45 +53,50 @@ def summed_loss(model: Any, inputs: Any) -> torch.Tensor:
     return torch.nn.functional.cross_entropy(logits[0].float(), labels[positions], reduction="sum")
 
 
-class OneSequenceSFTTrainer(SFTTrainer):
-    """TRL's loss, for a micro-batch of one sequence."""
+class TreeSFTTrainer(SFTTrainer):
+    """TRL's loss on a prefix tree: no padding is read, and a prompt gets no logits."""
 
-    def compute_loss(
-        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> torch.Tensor:
-        # The count is of all processes' tokens, and their gradients will be averaged.
-        return summed_loss(model, inputs) * processes.count() / int(num_items_in_batch)
+    def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
+        rows, total = [], torch.zeros(())
+        for ids, labels in zip(
+            inputs["input_ids"].tolist(), inputs["labels"].tolist(), strict=True
+        ):
+            mask = [label != IGNORED for label in labels]
+            end = len(mask) - mask[::-1].index(True)
+            sequence = TokenSequence(tuple(ids[:end]), tuple(mask[:end]))
+            rows.append(WeightedSequence(sequence, 1 / int(num_items_in_batch)))
+        for tree in tree_batches(rows):
+            loss = -(tree.weights * tree.log_probs(model)).sum()
+            loss.backward()
+            total += loss.detach()
+        return total
 
 
-def fit(
+def train_sft(
     model: Any,
     tokenizer: Any,
     examples: list[Example],
     settings: Settings,
     report: StepReport,
-    resumable: Resumable | None = None,
+    phase: Phase | None = None,
 ) -> None:
+    """The learning rate rises for a twentieth of the steps, and then falls to zero."""
+    on_trees, warm_up_steps = trains_on_trees(model, settings), settings.sft_steps // 20
+    if on_trees:  # The tree splits a batch by itself.
+        settings = settings.model_copy(update={"micro_batch": settings.sft_batch})
     with TemporaryDirectory() as scratch:
         config = SFTConfig(
             **trainer_arguments(settings, model, settings.sft_batch, scratch),
             max_steps=settings.sft_steps,
             learning_rate=settings.sft_learning_rate,
-            warmup_steps=settings.sft_steps // 20,
             max_length=None,
         )
-        kind = OneSequenceSFTTrainer if settings.micro_batch == 1 else SFTTrainer
-        dataset = Dataset.from_list(examples)
-        trainer = kind(model, config, train_dataset=dataset, processing_class=tokenizer)
-        run_trainer(trainer, lambda step, logs: report(step, {"loss": logs["loss"]}), resumable)
-
-
-def warm_up(
-    model: Any,
-    tokenizer: Any,
-    turns: Sequence[Turn],
-    settings: Settings,
-    report: StepReport,
-    resumable: Resumable | None = None,
-) -> None:
-    examples = [tokenised(tokenizer, *one) for one in conversations(turns)]
-    fit(model, tokenizer, examples, settings, report, resumable)
+        kind, dataset = TreeSFTTrainer if on_trees else SFTTrainer, Dataset.from_list(examples)
+        with building(model):
+            trainer = kind(model, config, train_dataset=dataset, processing_class=tokenizer)
+        run_phase(
+            trainer,
+            lambda step, logs: report(step, {"loss": logs["loss"]}),
+            phase or Phase(),
+            lambda step, progress: min((step + 1) / (warm_up_steps + 1), 1 - progress),
+        )

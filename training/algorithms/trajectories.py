@@ -1,51 +1,89 @@
-"""One role's side of an episode as one sequence of tokens, with the model's own marked."""
+"""What a rollout hands to the loss: one role's tokens in one episode, and its reward."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
-from sparring.client.policies.local import prompt_ids
-from sparring.models import Message
-
-_PLACEHOLDER = "SPARRING-REPLY"
+from sparring.client.policies.base import Reply, StopReason
+from sparring.models import Episode
 
 
-def _after_a_reply(tokenizer: Any, added: Sequence[Message]) -> list[int]:
-    """What the chat template puts between the end of one reply's text and the next reply."""
-    chat = [{"role": "user", "content": "."}, {"role": "assistant", "content": _PLACEHOLDER}]
-    text = tokenizer.apply_chat_template(
-        [*chat, *added], tokenize=False, add_generation_prompt=True
-    )
-    return list(tokenizer.encode(text.partition(_PLACEHOLDER)[2], add_special_tokens=False))
+@dataclass(frozen=True, order=True)
+class TokenSequence:
+    """`mask` is True for each token that the model wrote, and so is trained on."""
+
+    tokens: tuple[int, ...]
+    mask: tuple[bool, ...]
 
 
-@dataclass
-class Transcript:
-    """`mask` is 1 for each token of `completion` that the model wrote, and 0 for the environment's.
+def token_sequences(turns: Iterable[tuple[Sequence[int], Sequence[int]]]) -> list[TokenSequence]:
+    """Joins each turn's prompt and reply to the turn before, if its prompt continues that one.
 
-    A reply stays as it was sampled. Its text might be tokenised otherwise, and the model would
-    then be trained on tokens that it never chose.
+    It may not: a template can rewrite earlier turns, and a reply's text can be tokenised otherwise
+    than it was sampled. The turn then starts a new sequence, so that the model is only ever trained
+    on the very tokens that it read and wrote.
     """
+    found: list[TokenSequence] = []
+    for prompt, reply in turns:
+        continues = found and tuple(prompt[: len(found[-1].tokens)]) == found[-1].tokens
+        earlier = found.pop().mask if continues else ()
+        mask = (*earlier, *[False] * (len(prompt) - len(earlier)), *[True] * len(reply))
+        found.append(TokenSequence((*prompt, *reply), mask))
+    return found
 
-    prompt: list[int] = field(default_factory=list)
-    completion: list[int] = field(default_factory=list)
-    mask: list[int] = field(default_factory=list)
-    _messages_seen: int = 0
 
-    def read(self, tokenizer: Any, messages: list[Message], stop_ids: Collection[int]) -> list[int]:
-        """Take in what is new in the role's prompt, and give all the tokens so far."""
-        if not self.prompt:
-            self.prompt = prompt_ids(tokenizer, messages)
-        else:
-            added = _after_a_reply(tokenizer, messages[self._messages_seen + 1 :])
-            # A reply that was cut short is closed by the template, not by the model.
-            if self.completion[-1] in stop_ids and added[0] in stop_ids:
-                del added[0]
-            self.completion += added
-            self.mask += [0] * len(added)
-        self._messages_seen = len(messages)
-        return self.prompt + self.completion
+@dataclass(frozen=True)
+class Trajectory:
+    """`reward` is None for one that is left out: it was unscored, or the role never had a move."""
 
-    def write(self, token_ids: Sequence[int]) -> None:
-        self.completion += token_ids
-        self.mask += [1] * len(token_ids)
+    replies: Sequence[Reply]
+    reward: float | None
+    episode: Episode | None = None
+
+    @property
+    def stop_reason(self) -> StopReason:
+        """`length` if any of its replies ran out of room."""
+        return "length" if any(r.stop_reason == "length" for r in self.replies) else "stop"
+
+    @property
+    def length(self) -> int:
+        return sum(len(reply.token_ids) for reply in self.replies)
+
+    def sequences(self) -> list[TokenSequence]:
+        return token_sequences((reply.prompt_ids, reply.token_ids) for reply in self.replies)
+
+
+# The trajectories that began with one reset, and are compared with each other.
+Group = list[Trajectory]
+
+
+def _mean(values: Iterable[float]) -> float | None:
+    listed = list(values)
+    return fmean(listed) if listed else None
+
+
+def rollout_metrics(groups: Sequence[Group], role: str) -> dict[str, Any]:
+    """A figure is None for a step in which the role never had a move."""
+    paid = [[t for t in group if t.reward is not None] for group in groups]
+    rewards = [[t.reward for t in group if t.reward is not None] for group in groups]
+    returns = [reward for group in rewards for reward in group]
+    trajectories = [trajectory for group in paid for trajectory in group]
+    replies = [reply for trajectory in trajectories for reply in trajectory.replies]
+    return {
+        "mean_reward": _mean(returns),
+        "min_reward": min(returns, default=None),
+        "max_reward": max(returns, default=None),
+        "success_rate": _mean(t.episode.success[role] for t in trajectories if t.episode),
+        "equal_reward_groups": fmean(len(set(group)) <= 1 for group in rewards),
+        "group_rewards": [fmean(group) for group in rewards if group],
+        "group_sizes": list(map(len, groups)),
+        "unscored": sum(not t.episode.scored for group in groups for t in group if t.episode),
+        # The sampled tokens' mean surprise is an unbiased estimate of the entropy for each token.
+        "entropy": _mean(-log_prob for reply in replies for log_prob in reply.log_probs),
+        "reply_tokens": _mean(len(reply.token_ids) for reply in replies),
+        "cut_off_share": _mean(trajectory.stop_reason == "length" for trajectory in trajectories),
+        "distinct_replies": fmean(
+            len({tuple(reply.text for reply in t.replies) for t in group}) for group in paid
+        ),
+    }

@@ -1,9 +1,9 @@
 """What the SFT and GRPO stages share of TRL's set-up."""
 
-import ctypes
 import math
-import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -11,44 +11,47 @@ from typing import Any
 import torch
 from transformers import PrinterCallback, TrainerCallback
 
-from sparring.errors import UsageError
+from sparring.client.inference.four_bits import bitsandbytes_only_if_in_use
 from sparring.training import processes
+from sparring.training.algorithms.adapters import Weights
 from sparring.training.settings import Settings
 from sparring.training.store.checkpoints import Resumable
 
 StepReport = Callable[[int, dict[str, float]], None]
-
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each large tensor to the kernel, only to fault it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+# The share of the peak learning rate, given the steps taken and the share of the training done.
+RateSchedule = Callable[[int, float], float]
 
 
-def check_device(device: str) -> None:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise UsageError("the gpu preset needs a CUDA GPU, and none was found: use --preset cpu")
+@dataclass(frozen=True)
+class Phase:
+    """One stretch of an adapter's training, which is the whole of it by default.
+
+    `adam` is the optimiser's state: it is read at the start, and rewritten at the end. `time_used`
+    gives the share of the phase's time that has gone, and the phase ends when all of it has.
+    """
+
+    resumable: Resumable | None = None
+    time_used: Callable[[], float] = lambda: 0.0
+    adam: Weights = field(default_factory=dict)
+    steps_before: int = 0
+    steps_after: int = 0
 
 
-def check_batch(size: int, name: str) -> None:
-    if size % processes.count():
-        raise UsageError(f"{name} is {size}, which {processes.count()} processes cannot share")
+def trainer_arguments(
+    settings: Settings, model: Any, batch: int | None, scratch: str
+) -> dict[str, Any]:
+    """`batch` is the sequences in one optimiser step, over all of the processes.
 
-
-def trainer_arguments(settings: Settings, model: Any, batch: int, scratch: str) -> dict[str, Any]:
-    """`batch` is the sequences in one optimiser step, over all of the processes."""
-    batch //= processes.count()
+    It is None for a trainer that splits its own steps into micro-batches.
+    """
     on_cpu = settings.device == "cpu"
-    micro_batch = math.gcd(batch, settings.micro_batch)
+    own_batch = batch // processes.count() if batch else 2
+    micro_batch = math.gcd(own_batch, settings.micro_batch) if batch else own_batch
     return {
         "output_dir": scratch,
         "seed": settings.seed,
         "per_device_train_batch_size": micro_batch,
-        "gradient_accumulation_steps": batch // micro_batch,
+        "gradient_accumulation_steps": own_batch // micro_batch,
         "use_cpu": on_cpu,
         "bf16": model.dtype == torch.bfloat16,
         "fp16": model.dtype == torch.float16,
@@ -64,47 +67,75 @@ def trainer_arguments(settings: Settings, model: Any, batch: int, scratch: str) 
     }
 
 
-class _OnStep(TrainerCallback):
-    def __init__(self, report: StepReport, resumable: Resumable | None) -> None:
-        self._report, self._resumable = report, resumable
+@contextmanager
+def building(model: Any) -> Iterator[None]:
+    """Wraps the making of a TRL trainer, and keeps the adapter's weights as they were.
+
+    TRL casts a quantised model's adapter to bf16, in which a small update rounds to nothing.
+    """
+    before = [(weight, weight.data) for weight in model.parameters() if weight.requires_grad]
+    with bitsandbytes_only_if_in_use():
+        yield
+    for weight, data in before:
+        weight.data = data
+
+
+class _Steps(TrainerCallback):
+    def __init__(self, report: StepReport, phase: Phase, schedule: RateSchedule | None) -> None:
+        self._report, self._phase, self._schedule = report, phase, schedule
+        self._time_used = 0.0
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if state.global_step:  # The checkpoint has given the optimiser its state.
+            return
+        for key, value in self._phase.adam.items():
+            name, _, moment = key.rpartition(".")
+            weight = kwargs["model"].get_parameter(name)
+            kwargs["optimizer"].state[weight][moment] = value.to(weight.device, copy=True)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        if self._phase.steps_after:
+            for name, weight in kwargs["model"].named_parameters():
+                moments = kwargs["optimizer"].state.get(weight, {})
+                self._phase.adam.update({f"{name}.{key}": value for key, value in moments.items()})
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        """A step samples alike whether or not the run was resumed before it."""
-        torch.manual_seed(
-            Random(f"{args.seed} {state.global_step} {processes.rank()}").getrandbits(32)
-        )
+        phase, step = self._phase, state.global_step
+        # A step samples alike whether or not the run was resumed before it.
+        seed = f"{args.seed} {phase.steps_before + step} {processes.rank()}"
+        torch.manual_seed(Random(seed).getrandbits(32))
+        self._time_used = phase.time_used()
+        if self._schedule:
+            # A phase that is short of time goes through its schedule faster.
+            done = max(step, min(self._time_used, 1) * (state.max_steps - 1))
+            total = phase.steps_before + state.max_steps + phase.steps_after
+            factor = self._schedule(phase.steps_before + step, (phase.steps_before + done) / total)
+            for group in kwargs["optimizer"].param_groups:
+                group["lr"] = args.learning_rate * factor
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if self._resumable and state.global_step < state.max_steps:
-            control.should_save = state.global_step % self._resumable.every == 0
+        used, resumable = self._phase.time_used(), self._phase.resumable
+        if 2 * used - self._time_used >= 1:  # Another such step would not fit.
+            control.should_training_stop = True
+        elif resumable and state.global_step < state.max_steps:
+            control.should_save = state.global_step % resumable.every == 0
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        assert self._resumable
-        self._resumable.save(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+        assert self._phase.resumable
+        self._phase.resumable.save(Path(args.output_dir, f"checkpoint-{state.global_step}"))
 
     def on_log(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if "loss" in kwargs["logs"]:
             self._report(state.global_step, kwargs["logs"])
 
 
-def run_trainer(trainer: Any, report: StepReport, resumable: Resumable | None = None) -> None:
+def run_phase(
+    trainer: Any, report: StepReport, phase: Phase, schedule: RateSchedule | None = None
+) -> None:
     """Train, with each step's logs going to `report` and none to standard output."""
     trainer.remove_callback(PrinterCallback)
-    trainer.add_callback(_OnStep(report, resumable))
-    trainer.train(str(resumable.start) if resumable and resumable.start else None)
+    trainer.add_callback(_Steps(report, phase, schedule))
+    start = phase.resumable and phase.resumable.start
+    trainer.train(str(start) if start else None)
     # Mixed precision wraps `forward`. The next stage must find the model as it was.
     trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
-
-
-def last_token_logits(
-    model: Any, input_ids: torch.Tensor, mask: torch.Tensor, count: int
-) -> torch.Tensor:
-    """The logits that predict the last `count` tokens of one sequence, with its padding cut off.
-
-    On a CPU, TRL also computes logits for the prompt, which adds a third to a small model's step.
-    """
-    unpadded = input_ids[:, int(mask[0].argmax()) :]
-    logits: torch.Tensor = model(
-        input_ids=unpadded[:, :-1], logits_to_keep=count, use_cache=False
-    ).logits
-    return logits

@@ -13,12 +13,13 @@ from transformers import set_seed
 from sparring.client.policies.local import load_model
 from sparring.training import processes
 from sparring.training.algorithms.adapters import RoleAdapters, check_saved
-from sparring.training.algorithms.sft import STEPS_PER_CHECKPOINT, fit, summed_loss
-from sparring.training.algorithms.trl_setup import check_batch, check_device, keep_freed_memory
+from sparring.training.algorithms.sft import STEPS_PER_CHECKPOINT, summed_loss, train_sft
+from sparring.training.algorithms.trl_setup import Phase
 from sparring.training.chat.dataset import load_chat_data
 from sparring.training.chat.report import write_sft_report
 from sparring.training.chat.settings import SftSettings
 from sparring.training.chat.tokens import ChatEncoder, Example, trainable
+from sparring.training.machine import check_batch, check_device, keep_freed_memory
 from sparring.training.settings import PRESETS, Settings
 from sparring.training.store.checkpoints import Checkpoints
 from sparring.training.store.resuming import Start, has_finished, holding
@@ -60,7 +61,7 @@ def finetune(
     stage = _as_stage(settings, device, role, len(data.training))
     processes.join(device)
     set_seed(settings.seed)
-    model, tokenizer = load_model(settings.model, device, settings.load_in_4bit)
+    model, tokenizer = load_model(settings.model, device, settings.load_in_4bit, settings.dtype)
     adapters = RoleAdapters(model, tokenizer, settings.lora_rank, [role])
     untrained = adapters.weights(role)
     checkpoints = Checkpoints(folder, adapters.all_weights)
@@ -87,7 +88,7 @@ def finetune(
         measure(0, 0)
         if (done := checkpoints.done("sft")) < stage.sft_steps:
             resumable = checkpoints.resumable(STEPS_PER_CHECKPOINT, done > 0)
-            fit(adapters.model, tokenizer, data.training, stage, report, resumable)
+            train_sft(adapters.model, tokenizer, data.training, stage, report, Phase(resumable))
             checkpoints.save()
         measure(stage.sft_steps, 1)
         if processes.is_main():

@@ -27,5 +27,6 @@ class SftSettings(BaseModel):
     held_out: float = Field(default=0.05, ge=0, lt=1)
     lora_rank: PositiveInt = 16
     load_in_4bit: bool = False
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     device: Literal["cpu", "cuda"] | None = None
     seed: int = Field(default=0, ge=0, lt=2**32)

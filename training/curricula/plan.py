@@ -1,8 +1,11 @@
 """Which episodes a run plays. They come from the server's live catalogue, and from nowhere else."""
 
 import logging
+import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 from sparring.client.space import Space
@@ -30,6 +33,10 @@ def _refresh(space: Space) -> None:
         _log.warning("The tasks of %r may be stale: %r", source, reason)
 
 
+def seated(resets: Sequence[Reset], role: str) -> list[Reset]:
+    return [reset | {"role": role} for reset in resets]
+
+
 class Plan:
     """Its `settings` are those given, with the mode and the mode's reset options filled in."""
 
@@ -43,6 +50,8 @@ class Plan:
             raise UsageError(f"{settings.game} has no {mode} mode: use {' or '.join(modes)}")
         options = modes[mode] | settings.options | self._preset_difficulty(settings)
         self.settings = settings.model_copy(update={"mode": mode, "options": options})
+        if settings.sft_steps and not self.game.has_teacher:
+            raise UsageError(f"{settings.game} has no teacher to warm up on: set sft_steps=0")
         if settings.role in self.game.unpaid_roles:
             raise UsageError(f"the {settings.role} is never paid, so it cannot be trained")
         self.roles = self.game.paid_roles if settings.role == "all" else [settings.role]
@@ -72,6 +81,37 @@ class Plan:
         is_partner = len(self.roles) > 1 and role != self.game.default_role
         return max(round(steps * self.settings.partner_sft_share), 1) if is_partner else steps
 
+    def teacher_episodes(self, role: str) -> int:
+        """The warm-up goes over them again if it has more steps than they fill."""
+        examples = self.sft_steps(role) * self.settings.sft_batch
+        return min(examples, self.settings.max_teacher_episodes or examples)
+
+    def grpo_steps_of_an_adapter(self) -> int:
+        if len(self.roles) == 1:
+            return self.settings.grpo_steps
+        # Roles that cooperate have a first phase with scripted partners.
+        return self.settings.grpo_steps * (self.settings.rounds + (not self.game.sets_task))
+
+    def time_for_sft(self, role: str) -> tuple[float, int]:
+        """Its share of the time left, and the evaluation episodes to keep time back for."""
+        settings, later_roles = self.settings, self.roles[self.roles.index(role) :]
+        own = self.sft_steps(role) * settings.sft_batch
+        examples = sum(map(self.sft_steps, later_roles)) * settings.sft_batch
+        groups = self.grpo_steps_of_an_adapter() * len(self.roles) * settings.groups_per_step
+        # A group takes about as long as four examples. A short warm-up is never squeezed out.
+        share = max(own / (examples + 4 * groups), 0.4 / len(later_roles))
+        return share, 2 * settings.eval_episodes + 2 * len(self.validation())
+
+    def time_for_grpo(self, steps_so_far: int) -> tuple[float, int]:
+        """As `time_for_sft`, for the phase that follows so many steps of all the adapters."""
+        settings, several = self.settings, len(self.roles) > 1
+        adapters = len(self.roles) + bool(several and self.game.sets_task and settings.control)
+        left = max(adapters * self.grpo_steps_of_an_adapter() - steps_so_far, settings.grpo_steps)
+        rounds_left = math.ceil(left / max(settings.grpo_steps, 1) / adapters)
+        validated = len(self.validation()) * rounds_left * (adapters if self.game.sets_task else 1)
+        finals = len(self.roles) + 2 if several else 1
+        return settings.grpo_steps / max(left, 1), finals * settings.eval_episodes + validated
+
     def _draw(self, split: str, count: int, only: TaskFilter) -> list[Reset]:
         return draw_episodes(
             self._space,
@@ -91,7 +131,7 @@ class Plan:
             self._draw("train", 1, replace(self._filter, include=(name,)))
         for name in settings.sources if len(settings.sources) > 1 else ():
             self._draw("train", 1, TaskFilter(sources=(name,)))
-        lessons = sum(map(self.sft_steps, self.roles)) * settings.sft_batch * settings.curriculum
+        lessons = sum(map(self.teacher_episodes, self.roles)) * settings.curriculum
         phases = 1 if len(self.roles) == 1 else len(self.roles) * (settings.rounds + 1)
         groups = phases * settings.grpo_steps * settings.groups_per_step
         return self._draw("train", lessons + groups, self._filter)
@@ -124,3 +164,17 @@ class Plan:
                 first.setdefault(reset["task_id"], reset)
             self._held_out[split] = list(first.values())
         return self._held_out[split]
+
+    def validation(self) -> list[Reset]:
+        """The episodes on which GRPO's progress is checked. There may be none."""
+        return self._validation
+
+    @cached_property
+    def _validation(self) -> list[Reset]:
+        if not (self.settings.validations and self.settings.grpo_steps):
+            return []
+        try:
+            return self.held_out("validation")[: self.settings.validation_episodes]
+        except NoTasks:
+            _log.warning("There are no validation tasks, so the last adapter is kept, not the best")
+            return []

@@ -1,5 +1,7 @@
 """The order in which roles are trained and measured, for one role and for roles that cooperate."""
 
+from sparring.training.curricula.grpo_stage import GrpoStage
+from sparring.training.evaluation.validation import Validation
 from sparring.training.stages import Run
 
 
@@ -8,13 +10,30 @@ class Alone:
 
     def __init__(self, run: Run) -> None:
         self.run, self.seats = run, run.roles
+        self.validations: list[Validation] = []
 
     def evaluate(self, stage: str) -> None:
         self.run.evaluate(stage, {role: role for role in self.seats})
 
+    def _validate(self, *teams: dict[str, str]) -> None:
+        """From here on, these teams are validated. Each gives its roles' adapters."""
+        self.validations = [Validation(self.run, seats) for seats in teams]
+        self._check_validations()
+
+    def _check_validations(self) -> None:
+        for validation in self.validations:
+            validation.check(validation.steps_so_far())
+
     def reinforce(self) -> None:
-        for role in self.run.roles:
-            self.run.grpo(role, self.run.plan.take_groups())
+        run = self.run
+        self._validate(*({role: role} for role in run.roles))
+        for role, validation in zip(run.roles, self.validations, strict=True):
+            stage = GrpoStage(run, role, role, validation=validation)
+            stage.train(run.plan.take_groups(), {}, None, run.settings.sampler)
+
+    def keep_best(self) -> None:
+        for validation in self.validations:
+            validation.keep_best()
 
 
 class Together(Alone):
@@ -31,10 +50,13 @@ class Together(Alone):
                 run.evaluate("final-validation", seats, split="validation")
 
     def reinforce(self) -> None:
-        super().reinforce()
         run = self.run
+        self._validate({role: role for role in run.roles})
+        for role in run.roles:
+            run.grpo(role, run.plan.take_groups())
         for number in range(1, run.settings.rounds + 1):
             for role in run.roles:
                 # A greedy partner adds no luck of its own to a group's rewards.
                 partners = {seat: run.policy(seat, seat) for seat in run.roles if seat != role}
                 run.grpo(role, run.plan.take_groups(), partners, round=number)
+            self._check_validations()

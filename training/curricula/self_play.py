@@ -102,6 +102,8 @@ class SelfPlay(Alone):
         run, solver = self.run, self._solver
         if _CONTROL not in run.adapters:
             run.adapters.add(_CONTROL, run.adapters.weights(solver))
+        teams = [{solver: solver}, {self._setter: self._setter}]
+        self._validate(*teams, *[{solver: _CONTROL}] * run.settings.control)
         for number in range(1, run.settings.rounds + 1):
             self._set = run.checkpoints.progress.memory.setdefault(f"round {number}", {})
             resets = run.plan.take_groups()
@@ -122,5 +124,6 @@ class SelfPlay(Alone):
                     for task, fresh in zip(tasks, run.plan.take_groups(), strict=True)
                 ]
                 run.grpo(solver, scripted, adapter=_CONTROL, sampler="fixed", round=number)
+            self._check_validations()
             for role in run.roles:
                 run.save(role)

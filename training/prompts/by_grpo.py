@@ -5,12 +5,13 @@ from typing import Any
 
 from transformers import set_seed
 
-from sparring.client.policies.base import Reply, Request
+from sparring.client.policies.base import Policy, Reply, Request
 from sparring.client.policies.local import LocalPolicy, load_model
 from sparring.errors import UsageError
 from sparring.models import Episode
 from sparring.training.algorithms.adapters import RoleAdapters
-from sparring.training.algorithms.grpo import run_grpo
+from sparring.training.algorithms.grpo import train_grpo
+from sparring.training.algorithms.trajectories import Group, Trajectory
 from sparring.training.prompts.arena import Arena, Trial
 from sparring.training.settings import PRESETS, Settings
 
@@ -30,7 +31,7 @@ class GrpoWriter:
         if kind != "hf":
             raise UsageError("--method grpo trains its writer, so --writer must be hf:MODEL")
         set_seed(settings.seed)
-        model, tokenizer = load_model(name)
+        model, tokenizer = load_model(name, dtype="auto")
         changes = {"model": name, "device": model.device.type, "groups_per_step": 1}
         changes |= {"game": settings.game, "role": _WRITER, "seed": settings.seed}
         changes |= {"grpo_learning_rate": settings.learning_rate}
@@ -38,26 +39,21 @@ class GrpoWriter:
         self._adapters = RoleAdapters(model, tokenizer, self._settings.lora_rank, [_WRITER])
         self._trials: list[Trial] = []
 
-    def _rollouts(self, prompts: list[str], trainer: Any) -> dict[str, Any]:
-        arena, adapters, size = self._arena, self._adapters, self._arena.settings.customers
-        messages = [{"role": "user", "content": prompts[0]}]
+    def _play(self, steps_taken: int, writer: Policy) -> list[Group]:
+        arena, settings = self._arena, self._arena.settings
+        brief = _BRIEF.format(job=arena.game.description, start=arena.start)
         nowhere = Episode(game=arena.game.name, task_id="", options={"max_turns": 1})
-        request = Request(_WRITER, messages, arena.settings.writer_tokens, nowhere)
-        writer = LocalPolicy(adapters.model, adapters.tokenizer, self._settings.temperature)
+        messages = [{"role": "user", "content": brief}]
+        request = Request(_WRITER, messages, settings.writer_tokens, nowhere)
 
         def write() -> list[dict[str, Any]]:
-            return list(map(asdict, writer.generate([request] * len(prompts))))
+            return list(map(asdict, writer.generate([request] * settings.candidates)))
 
         replies = [Reply(**reply) for reply in arena.journal.once(arena.step, write)]
-        customers = arena.training[arena.step * size :][:size]
+        customers = arena.training[arena.step * settings.customers :][: settings.customers]
         self._trials = arena.compare([reply.text.strip() for reply in replies], customers)
-        return {
-            "prompt_ids": [reply.prompt_ids for reply in replies],
-            "completion_ids": [reply.token_ids for reply in replies],
-            "env_mask": [[1] * len(reply.token_ids) for reply in replies],
-            "logprobs": None,
-            "episode_return": [trial.reward for trial in self._trials],
-        }
+        pairs = zip(replies, self._trials, strict=True)
+        return [[Trajectory([reply], trial.reward) for reply, trial in pairs]]
 
     def optimise(self) -> None:
         arena, settings = self._arena, self._arena.settings
@@ -72,19 +68,14 @@ class GrpoWriter:
             return
         winners: dict[int, Trial] = {}
 
-        def record(step: int, logs: dict[str, float]) -> None:
+        def record(step: int, metrics: dict[str, Any], groups: list[Group]) -> None:
             winners[step] = max(self._trials, key=lambda trial: trial.reward)
             arena.record_step(self._trials, winners[step])
 
-        run_grpo(
-            self._adapters.model,
-            self._adapters.tokenizer,
-            self._rollouts,
-            [_BRIEF.format(job=arena.game.description, start=arena.start)] * steps,
-            self._settings.model_copy(update={"grpo_steps": steps}),
-            settings.candidates,
-            settings.writer_tokens,
-            record,
+        model, tokenizer = self._adapters.model, self._adapters.tokenizer
+        writer = LocalPolicy(model, tokenizer, self._settings.temperature, settings.writer_tokens)
+        train_grpo(
+            writer, self._settings.model_copy(update={"grpo_steps": steps}), self._play, record
         )
         self._adapters.save(_WRITER, arena.folder.adapter(_WRITER))
         middle = (steps + 1) // 2

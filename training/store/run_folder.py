@@ -71,9 +71,11 @@ class RunFolder:
             raise UsageError(f"{self.path} was made by a later release: upgrade Sparring")
         return record
 
+    def update_record(self, **facts: Any) -> None:
+        write_whole(self.path / "run.json", json.dumps(self.record() | facts, indent=2))
+
     def mark_finished(self) -> None:
-        record = self.record() | {"finished": True}
-        write_whole(self.path / "run.json", json.dumps(record, indent=2))
+        self.update_record(finished=True)
 
     def settings(self) -> dict[str, Any]:
         return dict(self.record()["settings"])

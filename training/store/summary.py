@@ -16,12 +16,13 @@ def step_arrays(rows: list[dict[str, Any]], episodes: Iterable[dict[str, Any]]) 
     ranked = [
         (row["mean_reward"], -row["step"]) for row in judged if row["mean_reward"] is not None
     ]
+    kept = [row["step"] for row in judged if row.get("is_best")]
     return {
         "steps": [row["step"] for row in steps],
         "roles": [row["role"] for row in steps],
         **{f"{k}_rewards": [row[f"{k}_reward"] for row in steps] for k in ("mean", "min", "max")},
         "episode_metrics": [played.get((r["stage"], r["step"], r["role"]), []) for r in steps],
         "prompts": [row.get("prompt") for row in steps],
-        "best_step": -max(ranked)[1] if ranked else None,
+        "best_step": kept[-1] if kept else -max(ranked)[1] if ranked else None,
         "duration_seconds": rows[-1]["seconds"] if rows else 0.0,
     }

@@ -34,6 +34,16 @@ class DebugGame(FunctionGame[DebugOptions]):
     reply_tokens: ClassVar[Mapping[str, int]] = {PROPOSER: 256, SOLVER: 256}
     default_role = SOLVER
     sets_task = SetsTask(role=PROPOSER, for_role=SOLVER, option="bug")
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        "cpu/all": {
+            "difficulty": "easy",
+            "easy_reply_tokens": 112,
+            "eval_episodes": 100,
+            "sft_steps": 80,
+            "partner_sft_share": 0.5,
+            "trial_rollouts": 4,
+        },
+    }
     options_type = DebugOptions
 
     def __init__(self, bank: FunctionBank) -> None:

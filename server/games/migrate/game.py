@@ -32,6 +32,15 @@ class MigrateGame(Game[MigrateOptions]):
         "multi-turn": {"max_turns": 4},
         "one-step": {"max_turns": 1, "approved": True},
     }
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        "cpu": {
+            "difficulty": "easy",
+            "easy_reply_tokens": 112,
+            "eval_episodes": 100,
+            "sft_steps": 70,
+        },
+        "cpu/all": {"partner_sft_share": 2, "grpo_steps": 1, "rounds": 1},
+    }
     options_type = MigrateOptions
 
     def __init__(self, sandbox: Sandbox) -> None:

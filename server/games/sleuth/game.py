@@ -33,6 +33,16 @@ class SleuthGame(FunctionGame[SleuthOptions]):
         "one-step": {"max_turns": 1, "probes": 6},
         "multi-turn": {"max_turns": 3},
     }
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        "cpu": {
+            "difficulty": "easy",
+            "easy_reply_tokens": 80,
+            "equal_sources": False,
+            "curriculum": 2,
+            "sft_steps": 260,
+        },
+        "cpu/multi-turn": {"eval_episodes": 100, "sft_steps": 120},
+    }
     options_type = SleuthOptions
 
     def __init__(self, bank: FunctionBank) -> None:

@@ -34,6 +34,10 @@ class SupportGame(Game[SupportOptions]):
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
         "multi-turn": {"max_turns": 5}
     }
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        "cpu": {"eval_episodes": 100, "sft_steps": 240},
+        "cpu-grpo": {"difficulty": "any"},
+    }
     options_type = SupportOptions
 
     def __init__(self, openers: Openers | None = None) -> None:

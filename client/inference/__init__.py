@@ -1,0 +1,1 @@
+"""Runs a transformers model: its chat format, its sampling, and the fast path for a CPU."""

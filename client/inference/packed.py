@@ -1,0 +1,118 @@
+"""Faster linear layers for a CPU, for models whose own weights are frozen.
+
+oneDNN rearranges a weight matrix for every product, unless it is given one that is packed already.
+Only these products use bf16. The adapter, attention and the norms stay in fp32.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from peft.tuners import lora
+
+# A packed model holds its weights three times, so a large one is left as it is.
+MAX_PARAMETERS = 10**9
+
+_TYPICAL_ROWS = 128
+
+
+def cpu_has_bf16() -> bool:
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+class _PackedWeight:
+    def __init__(self, weight: torch.Tensor, dtype: torch.dtype) -> None:
+        self._weight, self._dtype = weight.detach(), dtype
+
+    def _packed(self, weight: torch.Tensor) -> Any:
+        matrix = weight.to(self._dtype).contiguous()
+        return torch.ops.mkldnn._reorder_linear_weight(matrix, _TYPICAL_ROWS)
+
+    @cached_property
+    def forward(self) -> Any:
+        return self._packed(self._weight)
+
+    @cached_property
+    def backward(self) -> Any:
+        return self._packed(self._weight.T)
+
+    def product(self, rows: torch.Tensor, packed: Any) -> torch.Tensor:
+        result: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
+            rows.to(self._dtype), packed, None, "none", [], ""
+        )
+        return result.float()
+
+
+class _Linear(torch.autograd.Function):
+    """`rows @ (weight + up @ down).T`, where the adapter's `down` and `up` may be absent."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Any, weight: _PackedWeight, down: Any, up: Any) -> Any:
+        result, low = weight.product(rows, weight.forward), None
+        if down is not None:
+            low = rows @ down.T
+            result.addmm_(low, up.T)
+        ctx.weight = weight
+        ctx.save_for_backward(rows, low, down, up)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> Any:
+        rows, low, down, up = ctx.saved_tensors
+        to_rows = ctx.weight.product(gradient, ctx.weight.backward)
+        if down is None:
+            return to_rows, None, None, None
+        to_low = gradient @ up
+        return to_rows.addmm_(to_low, down), None, to_low.T @ rows, (low.T @ gradient).T
+
+
+_WEIGHTS: WeakKeyDictionary[torch.nn.Module, _PackedWeight] = WeakKeyDictionary()
+
+
+def pack(model: Any, dtype: torch.dtype) -> None:
+    """Have `packed_layers` multiply in `dtype`. The model's own weights must not change after."""
+    if torch.backends.mkldnn.is_available() and model.num_parameters() <= MAX_PARAMETERS:
+        for module in model.modules():
+            if type(module) is torch.nn.Linear:
+                _WEIGHTS[module] = _PackedWeight(module.weight, dtype)
+
+
+def _forward(base: Any, down: Any, up: Any, inputs: torch.Tensor) -> torch.Tensor:
+    rows = _Linear.apply(inputs.flatten(0, -2), _WEIGHTS[base], down, up)
+    result: torch.Tensor = rows if base.bias is None else rows + base.bias
+    return result.unflatten(0, inputs.shape[:-1])  # type: ignore[no-any-return]
+
+
+def _plain_adapter(layer: lora.Linear) -> tuple[Any, Any] | None:
+    """The two matrices of the layer's active adapter, unless it needs PEFT's own code."""
+    if (
+        layer.base_layer not in _WEIGHTS
+        or layer.disable_adapters
+        or len(layer.active_adapters) != 1
+    ):
+        return None
+    (name,) = layer.active_adapters
+    if name not in layer.lora_A or name in layer.lora_variant or layer.lora_bias[name]:
+        return None
+    return layer.lora_A[name].weight, layer.lora_B[name].weight * layer.scaling[name]
+
+
+@contextmanager
+def packed_layers(model: Any) -> Iterator[None]:
+    """Within it, the layers that `pack` was given use their packed weights."""
+    changed = []
+    for module in model.modules():
+        if module in _WEIGHTS:
+            changed.append((module, partial(_forward, module, None, None)))
+        elif isinstance(module, lora.Linear) and (matrices := _plain_adapter(module)):
+            changed.append((module, partial(_forward, module.base_layer, *matrices)))
+    for module, forward in changed:
+        vars(module)["forward"] = forward
+    try:
+        yield
+    finally:
+        for module, _ in changed:
+            del vars(module)["forward"]

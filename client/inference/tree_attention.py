@@ -1,0 +1,159 @@
+"""Runs a model on the nodes of a prefix tree, each of which attends to its own ancestors."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AttentionInterface
+
+from sparring.client.inference.packed import packed_layers
+from sparring.client.inference.prefix_tree import PrefixTree
+
+# In these, tokens meet only in attention, and its only variation is a sliding window.
+# A test compares each one with the model's own forward pass.
+MODEL_TYPES = frozenset(
+    {"gemma3_text", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3"}
+)
+
+_NAME = "sparring_tree"
+_BLOCK_ROWS = 96
+# oneDNN compiles a kernel for each number of rows, so few different numbers are used.
+_ROW_MULTIPLE = 8
+
+
+def reads_trees(model: Any) -> bool:
+    """Whether the fast path can run this model. A GPU is better served by plain batches."""
+    return model.device.type == "cpu" and model.config.model_type in MODEL_TYPES
+
+
+class KeyValueCache:
+    """Each layer's keys and values, for every node that has been read."""
+
+    def __init__(self) -> None:
+        self._layers: dict[int, torch.Tensor] = {}
+
+    def update(self, layer: int, nodes: torch.Tensor, states: torch.Tensor, size: int) -> Any:
+        stored = self._layers.get(layer, states[:0])
+        if len(stored) < size:
+            grown = states.new_empty(size * 3 // 2, *states.shape[1:])
+            grown[: len(stored)] = stored
+            stored = self._layers[layer] = grown
+        return stored.index_copy_(0, nodes, states[: len(nodes)])
+
+
+class _Block:
+    """Neighbouring rows with much the same ancestors, which share one call of attention."""
+
+    def __init__(self, paths: list[list[int]]) -> None:
+        lengths = list(map(len, paths))
+        keys, columns = np.unique(np.fromiter(chain(*paths), np.int64), return_inverse=True)
+        self.rows, self.keys = len(paths), torch.from_numpy(keys)
+        # How far back each key is from each row. A key that is no ancestor is infinitely far.
+        distances = np.full((len(paths), len(keys)), np.inf, np.float32)
+        rows = np.repeat(np.arange(len(paths)), lengths)
+        distances[rows, columns] = np.concatenate([np.arange(n)[::-1] for n in lengths])
+        self._distances = torch.from_numpy(distances)
+        self._masks: dict[int | None, torch.Tensor] = {}
+
+    def mask(self, window: int | None, dtype: torch.dtype) -> torch.Tensor:
+        if window not in self._masks:
+            is_seen = self._distances < (window or torch.inf)
+            self._masks[window] = torch.where(is_seen, 0.0, -torch.inf).to(dtype)
+        return self._masks[window]
+
+
+def _blocks(tree: PrefixTree, nodes: Sequence[int]) -> Iterator[_Block]:
+    paths: list[list[int]] = []
+    for node in nodes:
+        if paths and paths[-1][-1] == tree.parents[node]:
+            path, is_related = [*paths[-1], node], True
+        else:
+            path = tree.path(node)
+            middle = len(path) // 2
+            is_related = not paths or paths[-1][middle : middle + 1] == [path[middle]]
+        if len(paths) == _BLOCK_ROWS or not is_related:
+            yield _Block(paths)
+            paths = []
+        paths.append(path)
+    yield _Block(paths)
+
+
+@dataclass
+class _Pass:
+    tree: PrefixTree
+    nodes: torch.Tensor
+    cache: KeyValueCache | None
+    blocks: list[_Block] = field(repr=False)
+
+
+def _attention(
+    module: Any, query: Any, key: Any, value: Any, _mask: Any, *, tree_pass: _Pass, **options: Any
+) -> tuple[torch.Tensor, None]:
+    """An attention function for transformers. Its tensors are [1, heads, rows, head size]."""
+    states = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], 1)
+    if tree_pass.cache:
+        size = len(tree_pass.tree)
+        states = tree_pass.cache.update(module.layer_idx, tree_pass.nodes, states, size)
+    blocks = tree_pass.blocks
+    seen = states.index_select(0, torch.cat([block.keys for block in blocks]))
+    results = [
+        torch.nn.functional.scaled_dot_product_attention(
+            queries,
+            *block_states.permute(1, 2, 0, 3).split(1),
+            block.mask(options.get("sliding_window"), query.dtype),
+            scale=options["scaling"],
+            enable_gqa=True,
+        ).transpose(1, 2)
+        for block, queries, block_states in zip(
+            blocks,
+            query.split([block.rows for block in blocks], 2),
+            seen.split([len(block.keys) for block in blocks]),
+            strict=True,
+        )
+    ]
+    return torch.cat(results, 1), None
+
+
+AttentionInterface.register(_NAME, _attention)
+
+
+@contextmanager
+def tree_mode(model: Any) -> Iterator[None]:
+    """Within it, the model can be given to `tree_logits`, and to nothing else."""
+    usual = model.config._attn_implementation
+    model.config._attn_implementation = _NAME
+    try:
+        with packed_layers(model):
+            yield
+    finally:
+        model.config._attn_implementation = usual
+
+
+def _padded(items: Sequence[int]) -> list[int]:
+    return [*items, *list(items[-1:]) * (-len(items) % _ROW_MULTIPLE)]
+
+
+def tree_logits(
+    model: Any,
+    tree: PrefixTree,
+    nodes: range,
+    wanted: Sequence[int],
+    cache: KeyValueCache | None = None,
+) -> torch.Tensor:
+    """Reads `nodes`, and returns the next-token logits after each of those that are `wanted`.
+
+    Every earlier node must be in the cache.
+    """
+    rows = _padded(nodes)
+    logits: torch.Tensor = model(
+        input_ids=torch.tensor([[tree.tokens[node] for node in rows]]),
+        position_ids=torch.tensor([[tree.positions[node] for node in rows]]),
+        logits_to_keep=torch.tensor(_padded(wanted), dtype=torch.long) - nodes.start,
+        use_cache=False,
+        tree_pass=_Pass(tree, torch.tensor(nodes), cache, list(_blocks(tree, rows))),
+    ).logits
+    return logits.squeeze(0)[: len(wanted)]

@@ -1,0 +1,36 @@
+"""Checks that this machine can run what was asked for, and tunes its memory allocator."""
+
+import ctypes
+import platform
+
+import torch
+
+from sparring.errors import UsageError
+from sparring.training import processes
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each large tensor to the kernel, only to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def check_device(device: str) -> None:
+    if device != "cuda":
+        return
+    if not torch.cuda.is_available():
+        raise UsageError("the gpu preset needs a CUDA GPU, and none was found: use --preset cpu")
+    if (gpus := torch.cuda.device_count()) > 1 and processes.count() == 1:
+        raise UsageError(
+            f"{gpus} GPUs are visible, and one process can train on only one: set "
+            "CUDA_VISIBLE_DEVICES=0, or use them all with `accelerate launch -m sparring.cli`"
+        )
+
+
+def check_batch(size: int, name: str) -> None:
+    if size % processes.count():
+        raise UsageError(f"{name} is {size}, which {processes.count()} processes cannot share")

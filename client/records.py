@@ -17,6 +17,7 @@ _ORDER = {"base": 0, "sft": 1, "final": 2}
 _CURVES = {
     "sft": ("loss", "SFT loss"),
     "grpo": ("mean_reward", "GRPO reward"),
+    "validation": ("success_rate", "Validation success"),
     "tune": ("mean_reward", "The prompts' reward"),
 }
 

@@ -228,8 +228,14 @@ def test_the_snippets_run_and_their_adapter_plays_live(
 
 
 def test_the_shipped_record_is_that_of_the_recorded_runs(root):
-    rebuilt = runpy.run_path(str(root / "benchmarks/records.py"))["records"]()
-    assert json.loads(rebuilt) == json.loads((root / "server/ui/records.json").read_bytes())
+    def rates(evaluations):
+        return {stage: evaluations[stage]["success_rate"] for stage in ("base", "sft", "final")}
+
+    files = (root / "benchmarks/recorded").glob("*/figures.json")
+    runs = [json.loads(file.read_bytes()) for file in files]
+    recorded = [rates(run) for run in runs if "sft" in run]
+    shipped = json.loads((root / "server/ui/records.json").read_bytes())
+    assert len(shipped) >= 5 and all(rates(run["scores"]) in recorded for run in shipped.values())
 
 
 def test_a_plug_ins_game_is_playable(visit, cli, serving, game, tmp_path):

@@ -10,7 +10,7 @@ from sparring.training.evaluation.evaluate import Evaluation
 
 @pytest.fixture
 def recorded(root):
-    return root / "benchmarks/recorded/debug-cpu/eval"
+    return root / "tests/fixtures/version-1/train/eval"
 
 
 def simulated(rng, tasks, seeds, edge=0.0):

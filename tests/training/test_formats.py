@@ -48,3 +48,20 @@ def test_a_scored_file_pairs_with_its_rows_scored_again(cli, chat_endpoint):
 def test_a_shared_link_replays(space):
     link = Link.read(Path("link.txt").read_text().strip().rpartition("=")[2])
     assert replay(space, "debug", link.options, link.replies).episode.outcome == "fixed"
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("train", "| Final | 20 |"), ("self-play", "less the control"), ("tuned", "careful")],
+)
+def test_a_report_can_be_drawn_from_the_folder_alone(cli, name, shown):
+    assert cli("report", name)[0] == 0
+    assert shown in Path(name, "report.md").read_text().replace("Careful", "careful")
+
+
+@pytest.mark.parametrize("lost", [["eval/sft.json", "eval/final.json"], ["eval/*", "*.jsonl"]])
+def test_a_run_that_was_cut_off_still_has_a_report(cli, lost):
+    for file in [file for pattern in lost for file in Path("train").glob(pattern)]:
+        file.unlink()
+    assert cli("report", "train")[0] == 0
+    assert "did not finish" in Path("train/report.md").read_text()

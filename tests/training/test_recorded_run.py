@@ -1,37 +1,30 @@
-"""The recorded runs are in format version 1, which every later release must open."""
+"""The figures in `benchmarks/recorded` follow from the episodes' outcomes beside them."""
 
-import shutil
+import csv
+import json
+from pathlib import Path
+from statistics import fmean
 
 import pytest
 
-from sparring import Episode
-from sparring.training.store.run_folder import RunFolder
-
-RUNS = ["debug-cpu", "sleuth-one-step", "sleuth-multi-turn", "migrate", "self-play", "support"]
-
-
-@pytest.mark.parametrize("name", [*RUNS, "tune-gepa", "tune-grpo", "workbench"])
-def test_a_report_can_be_drawn_again_from_the_folder_alone(root, tmp_path, cli, name):
-    recorded = root / "benchmarks/recorded" / name
-    shutil.copytree(recorded, tmp_path / "run", ignore=shutil.ignore_patterns("*.md", "*.png"))
-    assert cli("report", tmp_path / "run")[0] == 0
-    assert (tmp_path / "run/report.md").read_text() == (recorded / "report.md").read_text()
+RECORDED = Path(__file__).parents[2] / "benchmarks/recorded"
+RUNS = sorted(file.parent.name for file in RECORDED.glob("*/outcomes.csv"))
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_run_trained_on_no_task_that_it_was_tested_on(root, name):
-    folder = RunFolder(root / "benchmarks/recorded" / name)
-    lines = (folder.path / "episodes.jsonl").read_bytes().splitlines()
-    trained_on = {Episode.model_validate_json(line).task_id for line in lines}
-    tested_on = {episode.task_id for episode in folder.evaluations()["final"].episodes}
-    assert len(lines) >= 250 and len(tested_on) >= 100
-    assert not trained_on & tested_on
+def test_a_runs_figures_are_those_of_its_outcomes_on_tasks_that_it_never_trained_on(name):
+    with (RECORDED / name / "outcomes.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    trained_on = {row["task_id"] for row in rows if row["stage"].startswith("train:")}
+    evaluations = json.loads((RECORDED / name / "figures.json").read_text())
+    assert evaluations
+    for stage, figures in evaluations.items():
+        own = [row for row in rows if (row["stage"], row["role"]) == (stage, figures["role"])]
+        wins = [int(row["success"]) for row in own for _ in range(int(row["count"]))]
+        assert (len(wins), fmean(wins)) == (figures["n"], pytest.approx(figures["success_rate"]))
+        assert not trained_on & {row["task_id"] for row in own}
 
 
-@pytest.mark.parametrize("lost", [["sft.json", "final.json"], ["*.json", "*.jsonl"]])
-def test_a_run_that_was_cut_off_still_has_a_report(root, tmp_path, cli, lost):
-    recorded = root / "benchmarks/recorded/debug-cpu"
-    shutil.copytree(recorded, tmp_path / "run", ignore=shutil.ignore_patterns(*lost))
-    shutil.copy(recorded / "run.json", tmp_path / "run")
-    assert cli("report", tmp_path / "run")[0] == 0
-    assert "did not finish" in (tmp_path / "run/report.md").read_text()
+def test_the_recorded_runs_stay_small():
+    assert len(RUNS) >= 9
+    assert sum(file.stat().st_size for file in RECORDED.rglob("*.*")) < 3_000_000

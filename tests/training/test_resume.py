@@ -114,7 +114,7 @@ def test_sft_resumes_after_a_real_kill_with_its_stored_settings(cli, tiny_model,
 
 
 def test_a_run_with_no_checkpoints_is_left_as_it_is(cli, root, space, settings, tmp_path):
-    run = shutil.copytree(root / "benchmarks/recorded/debug-cpu", tmp_path / "run")
+    run = shutil.copytree(root / "tests/fixtures/version-1/train", tmp_path / "run")
     before = logs(run)
     status, _, err = cli("train", "debug", "-o", run, "--resume")
     assert status == 2 and "cannot resume" in err

@@ -118,7 +118,7 @@ def test_duplicates_and_overlap_are_warned_of(file, root):
     assert {w.kind: w.lines for w in found.warnings} == {"duplicate": [21], "overlap": [4]}
     assert validate(file([asking(1)] * 50)).readiness == "smoke_only"
 
-    scored = root / "benchmarks/recorded/debug-cpu/eval/base.json"
+    scored = root / "tests/fixtures/version-1/train/eval/base.json"
     task = json.loads(scored.read_bytes())["episodes"][0]["task_id"]
     data = file([asking(1), row(USER, said("a"), task_id=task)])
     assert validate(data, eval_file=scored).warnings[0].lines == [2]

@@ -7,10 +7,18 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from more_itertools import map_reduce
 
 from sparring.training.evaluation.evaluate import Evaluation, Score, return_margin
 
 _COLOURS = {"Base": "#9ca3af", "After SFT": "#60a5fa", "Final": "#4338ca"}
+_DIAGNOSTICS = {
+    "entropy": "Entropy, in nats a token",
+    "distinct_replies": "Distinct replies in a group",
+    "signal_share": "Groups with signal",
+    "reply_tokens": "Tokens in a reply",
+    "cut_off_share": "Episodes cut off",
+}
 
 
 def plot_success(stages: Mapping[str, Evaluation], path: Path) -> None:
@@ -102,3 +110,30 @@ def _plot_role(
     for axes in (loss, reward):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.spines[["top", "right"]].set_visible(False)
+
+
+def plot_progress(validation: list[dict[str, Any]], grpo: list[dict[str, Any]], path: Path) -> None:
+    figure = Figure(figsize=(10, 5.2), layout="constrained")
+    success, *others = figure.subplots(2, 3, sharex=True).flat
+    for adapter, rows in map_reduce(validation, lambda row: row["adapter"]).items():
+        steps, rates = [row["step"] for row in rows], [row["success_rate"] for row in rows]
+        errors = [[abs(row["ci95"][side] - row["success_rate"]) for row in rows] for side in (0, 1)]
+        success.errorbar(steps, rates, errors, marker="o", capsize=3, label=adapter)
+        success.legend(frameon=False)
+    success.set(title="Validation success, with 95% intervals", ylim=(0, 1))
+    success.yaxis.set_major_formatter(PercentFormatter(1))
+    by_role = map_reduce(grpo, lambda row: row["role"])
+    for axes, (name, title) in zip(others, _DIAGNOSTICS.items(), strict=True):
+        for role, rows in by_role.items():
+            known = [row for row in rows if row.get(name) is not None]
+            axes.plot([r["step"] for r in known], [r[name] for r in known], ".-", lw=1, label=role)
+        axes.set(title=title, ylim=(0, 1.03 if name.endswith("share") else None))
+        if name.endswith("share"):
+            axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if len(by_role) > 1:
+        others[0].legend(frameon=False)
+    for axes in (success, *others):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel("GRPO step", fontsize="medium")
+    figure.savefig(path, dpi=100)

@@ -8,7 +8,7 @@ from typing import Any
 from sparring.training.evaluation.compare import difference, in_points
 from sparring.training.evaluation.evaluate import Evaluation, metric_values, scores_by
 from sparring.training.reporting.markdown import render
-from sparring.training.reporting.plots import plot_success, plot_training
+from sparring.training.reporting.plots import plot_progress, plot_success, plot_training
 from sparring.training.store.run_folder import RunFolder
 
 _NAMES = {"base": "Base", "sft": "After SFT", "final": "Final"}
@@ -16,9 +16,11 @@ _TEMPLATE = Path(__file__).with_name("report.md.jinja")
 
 
 def no_signal_warning(grpo_metrics: list[dict[str, Any]]) -> str | None:
-    share = fmean([row["equal_reward_groups"] for row in grpo_metrics] or [0])
-    if share <= 0.5:
+    # A run that learns has more such groups as it goes, so only its first half is judged.
+    early = grpo_metrics[: (len(grpo_metrics) + 1) // 2]
+    if fmean([row["equal_reward_groups"] for row in early] or [0]) <= 0.5:
         return None
+    share = fmean(row["equal_reward_groups"] for row in grpo_metrics)
     return (
         f"{share:.0%} of GRPO's groups had equal rewards, and taught nothing. If they all succeed, "
         "shorten the warm-up or choose harder tasks; if they all fail, do the opposite."
@@ -80,11 +82,26 @@ def write_report(folder: RunFolder) -> Path:
         scored = next(episode for episode in results[0].episodes if episode.scored)
         tags = [tag for tag in scored.tags if tag != "split"] or ["source"]
     plot_training(folder.metrics("sft"), grpo, folder.path / "reward.png")
+    validation, settings = folder.metrics("validation"), folder.settings()
+    if has_diagnostics := any("signal_share" in row for row in grpo):
+        plot_progress(validation, grpo, folder.path / "progress.png")
+    # A time limit may have cut a stage short. With several roles, the settings describe a phase.
+    steps = {
+        stage: settings[f"{stage}_steps"] if others else len(folder.metrics(stage))
+        for stage in ("sft", "grpo")
+    }
+    by_source = results[0].by_source if results else {}
     comparisons = dict.fromkeys([*pairwise(names), *((names[0], last) for last in names[1:][-1:])])
     return render(
         _TEMPLATE,
         folder.path / "report.md",
-        settings=folder.settings(),
+        settings=settings,
+        steps=steps,
+        teacher_episodes=folder.record().get("teacher_episodes"),
+        sources={name: score.n for name, score in by_source.items() if len(by_source) > 1},
+        validation=validation if has_diagnostics else [],
+        kept={row["adapter"]: row["step"] for row in validation if row["is_best"]},
+        has_diagnostics=has_diagnostics,
         stages=stages,
         turns={name: _turns_to_win(result) for name, result in stages.items()},
         gains={pair: paired_gain(stages[pair[0]], stages[pair[1]]) for pair in comparisons},

@@ -19,7 +19,7 @@ Start = Literal["new", "resume", "replace"]
 
 # What a run writes. Replacing one leaves any other file in its folder alone.
 _WRITTEN = (*LOGS, "adapters", "eval", "tensorboard", "summary.json", "best_prompt.txt")
-_DRAWN = ("report.md", "reward.png", "success.png", "loss.png")
+_DRAWN = ("report.md", "reward.png", "success.png", "progress.png", "loss.png")
 
 
 def start_from(resume: bool, force: bool) -> Start:

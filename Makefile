@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run install test installs lint bench
+.PHONY: run install test installs gpu-check lint bench
 
 run: .venv/server.stamp
 	$(BIN)/sparring serve
@@ -17,6 +17,11 @@ installs: install
 	$(PIP) --editable '.[ray]'
 	$(BIN)/pytest -m installs -rP tests/installs/test_fresh.py
 	unshare -rn $(BIN)/pytest -m installs tests/installs/test_ray.py
+
+# It installs and downloads nothing. Without .venv, it uses the packages that PYTHON has.
+gpu-check:
+	HF_HUB_OFFLINE=1 CUDA_VISIBLE_DEVICES=$${CUDA_VISIBLE_DEVICES:-0} \
+		$(or $(wildcard $(BIN)/python),$(PYTHON)) -P -m pytest -m gpu -rs tests/gpu
 
 # The root is the package, so mypy must be shown it under the package's name.
 lint: install

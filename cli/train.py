@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -156,7 +157,11 @@ def train(
         if push and processes.is_main():
             hub.prepare_repository(push, private, force)
 
-        from sparring.training.pipeline import train
+        from sparring.client.inference.four_bits import bitsandbytes_only_if_in_use
+
+        # TRL's vLLM engine needs the bitsandbytes that TRL found when it was imported.
+        with nullcontext() if settings.vllm else bitsandbytes_only_if_in_use():
+            from sparring.training.pipeline import train
 
         folder = train(space, settings, out, trackers, start)
     if not processes.is_main():

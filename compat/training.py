@@ -36,6 +36,9 @@ class SparingGRPOTrainer(GRPOTrainer):
 class OneSequenceGRPOTrainer(SparingGRPOTrainer):
     shares_prompts = False
 
+    def training_step(self, *args: Any, **kwargs: Any) -> Any:
+        return super().training_step(*args, **kwargs)  # type: ignore[no-untyped-call]
+
 
 class OneSequenceSFTTrainer(SFTTrainer):
     """It had the gradient of TRL's own trainer, and now is that trainer."""

@@ -89,14 +89,15 @@ PRESETS = {
         sft_steps=24,
         sft_batch=2,
         sft_learning_rate=7e-4,
-        grpo_steps=120,
+        grpo_steps=240,
         groups_per_step=4,
         group_size=16,
         grpo_learning_rate=3e-4,
         hard_task_boost=True,
-        validations=2,
+        validations=3,
         validation_episodes=64,
-        checkpoint_every=5,
+        checkpoint_every=10,
+        minutes=18.5,
     ),
     # Apache-licensed, strong at code for its size, and 3 GB in fp16.
     "gpu": Preset(
@@ -127,6 +128,10 @@ def preset_values(name: str, game: "GameInfo", mode: str, role: str) -> dict[str
     values = PRESETS[name].model_dump()
     for key in (name, f"{name}/{mode}", f"{name}/{role}"):
         values |= game.presets.get(key, {})
+    if values["minutes"] and values["device"] == "cpu":
+        from sparring.client.inference.packed import cpu_has_bf16  # It loads torch.
+
+        values["minutes"] *= 1 if cpu_has_bf16() else 1.5
     if not game.has_teacher:
         values["sft_steps"] = 0
     return values
@@ -173,6 +178,8 @@ class Settings(Preset):
         values = preset_values(name, game, mode, role)
         has_one_size = "group_size" in changes or name == "cpu-grpo"
         values.setdefault("rollouts", {} if has_one_size else ROLLOUTS)
+        if changes.keys() & {"model", "sft_steps", "grpo_steps"}:
+            values["minutes"] = None  # The preset's limit must not cut short what was asked for.
         chosen = changes | {"game": game.name, "role": role, "mode": mode}
         settings = cls.model_validate(values | chosen)
         if settings.minutes and "minutes" in changes:

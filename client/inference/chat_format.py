@@ -111,4 +111,5 @@ class ChatFormat:
             was_opened = self.thinking and _closing(self._prompt_text([_QUESTION]))
             if was_opened or written.lstrip().startswith(_THINK_OPEN):
                 return ""
-        return str(self.tokenizer.decode(tokens, skip_special_tokens=True))
+        text = str(self.tokenizer.decode(tokens, skip_special_tokens=True))
+        return text.removeprefix(self._opening)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from peft import import_utils
 from transformers import BitsAndBytesConfig
+from transformers.utils import is_bitsandbytes_available
 
 from sparring.errors import UsageError
 
@@ -37,11 +38,12 @@ def kept_trainable(model: Any) -> Any:
 def _forget_availability() -> None:
     import_utils.is_bnb_available.cache_clear()
     import_utils.is_bnb_4bit_available.cache_clear()
+    is_bitsandbytes_available.cache_clear()
 
 
 @contextmanager
 def bitsandbytes_only_if_in_use() -> Iterator[None]:
-    """Wraps the adding of an adapter, for which PEFT imports bitsandbytes if it is installed.
+    """Hides bitsandbytes from PEFT and TRL, which import it whenever it is installed.
 
     That import asks the Hub for a kernel, and warns if it gets none. A quantised model has
     imported the package already.

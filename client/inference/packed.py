@@ -47,15 +47,17 @@ class _PackedWeight:
 
 
 class _Linear(torch.autograd.Function):
-    """`rows @ (weight + up @ down).T`, where the adapter's `down` and `up` may be absent."""
+    """`rows @ (weight + scale * up @ down).T`. With no adapter, `down` and `up` are None."""
 
     @staticmethod
-    def forward(ctx: Any, rows: Any, weight: _PackedWeight, down: Any, up: Any) -> Any:
+    def forward(
+        ctx: Any, rows: Any, weight: _PackedWeight, down: Any, up: Any, scale: float
+    ) -> Any:
         result, low = weight.product(rows, weight.forward), None
         if down is not None:
-            low = rows @ down.T
+            low = (rows @ down.T).mul_(scale)
             result.addmm_(low, up.T)
-        ctx.weight = weight
+        ctx.weight, ctx.scale = weight, scale
         ctx.save_for_backward(rows, low, down, up)
         return result
 
@@ -64,9 +66,9 @@ class _Linear(torch.autograd.Function):
         rows, low, down, up = ctx.saved_tensors
         to_rows = ctx.weight.product(gradient, ctx.weight.backward)
         if down is None:
-            return to_rows, None, None, None
-        to_low = gradient @ up
-        return to_rows.addmm_(to_low, down), None, to_low.T @ rows, (low.T @ gradient).T
+            return to_rows, None, None, None, None
+        to_low = (gradient @ up).mul_(ctx.scale)
+        return to_rows.addmm_(to_low, down), None, to_low.T @ rows, (low.T @ gradient).T, None
 
 
 _WEIGHTS: WeakKeyDictionary[torch.nn.Module, _PackedWeight] = WeakKeyDictionary()
@@ -80,14 +82,19 @@ def pack(model: Any, dtype: torch.dtype) -> None:
                 _WEIGHTS[module] = _PackedWeight(module.weight, dtype)
 
 
-def _forward(base: Any, down: Any, up: Any, inputs: torch.Tensor) -> torch.Tensor:
-    rows = _Linear.apply(inputs.flatten(0, -2), _WEIGHTS[base], down, up)
-    result: torch.Tensor = rows if base.bias is None else rows + base.bias
-    return result.unflatten(0, inputs.shape[:-1])  # type: ignore[no-any-return]
+def _forward(base: Any, down: Any, up: Any, scale: float, inputs: torch.Tensor) -> Any:
+    rows, weight = inputs.flatten(0, -2), _WEIGHTS[base]
+    if torch.is_grad_enabled():
+        result = _Linear.apply(rows, weight, down, up, scale)
+    else:  # Fewer calls, which matters when there are few rows.
+        result = weight.product(rows, weight.forward)
+        if down is not None:
+            result.addmm_(torch.nn.functional.linear(rows, down), up.T, alpha=scale)
+    return (result if base.bias is None else result + base.bias).unflatten(0, inputs.shape[:-1])
 
 
-def _plain_adapter(layer: lora.Linear) -> tuple[Any, Any] | None:
-    """The two matrices of the layer's active adapter, unless it needs PEFT's own code."""
+def _plain_adapter(layer: lora.Linear) -> tuple[Any, Any, float] | None:
+    """The active adapter's matrices and scale, unless the layer needs PEFT's own code."""
     if (
         layer.base_layer not in _WEIGHTS
         or layer.disable_adapters
@@ -97,7 +104,7 @@ def _plain_adapter(layer: lora.Linear) -> tuple[Any, Any] | None:
     (name,) = layer.active_adapters
     if name not in layer.lora_A or name in layer.lora_variant or layer.lora_bias[name]:
         return None
-    return layer.lora_A[name].weight, layer.lora_B[name].weight * layer.scaling[name]
+    return layer.lora_A[name].weight, layer.lora_B[name].weight, layer.scaling[name]
 
 
 @contextmanager
@@ -106,7 +113,7 @@ def packed_layers(model: Any) -> Iterator[None]:
     changed = []
     for module in model.modules():
         if module in _WEIGHTS:
-            changed.append((module, partial(_forward, module, None, None)))
+            changed.append((module, partial(_forward, module, None, None, 0.0)))
         elif isinstance(module, lora.Linear) and (matrices := _plain_adapter(module)):
             changed.append((module, partial(_forward, module.base_layer, *matrices)))
     for module, forward in changed:

@@ -40,3 +40,15 @@ class PrefixTree:
             nodes.append(node)
             node = self.parents[node]
         return nodes[::-1]
+
+    def trunk_and_twigs(self, first: int) -> tuple[list[int], list[list[int]]]:
+        """The nodes from `first` on: those that lead to several leaves, and each leaf's own."""
+        leaves: dict[int, list[int] | None] = {}
+        for node in reversed(range(first, len(self))):
+            twig, parent = leaves.setdefault(node, []), self.parents[node]
+            if twig is not None:
+                twig.insert(0, node)
+            leaves[parent] = None if parent in leaves else twig
+        nodes = range(first, len(self))
+        twigs = [twig for node in nodes if (twig := leaves[node]) and twig[0] == node]
+        return [node for node in nodes if leaves[node] is None], twigs

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ MODEL_TYPES = frozenset(
 
 _NAME = "sparring_tree"
 _BLOCK_ROWS = 96
+_MIN_CACHE = 1024
 # oneDNN compiles a kernel for each number of rows, so few different numbers are used.
 _ROW_MULTIPLE = 8
 
@@ -35,13 +37,15 @@ class KeyValueCache:
 
     def __init__(self) -> None:
         self._layers: dict[int, torch.Tensor] = {}
+        self._growing = Lock()
 
     def update(self, layer: int, nodes: torch.Tensor, states: torch.Tensor, size: int) -> Any:
-        stored = self._layers.get(layer, states[:0])
-        if len(stored) < size:
-            grown = states.new_empty(size * 3 // 2, *states.shape[1:])
-            grown[: len(stored)] = stored
-            stored = self._layers[layer] = grown
+        with self._growing:
+            stored = self._layers.get(layer, states[:0])
+            if len(stored) < size:
+                grown = states.new_empty(max(2 * size, _MIN_CACHE), *states.shape[1:])
+                grown[: len(stored)] = stored
+                stored = self._layers[layer] = grown
         return stored.index_copy_(0, nodes, states[: len(nodes)])
 
 
@@ -59,10 +63,10 @@ class _Block:
         self._distances = torch.from_numpy(distances)
         self._masks: dict[int | None, torch.Tensor] = {}
 
-    def mask(self, window: int | None, dtype: torch.dtype) -> torch.Tensor:
+    def mask(self, window: int | None, copies: int, dtype: torch.dtype) -> torch.Tensor:
         if window not in self._masks:
             is_seen = self._distances < (window or torch.inf)
-            self._masks[window] = torch.where(is_seen, 0.0, -torch.inf).to(dtype)
+            self._masks[window] = torch.where(is_seen, 0.0, -torch.inf).to(dtype).repeat(copies, 1)
         return self._masks[window]
 
 
@@ -98,24 +102,20 @@ def _attention(
     if tree_pass.cache:
         size = len(tree_pass.tree)
         states = tree_pass.cache.update(module.layer_idx, tree_pass.nodes, states, size)
-    blocks = tree_pass.blocks
-    seen = states.index_select(0, torch.cat([block.keys for block in blocks]))
-    results = [
-        torch.nn.functional.scaled_dot_product_attention(
-            queries,
-            *block_states.permute(1, 2, 0, 3).split(1),
-            block.mask(options.get("sliding_window"), query.dtype),
+    # The query heads that share a key head become more rows of it, so its keys are read once.
+    queries = query[0].unflatten(0, (key.shape[1], -1))
+    sharing, blocks, results = queries.shape[1], tree_pass.blocks, []
+    for block, rows in zip(blocks, queries.split([b.rows for b in blocks], 2), strict=True):
+        keys, values = states.index_select(0, block.keys).permute(1, 2, 0, 3).split(1)
+        attended = torch.nn.functional.scaled_dot_product_attention(
+            rows.flatten(1, 2)[None],
+            keys,
+            values,
+            block.mask(options.get("sliding_window"), sharing, query.dtype),
             scale=options["scaling"],
-            enable_gqa=True,
-        ).transpose(1, 2)
-        for block, queries, block_states in zip(
-            blocks,
-            query.split([block.rows for block in blocks], 2),
-            seen.split([len(block.keys) for block in blocks]),
-            strict=True,
         )
-    ]
-    return torch.cat(results, 1), None
+        results.append(attended.unflatten(2, (sharing, -1)))
+    return torch.cat(results, 3).flatten(1, 2).transpose(1, 2), None
 
 
 AttentionInterface.register(_NAME, _attention)
@@ -140,19 +140,19 @@ def _padded(items: Sequence[int]) -> list[int]:
 def tree_logits(
     model: Any,
     tree: PrefixTree,
-    nodes: range,
+    nodes: Sequence[int],
     wanted: Sequence[int],
     cache: KeyValueCache | None = None,
 ) -> torch.Tensor:
     """Reads `nodes`, and returns the next-token logits after each of those that are `wanted`.
 
-    Every earlier node must be in the cache.
+    Their ancestors must be among them or in the cache. With no cache, they are the whole tree.
     """
-    rows = _padded(nodes)
+    rows, row_of = _padded(nodes), {node: row for row, node in enumerate(nodes)}
     logits: torch.Tensor = model(
         input_ids=torch.tensor([[tree.tokens[node] for node in rows]]),
         position_ids=torch.tensor([[tree.positions[node] for node in rows]]),
-        logits_to_keep=torch.tensor(_padded(wanted), dtype=torch.long) - nodes.start,
+        logits_to_keep=torch.tensor([row_of[node] for node in _padded(wanted)], dtype=torch.long),
         use_cache=False,
         tree_pass=_Pass(tree, torch.tensor(nodes), cache, list(_blocks(tree, rows))),
     ).logits

@@ -11,14 +11,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from more_itertools import sliced
 
 from sparring.client.inference.prefix_tree import PrefixTree
+from sparring.client.inference.threads import in_parallel, lanes
 from sparring.client.inference.tree_attention import KeyValueCache, tree_logits, tree_mode
 
-_PROMPT_ROWS = 512
+_PASS_ROWS = 256
+# With fewer rows, a second thread costs more than it saves.
+_MIN_ROWS_TO_SHARE = 24
 _LONGEST_MATCH = 6
 # What a pass costs before its first token, counted in tokens.
-_PASS_COST = 60
+_PASS_COST = 30
 
 
 @dataclass
@@ -39,6 +43,16 @@ def draft(tokens: Sequence[int], branches: int) -> Sequence[int]:
     return []
 
 
+def _shares(twigs: list[list[int]]) -> list[list[int]]:
+    """The twigs' nodes, in order, as a like number for each thread."""
+    total, taken = sum(map(len, twigs)), 0
+    shares: list[list[int]] = [[] for _ in range(lanes() if total >= _MIN_ROWS_TO_SHARE else 1)]
+    for twig in twigs:
+        shares[(taken + len(twig) // 2) * len(shares) // total] += twig
+        taken += len(twig)
+    return list(filter(None, shares))
+
+
 class TreeSampler:
     """It keeps all that it has read, so use one only while the model's weights stay the same."""
 
@@ -46,18 +60,23 @@ class TreeSampler:
         self._model, self._tree, self._cache = model, PrefixTree(), KeyValueCache()
         self._nodes_read = 0
 
-    def _read(self, wanted: Sequence[int]) -> torch.Tensor:
-        """Reads the new nodes. Returns the logits after each wanted node, which are in order."""
-        parts, start = [], self._nodes_read
-        for node in (node for node in wanted if node < start):
-            again = range(node, node + 1)
-            parts.append(tree_logits(self._model, self._tree, again, again, self._cache))
-        for first in range(start, len(self._tree), _PROMPT_ROWS):
-            nodes = range(first, min(first + _PROMPT_ROWS, len(self._tree)))
-            here = [node for node in wanted if node in nodes]
-            parts.append(tree_logits(self._model, self._tree, nodes, here, self._cache))
+    def _read(self, wanted: set[int], temperature: float) -> dict[int, "_Distribution"]:
+        """Reads the new nodes. Returns what may follow each wanted node."""
+
+        def read(nodes: Sequence[int]) -> dict[int, _Distribution]:
+            found: dict[int, _Distribution] = {}
+            for part in sliced(nodes, _PASS_ROWS):
+                here = [node for node in part if node in wanted]
+                logits = tree_logits(self._model, self._tree, part, here, self._cache).float()
+                found.update(zip(here, _distributions(logits, temperature), strict=True))
+            return found
+
+        trunk, twigs = self._tree.trunk_and_twigs(self._nodes_read)
+        found = read([*sorted(node for node in wanted if node < self._nodes_read), *trunk])
         self._nodes_read = len(self._tree)
-        return (torch.cat(parts) if len(parts) > 1 else parts[0]).float()
+        for part in in_parallel(read, _shares(twigs)):
+            found |= part
+        return found
 
     @torch.inference_mode()
     def sample(
@@ -80,10 +99,7 @@ class TreeSampler:
                     said = completions[row].tokens
                     guess = draft([*prompts[row], *said], len(branches)) if said else []
                     wanted.update(tree.add(guess[: max_tokens - len(said) - 1], node))
-                ordered = sorted(wanted)
-                after = dict(
-                    zip(ordered, _distributions(self._read(ordered), temperature), strict=True)
-                )
+                after = self._read(wanted, temperature)
                 for row, node in list(tips.items()):
                     completion = completions[row]
                     while row in tips and node in after:

@@ -5,6 +5,8 @@ from sparring.client.policies.base import Reply
 from sparring.client.policies.built_in import BuiltInPolicy
 from sparring.client.policies.endpoint import EndpointPolicy
 from sparring.client.tasks import TaskFilter, draw_episodes
+from sparring.server.games.debug.rules import DebugMatch
+from sparring.server.http.limits import Access
 
 RESETS = [{"seed": seed, "max_turns": 2} for seed in range(5)]
 
@@ -109,3 +111,30 @@ def test_a_source_is_matched_as_users_write_it(given, source):
     assert TaskFilter((given,), ("is_odd",)).keeps(task)
     assert not TaskFilter((given,), ("odd",)).keeps(task)
     assert not TaskFilter((f"{given[:4]}x",)).keeps(task)
+
+
+class Alternating:
+    """Gives one of two wrong replies, by the rollout's place in the batch and the turn."""
+
+    def generate(self, requests):
+        return [Reply(f"no {at >> len(r.episode.turns) & 1}") for at, r in enumerate(requests)]
+
+
+@pytest.mark.parametrize("max_connections", [None, 1])
+def test_equal_replies_are_graded_once_and_each_episode_is_its_own(
+    game, serving, monkeypatch, max_connections
+):
+    graded, respond = [], DebugMatch.respond
+    monkeypatch.setattr(DebugMatch, "respond", lambda m, r: graded.append(r) or respond(m, r))
+    with serving(game, access=Access(max_connections=max_connections)) as url:
+        space, reset = Space(url), {"task_id": "gcd", "max_turns": 1}
+        episodes = play_episodes(space, "debug", [reset] * 16, {"solver": Alternating()})
+        assert sorted(graded) == ["no 0", "no 1"]
+        assert [e.turns[0].reply for e in episodes] == ["no 0", "no 1"] * 8
+        longer = [reset | {"max_turns": 3}] * 8
+        episodes = play_episodes(space, "debug", longer, {"solver": Alternating()})
+        unseeded = play_episodes(space, "debug", [{"max_turns": 1}] * 3, {"solver": Alternating()})
+    said = [[turn.reply for turn in episode.turns] for episode in episodes]
+    heard = [[m["content"] for m in e.turns[-1].messages[2::2]] for e in episodes]
+    assert len(set(map(tuple, said))) >= 4 and heard == [replies[:2] for replies in said]
+    assert len({episode.options["seed"] for episode in unseeded}) == 3

@@ -36,6 +36,15 @@ VARIATIONS = HYBRIDS | {
 PROMPTS = [[5, 6, 7, 8, 9, 5, 6, 7], [11], [5, 6, 7, 8, 9, 5, 6, 7], [5, 6, 42], [70, 71] * 4]
 
 
+@pytest.fixture(autouse=True)
+def two_threads():
+    """`make test` gives each worker one thread, which would leave the second lane untested."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
 def build(kind):
     torch.manual_seed(0)
     sizes = {"vocab_size": 96, "hidden_size": 32, "intermediate_size": 64, "head_dim": 8}
@@ -192,7 +201,7 @@ def error(ours, stock):
 def test_grpo_has_the_gradient_of_stock_trl(
     tokenizer, settings, gradient, tmp_path, monkeypatch, kind, kl_weight
 ):
-    monkeypatch.setattr(tree_loss, "_GOOD_SIZE", 25)
+    monkeypatch.setattr(tree_loss, "_LARGEST_TREE", 14)
     reference = {n: w.data * 0.5 for n, w in build(kind).named_parameters() if "lora_" in n}
     stock = gradient(build(kind), stock_grpo(tokenizer, tmp_path, kl_weight, reference))
     ways = [(False, None, 1e-4), (True, None, 1e-4), (True, torch.float32, 1e-4)]

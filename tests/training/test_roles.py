@@ -7,6 +7,7 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 
 from sparring import Space, UsageError
+from sparring.client.inference.tree_attention import tree_mode
 from sparring.client.policies.base import Request
 from sparring.client.policies.local import LocalPolicy, _are_different, load_adapters, load_model
 from sparring.server.games.debug.rules import DebugMatch
@@ -95,7 +96,8 @@ def test_the_kl_reference_is_the_roles_own_warm_up(migrating, both, tmp_path, mo
 
     def gap(model):
         tree, reference = references[-1]
-        return (log_probs(tree, model) - reference).abs().max()
+        with tree_mode(model):
+            return (log_probs(tree, model) - reference).abs().max()
 
     for role, other in (ROLES, ROLES[::-1]):
         # By the second phase, the role's weights have left its warm-up behind.

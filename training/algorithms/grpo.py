@@ -19,6 +19,7 @@ TRL's `GRPOTrainer` runs the loop, the optimiser, mixed precision, several proce
 computes the loss. A lone process on a CPU computes the same loss on a prefix tree, much faster.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -32,13 +33,20 @@ from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 from trl.trainer.utils import use_adapter
 
+from sparring.client.inference.tree_attention import tree_mode
 from sparring.client.policies.base import Policy
 from sparring.client.policies.local import LocalPolicy
 from sparring.training.algorithms import vllm
 from sparring.training.algorithms.adapters import Weights
 from sparring.training.algorithms.micro_batches import micro_batches
 from sparring.training.algorithms.trajectories import Group, rollout_metrics
-from sparring.training.algorithms.tree_loss import WeightedSequence, trains_on_trees, tree_batches
+from sparring.training.algorithms.tree_loss import (
+    TreeBatch,
+    WeightedSequence,
+    backward,
+    trains_on_trees,
+    tree_batches,
+)
 from sparring.training.algorithms.trl_setup import Phase, building, run_phase, trainer_arguments
 from sparring.training.settings import Settings
 
@@ -117,29 +125,28 @@ class EpisodeGRPOTrainer(GRPOTrainer):
         return self._backward_with_trl(model, batch)
 
     def _backward_on_trees(self, batch: Batch) -> torch.Tensor:
-        model, total, total_kl = self._policy.model, torch.zeros(()), 0.0
-        # A step without signal has a gradient of zero, as in TRL. None would skip Adam's update.
-        for weight in filter(lambda weight: weight.requires_grad, model.parameters()):
-            weight.grad = torch.zeros_like(weight)
-        for tree in tree_batches(batch.rows):
-            if not self.beta:
-                tree.drop_cancelled()
-            if not len(tree):
-                continue
-            if self.beta:
-                with torch.no_grad(), use_adapter(model, "ref"):
-                    reference = tree.log_probs(model, self.temperature)
+        model, trees, references = self._policy.model, tree_batches(batch.rows), {}
+        if self.beta:
+            with torch.no_grad(), use_adapter(model, "ref"), tree_mode(model):
+                references = {tree: tree.log_probs(model, self.temperature) for tree in trees}
+        else:
+            trees = [tree for tree in trees if tree.drop_cancelled()]
+        kls = []
+
+        def loss_of(tree: TreeBatch) -> torch.Tensor:
             log_probs = tree.log_probs(model, self.temperature)
             loss = -(tree.weights * log_probs).sum() / batch.tokens
-            if self.beta:
-                gap = reference - log_probs
-                # TRL's estimate, times a ratio of 1 whose gradient removes the estimate's bias.
-                kl = (gap.exp() - gap - 1) * (log_probs - log_probs.detach()).exp()
-                kl = (tree.copies * kl).sum() / batch.tokens
-                loss, total_kl = loss + self.beta * kl, total_kl + float(kl.detach())
-            loss.backward()
-            total += loss.detach()
-        self.step_metrics |= {"kl": total_kl} if self.beta else {}
+            if not self.beta:
+                return loss
+            gap = references[tree] - log_probs
+            # TRL's estimate, times a ratio of 1 whose gradient removes the estimate's bias.
+            estimates = (gap.exp() - gap - 1) * (log_probs - log_probs.detach()).exp()
+            kl = (tree.copies * estimates).sum() / batch.tokens
+            kls.append(float(kl.detach()))
+            return loss + self.beta * kl
+
+        total = backward(model, trees, loss_of)
+        self.step_metrics |= {"kl": math.fsum(kls)} if self.beta else {}
         return total
 
     def _backward_with_trl(self, model: Any, batch: Batch) -> torch.Tensor:

@@ -12,7 +12,12 @@ from trl.trainer.sft_trainer import SFTTrainer
 from sparring.client.inference.chat_format import ChatFormat
 from sparring.models import Turn
 from sparring.training.algorithms.trajectories import TokenSequence, token_sequences
-from sparring.training.algorithms.tree_loss import WeightedSequence, trains_on_trees, tree_batches
+from sparring.training.algorithms.tree_loss import (
+    WeightedSequence,
+    backward,
+    trains_on_trees,
+    tree_batches,
+)
 from sparring.training.algorithms.trl_setup import (
     Phase,
     StepReport,
@@ -57,7 +62,7 @@ class TreeSFTTrainer(SFTTrainer):
     """TRL's loss on a prefix tree: no padding is read, and a prompt gets no logits."""
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
-        rows, total = [], torch.zeros(())
+        rows = []
         for ids, labels in zip(
             inputs["input_ids"].tolist(), inputs["labels"].tolist(), strict=True
         ):
@@ -65,11 +70,8 @@ class TreeSFTTrainer(SFTTrainer):
             end = len(mask) - mask[::-1].index(True)
             sequence = TokenSequence(tuple(ids[:end]), tuple(mask[:end]))
             rows.append(WeightedSequence(sequence, 1 / int(num_items_in_batch)))
-        for tree in tree_batches(rows):
-            loss = -(tree.weights * tree.log_probs(model)).sum()
-            loss.backward()
-            total += loss.detach()
-        return total
+        trees = tree_batches(rows)
+        return backward(model, trees, lambda tree: -(tree.weights * tree.log_probs(model)).sum())
 
 
 def train_sft(

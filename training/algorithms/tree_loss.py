@@ -1,20 +1,23 @@
 """Log-probabilities of many sequences on a CPU, with each distinct token read once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from more_itertools import chunked
 
 from sparring.client.inference.prefix_tree import PrefixTree
+from sparring.client.inference.threads import in_parallel
 from sparring.client.inference.tree_attention import reads_trees, tree_logits, tree_mode
 from sparring.training import processes
 from sparring.training.algorithms.trajectories import TokenSequence
 from sparring.training.settings import Settings
 
-# A tree is closed past the first size if the next sequence has little in common with it, and past
-# the second whatever comes next. Its activations take about 2 MB a token in a 135M model.
-_GOOD_SIZE, _LARGEST_SIZE = 256, 1280
+# A tree's activations take about 2 MB a token in a 135M model.
+_LARGEST_TREE = 768
+# Each tree's gradient is held until these have all ended, so that they are summed in one order.
+_TREES_AT_ONCE = 16
 _NEGLIGIBLE = 1e-9
 
 
@@ -48,12 +51,13 @@ class TreeBatch:
                 weight, copies = self._totals.get(node, (0.0, 0))
                 self._totals[node] = weight + row.weight * row.copies, copies + row.copies
 
-    def drop_cancelled(self) -> None:
-        """Advantages sum to zero, so a token that the whole group wrote needs no logits."""
-        self._totals = {n: pair for n, pair in self._totals.items() if abs(pair[0]) > _NEGLIGIBLE}
+    def drop_cancelled(self) -> bool:
+        """Drops the nodes whose weights cancel, such as a token that a whole group wrote.
 
-    def __len__(self) -> int:
-        return len(self._totals)
+        Returns whether any node is left to train.
+        """
+        self._totals = {n: pair for n, pair in self._totals.items() if abs(pair[0]) > _NEGLIGIBLE}
+        return bool(self._totals)
 
     @property
     def weights(self) -> torch.Tensor:
@@ -64,25 +68,47 @@ class TreeBatch:
         return torch.tensor([copies for _, copies in self._totals.values()])
 
     def log_probs(self, model: Any, temperature: float = 1.0) -> torch.Tensor:
-        """One for each trained node, in the order of `weights` and `copies`."""
+        """One for each trained node, in the order of `weights`. It needs `tree_mode`."""
         tree = self.tree
         parents = [tree.parents[node] for node in self._totals]
         rows = {parent: row for row, parent in enumerate(dict.fromkeys(parents))}
-        with tree_mode(model):
-            logits = tree_logits(model, tree, range(len(tree)), list(rows)).float()
+        logits = tree_logits(model, tree, range(len(tree)), list(rows)).float()
         log_probs = torch.log_softmax(logits if temperature == 1 else logits / temperature, -1)
         return log_probs[[rows[p] for p in parents], [tree.tokens[node] for node in self._totals]]
 
 
-def tree_batches(rows: Iterable[WeightedSequence]) -> Iterator[TreeBatch]:
-    """Sorting brings together the sequences that share a prefix."""
-    batch, previous = TreeBatch(), TokenSequence((), ())
+def tree_batches(rows: Iterable[WeightedSequence]) -> list[TreeBatch]:
+    """A tree for each family of sequences that share a long prefix, the largest first."""
+    batches: list[TreeBatch] = []
+    previous: tuple[int, ...] = ()
     for row in sorted(rows):
-        half = len(row.sequence.tokens) // 2
-        is_related = row.sequence.tokens[:half] == previous.tokens[:half]
-        if len(batch.tree) > (_LARGEST_SIZE if is_related else _GOOD_SIZE):
-            yield batch
-            batch = TreeBatch()
-        batch.add(row)
-        previous = row.sequence
-    yield batch
+        tokens = row.sequence.tokens
+        half = min(len(tokens) // 2 + 1, row.sequence.mask.index(True))
+        if tokens[:half] != previous[:half] or len(batches[-1].tree) > _LARGEST_TREE:
+            batches.append(TreeBatch())
+        batches[-1].add(row)
+        previous = tokens
+    return sorted(batches, key=lambda batch: -len(batch.tree))
+
+
+def backward(
+    model: Any, trees: Sequence[TreeBatch], loss_of: Callable[[TreeBatch], torch.Tensor]
+) -> torch.Tensor:
+    """Sets the adapter's gradient to that of the trees' summed loss, and returns that loss."""
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    total = torch.zeros(())
+
+    def differentiate(tree: TreeBatch) -> tuple[torch.Tensor, Sequence[torch.Tensor]]:
+        loss = loss_of(tree)
+        return loss.detach(), torch.autograd.grad(loss, weights, materialize_grads=True)
+
+    # With no tree the gradient is zero, as in TRL. None would skip Adam's update.
+    gradients = [torch.zeros_like(weight) for weight in weights]
+    with tree_mode(model):
+        for some in chunked(trees, _TREES_AT_ONCE):
+            for loss, parts in in_parallel(differentiate, some):
+                torch._foreach_add_(gradients, parts)
+                total += loss
+    for weight, gradient in zip(weights, gradients, strict=True):
+        weight.grad = gradient
+    return total

@@ -24,7 +24,10 @@ def _writer(arena: Arena, base_url: str | None) -> Any:
     if arena.settings.method == "gepa":
         return GepaWriter(arena, base_url)
     # Imported here, so that GEPA between two endpoints never loads torch.
-    from sparring.training.prompts.by_grpo import GrpoWriter
+    from sparring.client.inference.four_bits import bitsandbytes_only_if_in_use
+
+    with bitsandbytes_only_if_in_use():
+        from sparring.training.prompts.by_grpo import GrpoWriter
 
     return GrpoWriter(arena)
 

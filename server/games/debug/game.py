@@ -35,6 +35,8 @@ class DebugGame(FunctionGame[DebugOptions]):
     default_role = SOLVER
     sets_task = SetsTask(role=PROPOSER, for_role=SOLVER, option="bug")
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        # A group's rewards differ by more than this only if one of its replies succeeded.
+        "cpu-grpo": {"min_reward_gap": 0.35, "easy_reply_tokens": 80, "equal_sources": False},
         "cpu/all": {
             "difficulty": "easy",
             "easy_reply_tokens": 112,

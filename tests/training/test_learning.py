@@ -1,0 +1,105 @@
+"""Whole runs of a game that has no teacher, with a model that can learn it."""
+
+import pytest
+import toy
+
+from sparring import Space, UsageError
+from sparring.server.conformance import problems
+from sparring.training.algorithms import grpo
+from sparring.training.pipeline import train
+from sparring.training.settings import Settings
+from sparring.training.store.checkpoints import Checkpoints
+from sparring.training.store.run_folder import RunFolder
+
+
+@pytest.fixture
+def lights(serving):
+    with serving([toy.LightsGame(), toy.TaughtLightsGame()]) as url:
+        yield Space(url)
+
+
+@pytest.fixture
+def run(lights, tmp_path):
+    def run(game="lights", callbacks=(), **changes):
+        chosen = toy.SMALL | changes | {"model": toy.save_model(tmp_path / "model")}
+        settings = Settings.from_preset("cpu-grpo", lights.game(game), **chosen)
+        return train(lights, settings, tmp_path / "run", callbacks)
+
+    return run
+
+
+@pytest.fixture
+def flipped(monkeypatch):
+    right = grpo.advantages
+    monkeypatch.setattr(grpo, "advantages", lambda *given: [-a for a in right(*given)])
+
+
+def check_that_reward_rose(folder):
+    assert toy.reward_gain(folder) > 0.3
+
+
+def test_grpo_raises_the_reward(run):
+    folder = run()
+    check_that_reward_rose(folder)
+    scores = {stage: result.success_rate for stage, result in folder.evaluations().items()}
+    assert scores["base"] < 0.6 and scores["final"] > 0.9
+    assert folder.record()["teacher_episodes"] == 0
+    first, *_, last = folder.metrics("grpo")
+    assert first["entropy"] > last["entropy"] > 0 and 1 < first["reply_tokens"] <= 2
+    assert first["cut_off_share"] > 0.5 and first["signal_share"] > 0
+    assert "progress.png" in (folder.path / "report.md").read_text()
+
+
+def test_that_check_fails_if_the_advantage_has_the_wrong_sign(run, flipped):
+    with pytest.raises(AssertionError):
+        check_that_reward_rose(run(validations=0))
+
+
+def test_a_run_that_grpo_harms_hands_over_its_warm_up(run, flipped):
+    warm_up = {"sft_steps": 30, "sft_batch": 8, "sft_learning_rate": 3e-3}
+    folder = run("taught", grpo_steps=12, temperature=2.0, validations=3, **warm_up)
+    checks = folder.metrics("validation")
+    assert [row["step"] for row in checks] == [0, 4, 8, 12]
+    assert checks[0]["success_rate"] > checks[-1]["success_rate"] + 0.3
+    assert {e.tags["split"] for e in folder.evaluations()["final"].episodes} == {"test"}
+    assert folder.evaluations()["final"].success_rate > 0.9
+    assert folder.summary()["best_step"] < 12
+    lessons = [row for row in folder.rows("episodes.jsonl") if row["stage"] == "sft"]
+    assert len(lessons) == folder.record()["teacher_episodes"] == 24
+
+
+def test_a_run_ends_within_its_minutes(run, monkeypatch):
+    """The clock is the test's own: a step takes 5 seconds, and nothing else takes any."""
+    steps = []
+    monkeypatch.setattr(Checkpoints, "seconds", lambda _: 5.0 * len(steps))
+
+    def tick(row):
+        steps.extend([row] * (row["stage"] in ("sft", "grpo")))
+
+    folder = run("taught", [tick], minutes=2, grpo_steps=1000, sft_steps=1000)
+    counts = [len(folder.metrics(stage)) for stage in ("sft", "grpo")]
+    assert min(counts) >= 5 and 90 <= folder.summary()["duration_seconds"] <= 120
+    assert folder.record()["finished"] and folder.metrics("validation")[-1]["step"] == counts[1]
+
+
+def test_minutes_lets_grpo_fill_the_time_unless_its_steps_are_given(lights):
+    def steps(**changes):
+        return Settings.from_preset("cpu-grpo", lights.game("taught"), **changes).grpo_steps
+
+    assert steps(minutes=120) > 10 * steps() and steps(minutes=120, grpo_steps=7) == 7
+
+
+def test_a_game_without_a_teacher_keeps_the_rules_and_refuses_a_warm_up(lights, run, cli, tmp_path):
+    assert problems(toy.LightsGame()) == []
+    assert cli("audit", "lights", "--env-url", lights.url, "--episodes=3")[0] == 0
+    with pytest.raises(UsageError, match="no teacher to warm up on"):
+        run(sft_steps=5)
+    assert not RunFolder(tmp_path / "run").has_begun()
+
+
+def test_two_gpus_without_a_launcher_are_refused_at_once(run, monkeypatch, tmp_path):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    with pytest.raises(UsageError, match="2 GPUs are visible"):
+        run(device="cuda")
+    assert not (tmp_path / "run").exists()

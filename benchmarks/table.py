@@ -3,87 +3,97 @@
 The random and scripted players play each run's own test episodes again, now.
 """
 
+import csv
+import json
 from pathlib import Path
+from typing import Any
 
 from sparring.cli.connect import connect
 from sparring.client.space import Space
 from sparring.training.evaluation.compare import difference, in_points
-from sparring.training.evaluation.evaluate import Evaluation, score, with_interval
+from sparring.training.evaluation.evaluate import Score, score, with_interval
 from sparring.training.store.run_folder import RunFolder
 
 RECORDED = Path(__file__).with_name("recorded")
-# The run's folder, the role, the suffix of that role's eval files, and the command's arguments.
+# The run's folder, the role, the suffix of that role's evaluations, and the command's arguments.
 ROWS = [
-    ("debug-cpu", "solver", "", "debug --rollouts 8 --set grpo_steps=10"),
+    ("debug-cpu", "solver", "", "debug"),
     ("self-play", "proposer", "-proposer", "debug --role all"),
     ("sleuth-multi-turn", "sleuth", "", "sleuth --mode multi-turn"),
     ("migrate", "lead", "", "migrate --role all"),
     ("migrate", "auditor", "", "migrate --role all"),
     ("support", "agent", "", "support"),
 ]
+STAGES = ("base", "sft", "final")
 
 
-def program(space: Space, player: str, final: Evaluation, role: str) -> str:
-    played = space.episodes(final.game, player, [episode.options for episode in final.episodes])
-    return with_interval(score([e for e in played if any(t.role == role for t in e.turns)], role))
+def figures(name: str) -> Any:
+    return json.loads((RECORDED / name / "figures.json").read_bytes())
 
 
-def model(file: Path, role: str) -> str:
-    roles = Evaluation.load(file).roles
-    return with_interval(roles[role]) if role in roles else "Never asked"
+def outcomes(name: str, stage: str, role: str) -> list[dict[str, str]]:
+    with (RECORDED / name / "outcomes.csv").open(encoding="utf-8") as file:
+        return [row for row in csv.DictReader(file) if (row["stage"], row["role"]) == (stage, role)]
 
 
-def grpo_gain(runs: str = "grpo-gain") -> None:
-    """The pooled differences are clustered by task, since the seeds share test tasks."""
-    print(
-        f"{runs}:\n| Seed | Warm-up | Then GRPO | Then as much more SFT | CPU seconds: GRPO, SFT |"
-    )
-    print("|---" * 5 + "|")
-    changes: dict[str, list[tuple[str, float]]] = {"sft": [], "sft-longer": []}
-    for path in sorted((RECORDED / runs).glob("seed-*")):
-        folder = RunFolder(path)
-        results, (budget,) = (
-            folder.evaluations() | folder.other_evaluations(),
-            folder.metrics("budget"),
-        )
-        cells = [with_interval(results[name]) for name in ("sft", "final", "sft-longer")]
-        seconds = f"{budget['grpo_cpu_seconds']:.0f}, {budget['sft_cpu_seconds']:.0f}"
-        print(f"| {folder.settings()['seed']} | {' | '.join(cells)} | {seconds} |")
-        role = results["final"].role
-        for name, found in changes.items():
-            for old, new in zip(results[name].episodes, results["final"].episodes, strict=True):
-                found.append((old.task_id, new.success[role] - old.success[role]))
-    for name, found in changes.items():
-        print(f"GRPO less {name}: {in_points(difference(found))}")
+def cell(scores: dict[str, Any], key: str) -> str:
+    return with_interval(Score(**scores[key])) if key in scores else "Never asked"
 
 
-def main() -> None:
+def minutes(name: str) -> str:
+    return f"{RunFolder(RECORDED / name).summary()['duration_seconds'] / 60:.1f}"
+
+
+def reward_alone() -> None:
+    print("| Seed | Functions | Base | Warm-up | After GRPO | GRPO adds | Groups | Minutes |")
+    print("|---" * 8 + "|")
+    for path in sorted(RECORDED.glob("debug-grpo-*")):
+        folder, results = RunFolder(path), figures(path.name)
+        before, after = (outcomes(path.name, stage, "solver") for stage in STAGES[1:])
+        changes = [
+            (old["task_id"], int(new["success"]) - int(old["success"]))
+            for old, new in zip(before, after, strict=True)
+        ]
+        cells = [
+            f"[{folder.settings()['seed']}](../benchmarks/recorded/{path.name}/report.md)",
+            f"All {len(after)}",
+            *(cell(results, stage) for stage in STAGES),
+            in_points(difference(changes)),
+            str(sum(len(row["group_sizes"]) for row in folder.metrics("grpo"))),
+            minutes(path.name),
+        ]
+        print(f"| {' | '.join(cells)} |")
+        for source, final in results["final"]["by_source"].items():
+            rates = " | ".join(cell(results[stage]["by_source"], source) for stage in STAGES)
+            print(f"| | {final['n']} {source.removeprefix('builtin:')} | {rates} | | | |")
+
+
+def every_seat(space: Space) -> None:
     players = "Random | Scripted | Base | After SFT | After GRPO"
     print(f"| Seat | Tasks | {players} | `sparring train` | Minutes |")
     print("|---" * 9 + "|")
-    with connect(None, None, 30) as space:
-        for name, role, suffix, command in ROWS:
-            folder = RunFolder(RECORDED / name)
-            files = [folder.eval_file(stage + suffix) for stage in ("base", "sft", "final")]
-            # A run of self-play does not evaluate its base proposer, so that was done apart.
-            files[0] = files[0] if files[0].exists() else RECORDED / f"base{suffix}.json"
-            final, level = (
-                Evaluation.load(files[-1]),
-                folder.settings()["options"].get("difficulty"),
-            )
-            cells = [
-                f"[{final.game}, {role}](../benchmarks/recorded/{name}/report.md)",
-                f"{final.n} {level or ''}".strip(),
-                *(program(space, player, final, role) for player in ("random", "scripted")),
-                *(model(file, role) for file in files),
-                f"`{command}`",
-                f"{folder.summary()['duration_seconds'] / 60:.0f}",
-            ]
-            print(f"| {' | '.join(cells)} |")
-    for runs in ("grpo-gain", "grpo-gain-migrate"):
-        print()
-        grpo_gain(runs)
+    for name, role, suffix, command in ROWS:
+        settings, results = RunFolder(RECORDED / name).settings(), figures(name)
+        final, game = results[f"final{suffix}"], settings["game"]
+        options = settings["options"] | {"role": "all" if len(final["policies"]) > 1 else role}
+        resets = [
+            options | {"task_id": row["task_id"], "seed": int(row["seed"])}
+            for row in outcomes(name, f"final{suffix}", final["role"])
+        ]
+        cells = [
+            f"[{game}, {role}](../benchmarks/recorded/{name}/report.md)",
+            f"{final['n']} {options.get('difficulty', '')}".strip(),
+        ]
+        for player in ("random", "scripted"):
+            played = space.episodes(game, player, resets)
+            seated = [episode for episode in played if any(t.role == role for t in episode.turns)]
+            cells.append(with_interval(score(seated, role)))
+        cells += [cell(results[stage + suffix]["roles"], role) for stage in STAGES]
+        print(f"| {' | '.join(cells)} | `{command}` | {minutes(name)} |")
 
 
 if __name__ == "__main__":
-    main()
+    reward_alone()
+    print()
+    with connect(None, None, 30) as server:
+        every_seat(server)

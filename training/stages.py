@@ -113,7 +113,7 @@ class Run:
             {seat: self.policy(seat, key) for seat, key in seats.items()},
             on_progress=lambda done: _log.info("  %d of %d", done * processes.count(), len(resets)),
         )
-        self.time_limit.record_evaluation((self.checkpoints.seconds() - started) / len(resets))
+        self.time_limit.record_evaluation(self.checkpoints.seconds() - started, episodes)
         described = {"policy": f"hf:{self.settings.model}", "temperature": 0.0, "stage": name}
         policies = {seat: described | {"adapter": key} for seat, key in seats.items()}
         return summarise(episodes, role, split, policies)

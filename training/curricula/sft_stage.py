@@ -54,6 +54,7 @@ def warm_up(run: "Run", role: str) -> None:
 
     settings = run.settings.model_copy(update={"role": role, "sft_steps": steps})
     every = sft.STEPS_PER_CHECKPOINT * settings.checkpoint_every
+    run.time_limit.expect(episodes)
     time_used = run.time_limit.allot(job, *run.plan.time_for_sft(role))
     phase = Phase(run.checkpoints.resumable(every, done > 0), time_used)
     examples = sft.teacher_examples(run.chat, turns)

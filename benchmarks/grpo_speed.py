@@ -1,0 +1,164 @@
+"""GRPO's rollouts a second: Sparring, stock TRL and, if given, an earlier release.
+
+Usage: python benchmarks/grpo_speed.py ADAPTER [--release FOLDER]. FOLDER holds that release's
+checkout, as `sparring`. Each way runs in a process of its own, from the same adapter, on the same
+tasks and with the same groups. Its first step warms the caches, and is not timed.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from argparse import SUPPRESS, ArgumentParser
+from collections.abc import Callable
+from importlib import import_module
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from datasets import Dataset
+from peft import PeftModel
+from transformers import PrinterCallback, TrainerCallback, set_seed
+from trl.trainer.grpo_config import GRPOConfig
+from trl.trainer.grpo_trainer import GRPOTrainer
+
+from sparring.cli.connect import connect
+from sparring.client.policies.local import load_model
+from sparring.client.space import Space
+from sparring.client.tasks import draw_episodes
+from sparring.models import Action
+from sparring.training.settings import PRESETS, Settings
+
+GROUPS, GROUP_SIZE, REPLY_TOKENS, LEARNING_RATE = 2, 16, 80, 3e-4
+OPTIONS = {"role": "solver", "max_turns": 1, "difficulty": "easy"}
+MODEL = PRESETS["cpu"].model
+TARGET = 5
+
+Tick = Callable[..., None]
+
+
+def stock(space: Space, model: Any, tokenizer: Any, resets: list[Any], tick: Tick) -> None:
+    """As `examples/plain_trl.py` does it, in the given precision."""
+
+    class Clock(TrainerCallback):
+        def on_step_end(self, *_: Any, **__: Any) -> None:
+            tick()
+
+    with space.env("debug") as env, TemporaryDirectory() as scratch:
+
+        def reward(completions: list[Any], reset: list[Any], **_: Any) -> list[float]:
+            paid = []
+            for (reply,), options in zip(completions, reset, strict=True):
+                env.reset(**options)
+                paid.append(env.step(Action(message=reply["content"])).reward)
+            return paid
+
+        rows = [{"prompt": env.reset(**r).observation.messages, "reset": r} for r in resets]
+        config = GRPOConfig(
+            scratch,
+            use_cpu=True,
+            bf16=model.dtype == torch.bfloat16,
+            activation_checkpointing=False,
+            pad_to_multiple_of=None,
+            per_device_train_batch_size=4,
+            gradient_accumulation_steps=GROUPS * GROUP_SIZE // 4,
+            num_generations=GROUP_SIZE,
+            max_completion_length=REPLY_TOKENS,
+            max_steps=len(resets) // GROUPS,
+            learning_rate=LEARNING_RATE,
+            warmup_steps=5,
+            shuffle_dataset=False,
+            save_strategy="no",
+            report_to="none",
+            disable_tqdm=True,
+        )
+        data = Dataset.from_list(rows)
+        trainer = GRPOTrainer(model, reward, config, data, None, tokenizer, callbacks=[Clock()])
+        trainer.remove_callback(PrinterCallback)
+        trainer.train()
+
+
+def sparring(space: Space, model: Any, tokenizer: Any, resets: list[Any], tick: Tick) -> None:
+    """By the function that every release has. Only groups of equal rewards are skipped."""
+    sizes = {"groups_per_step": GROUPS, "group_size": GROUP_SIZE, "options": OPTIONS}
+    sizes |= {"grpo_steps": len(resets) // GROUPS, "easy_reply_tokens": REPLY_TOKENS}
+    chosen = Settings.from_preset(
+        "cpu", space.game("debug"), grpo_learning_rate=LEARNING_RATE, **sizes
+    )
+    import_module("sparring.training.grpo").reinforce(model, tokenizer, space, resets, chosen, tick)
+
+
+def count_products() -> list[int]:
+    """A running count of the floating-point operations in the frozen weights' products."""
+    from sparring.client.inference import packed
+
+    counts, product = [], packed._PackedWeight.product
+
+    def counted(weight: Any, rows: torch.Tensor, matrix: Any) -> torch.Tensor:
+        counts.append(2 * len(rows) * matrix.numel())
+        return product(weight, rows, matrix)
+
+    packed._PackedWeight.product = counted  # type: ignore[method-assign,assignment]
+    return counts
+
+
+def measure(way: str, adapter: str, url: str, steps: int) -> dict[str, float]:
+    import_module("sparring.training.trainers").keep_freed_memory()
+    space, is_ours = Space(url), way == "Sparring"
+    base, tokenizer = (
+        load_model(MODEL, "cpu", dtype="auto") if is_ours else load_model(MODEL, "cpu")
+    )
+    base = base.bfloat16() if way.endswith("bf16") else base
+    model = PeftModel.from_pretrained(base, adapter, is_trainable=True)
+    resets = draw_episodes(space, "debug", "train", 200, 0, OPTIONS)[-GROUPS * (steps + 1) :]
+    counts, ticks = count_products() if is_ours else [], []
+    set_seed(0)
+    train = stock if way.startswith("Stock") else sparring
+    train(space, model, tokenizer, resets, lambda *_: ticks.append((time.monotonic(), sum(counts))))
+    seconds, operations = (last - first for first, last in zip(ticks[0], ticks[-1], strict=True))
+    return {"rate": steps * GROUPS * GROUP_SIZE / seconds, "gflops": operations / seconds / 1e9}
+
+
+def peak_gflops(dtype: torch.dtype) -> float:
+    """The best of ten large products, on every core."""
+    matrix, times = torch.randn(2048, 2048).to(dtype), []
+    packed = torch.ops.mkldnn._reorder_linear_weight(matrix, 2048)
+    for _ in range(10):
+        start = time.perf_counter()
+        torch.ops.mkldnn._linear_pointwise(matrix, packed, None, "none", [], "")
+        times.append(time.perf_counter() - start)
+    return 2 * 2048**3 / min(times) / 1e9
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("adapter")
+    parser.add_argument("--release")
+    parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--child", nargs=2, help=SUPPRESS)
+    flags = parser.parse_args()
+    if flags.child:
+        print(json.dumps(measure(flags.child[0], flags.adapter, flags.child[1], flags.steps)))
+        return
+    from sparring.client.inference.packed import cpu_has_bf16
+
+    ways = ["Sparring", "Stock TRL, fp32", *["Stock TRL, bf16"] * cpu_has_bf16()]
+    found = {}
+    with connect(None, None, 30) as space:
+        for way in ways + ["The earlier release"] * bool(flags.release):
+            path = {"PYTHONPATH": flags.release} if way not in ways else {}
+            command = [sys.executable, __file__, *sys.argv[1:], "--child", way, space.url]
+            output = subprocess.check_output(command, env=os.environ | path, text=True)
+            found[way] = json.loads(output.splitlines()[-1])
+            ratio = found["Sparring"]["rate"] / found[way]["rate"]
+            print(f"| {way} | {found[way]['rate']:.2f} | {ratio:.1f} |", flush=True)
+    reached = found["Sparring"]["gflops"]
+    peak = peak_gflops(torch.bfloat16 if cpu_has_bf16() else torch.float32)
+    print(f"Products: {reached:.0f} of {peak:.0f} GFLOP/s, or {reached / peak:.0%}")
+    fastest_stock = max(found[way]["rate"] for way in ways[1:])
+    sys.exit(found["Sparring"]["rate"] < TARGET * fastest_stock)
+
+
+if __name__ == "__main__":
+    main()

@@ -6,6 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 import typer
+from toy import LightsGame
 
 from sparring.cli.main import app
 from sparring.server.http.api import api_app
@@ -25,18 +26,18 @@ def python_api():
             yield f"{module}.{name}", list(taken)
 
 
-def surface(game):
+def surface():
     commands = typer.main.get_command(app).commands
     flags = {
         f"sparring:{name}": [flag for option in command.params for flag in option.opts]
         for name, command in commands.items()
     }
     routes = {}
-    for route in api_app([game], Access()).routes:
+    for route in api_app([LightsGame()], Access()).routes:
         routes.setdefault(f"route:{route.path}", []).extend(sorted(getattr(route, "methods", [])))
     return dict(python_api()) | flags | routes
 
 
-def test_the_public_surface_is_the_pinned_one(game):
+def test_the_public_surface_is_the_pinned_one():
     lines = (ROOT / "tests/fixtures/public-api.txt").read_text().splitlines()
-    assert surface(game) == {name: rest for name, *rest in map(str.split, lines)}
+    assert surface() == {name: rest for name, *rest in map(str.split, lines)}

@@ -46,8 +46,9 @@ def _stages(run: Run) -> None:
         schedule.reinforce()
         if warning := no_signal_warning(folder.metrics("grpo")):
             _log.warning(warning)
-    for role in run.roles:
-        check_trained(untrained, run.adapters.weights(role))
+    if not run.checkpoints.done("eval final"):  # By then, validation may have kept the start.
+        for role in run.roles:
+            check_trained(untrained, run.adapters.weights(role))
     schedule.keep_best()
     for role in run.roles:
         run.save(role)

@@ -58,6 +58,8 @@ def load_model(
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     stored = best_dtype(device)
     if device != "cpu" and dtype not in (None, "auto"):
+        if dtype == "bfloat16" and stored != torch.bfloat16:
+            raise UsageError("this GPU has no bfloat16: use the dtype auto or float16")
         stored = getattr(torch, str(dtype))
     more = four_bits.loading_arguments(device, stored) if four_bit else {}
     tokenizer = load_tokenizer(name)

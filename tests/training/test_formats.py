@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import toy
 
 from sparring.server.ui.replays import Link, replay
 from sparring.training.chat.finetune import finetune
@@ -26,6 +27,16 @@ def test_a_checkpoint_and_its_chat_file_resume(tiny_model):
     after = finetune(settings, Path("sft"), start="resume").metrics("sft")
     assert after[:10] == before[:10] and [row["step"] for row in after] == list(range(1, 13))
     assert after[10]["loss"] == pytest.approx(before[10]["loss"], rel=1e-3)
+
+
+def test_a_run_that_stopped_during_grpo_resumes(cli, serving):
+    toy.save_model("model")
+    before = RunFolder(Path("grpo")).metrics("grpo")
+    with serving(toy.TaughtLightsGame()) as url:
+        status, _, err = cli("train", "taught", "--env-url", url, "-o", "grpo", "--resume")
+    assert status == 0, err
+    after = RunFolder(Path("grpo")).metrics("grpo")
+    assert after[:2] == before[:2] and [row["step"] for row in after] == [1, 2, 3, 4]
 
 
 def test_a_journal_resumes(space, chat_endpoint):

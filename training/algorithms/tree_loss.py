@@ -104,8 +104,10 @@ def backward(
 
     # With no tree the gradient is zero, as in TRL. None would skip Adam's update.
     gradients = [torch.zeros_like(weight) for weight in weights]
+    # Two long sequences at once would double the memory, and one keeps every core busy.
+    is_long = any(len(batch.tree) > 1.5 * _LARGEST_TREE for batch in trees)
     with tree_mode(model):
-        for some in chunked(trees, _TREES_AT_ONCE):
+        for some in chunked(trees, 1 if is_long else _TREES_AT_ONCE):
             for loss, parts in in_parallel(differentiate, some):
                 torch._foreach_add_(gradients, parts)
                 total += loss

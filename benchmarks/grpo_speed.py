@@ -47,7 +47,7 @@ def stock(space: Space, model: Any, tokenizer: Any, resets: list[Any], tick: Tic
 
     with space.env("debug") as env, TemporaryDirectory() as scratch:
 
-        def reward(completions: list[Any], reset: list[Any], **_: Any) -> list[float]:
+        def reward(completions: list[Any], reset: list[Any], **_: Any) -> list[float | None]:
             paid = []
             for (reply,), options in zip(completions, reset, strict=True):
                 env.reset(**options)
@@ -135,7 +135,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("adapter")
     parser.add_argument("--release")
-    parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=2)
     parser.add_argument("--child", nargs=2, help=SUPPRESS)
     flags = parser.parse_args()
     if flags.child:

@@ -97,7 +97,8 @@ class Rollouts:
         size = len(prompts) // self.settings.groups_per_step
         self._groups = self._player.play(list(map(json.loads, prompts[::size])), self)
         self.episodes = [t.episode for group in self._groups for t in group if t.episode]
-        stop, rows = [self.policy.tokenizer.eos_token_id], []
+        stop = [self.policy.tokenizer.eos_token_id]
+        rows: list[tuple[list[int], list[int], list[int], float | None]] = []
         for group in self._groups:
             for trajectory in [*group, *[None] * (size - len(group))]:
                 if trajectory is None or not trajectory.replies:

@@ -1,10 +1,15 @@
 """Every name that release 2f3864c defined still imports, and takes the arguments that it took."""
 
 import inspect
+import json
 from functools import reduce
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+
+import toy
+
+from sparring import Space
 
 RELEASED = (Path(__file__).parent / "fixtures/released-names.txt").read_text().splitlines()
 
@@ -51,3 +56,33 @@ def test_a_moved_module_is_the_new_one_so_that_patches_reach_it():
 def test_nothing_but_the_package_root_mentions_compat(root):
     files = [f for p in ("cli", "client", "server", "training") for f in (root / p).rglob("*.py")]
     assert len(files) > 150 and not [f for f in files if "sparring.compat" in f.read_text()]
+
+
+def test_a_program_written_for_the_released_trainer_still_trains(serving, tmp_path):
+    from sparring.client.policies.decoding import sample
+    from sparring.client.policies.local import LocalPolicy, load_model
+    from sparring.training.adapters import RoleAdapters
+    from sparring.training.grpo import Rollouts, reinforce, run_grpo
+    from sparring.training.settings import Settings, preset_for
+    from sparring.training.sft import tokenised, warm_up
+
+    base, tokenizer = load_model(toy.save_model(tmp_path))
+    model = RoleAdapters(base, tokenizer, 4, ["driver"]).model
+    values = preset_for("cpu", "sleuth", "multi-turn", "sleuth")
+    assert (values["sft_steps"], values["curriculum"]) == (120, 2)
+    chosen = Settings(**values | {"sft_steps": 2, "group_size": 32}, game="taught", role="driver")
+    resets, rows = [{"task_id": "a b c red"}] * 4, []
+    with serving(toy.TaughtLightsGame()) as url:
+        space = Space(url)
+        (turn,) = space.episodes("taught", "teacher", resets[:1])[0].turns
+        assert tokenizer.decode(tokenised(tokenizer, turn)["labels"][-2:]) == "stop <end>"
+        warm_up(model, tokenizer, [turn] * 2, chosen, lambda _, row: rows.append(row["loss"]))
+        reinforce(model, tokenizer, space, resets, chosen, lambda _, row, __: rows.append(row))
+        rollouts = Rollouts(space, chosen, LocalPolicy(model, tokenizer, 1.0, 2))
+        prompts = list(map(json.dumps, resets))
+        run_grpo(model, tokenizer, rollouts, prompts, chosen, 32, 2, lambda _, r: rows.append(r))
+    assert rows[1] < rows[0] and len(rows) == 6 and all(row["grad_norm"] > 0 for row in rows[2:])
+    assert len(rollouts.episodes) == 64 and rollouts.metrics()["group_sizes"] == [32, 32]
+    memory = {}
+    sample(model, [[4, 5]], 1, 0, [], memory)
+    assert sample(model, [[4, 5, 6]], 3, 0, [], memory) == sample(model, [[4, 5, 6]], 3, 0, [])

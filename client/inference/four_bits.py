@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from peft import import_utils
 from transformers import BitsAndBytesConfig
-from transformers.utils import is_bitsandbytes_available
+from transformers.utils.import_utils import is_bitsandbytes_available
 
 from sparring.errors import UsageError
 

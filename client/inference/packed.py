@@ -85,7 +85,7 @@ def pack(model: Any, dtype: torch.dtype) -> None:
 def _forward(base: Any, down: Any, up: Any, scale: float, inputs: torch.Tensor) -> Any:
     rows, weight = inputs.flatten(0, -2), _WEIGHTS[base]
     if torch.is_grad_enabled():
-        result = _Linear.apply(rows, weight, down, up, scale)
+        result = _Linear.apply(rows, weight, down, up, scale)  # type: ignore[no-untyped-call]
     else:  # Fewer calls, which matters when there are few rows.
         result = weight.product(rows, weight.forward)
         if down is not None:

@@ -40,3 +40,11 @@ def test_every_link_in_the_docs_leads_somewhere(root):
             if anchor:
                 titles = re.findall(r"^#+ (.*)", file.read_text().lower(), re.M)
                 assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], page
+
+
+def test_the_api_pages_snippet_trains(root, url, tiny_model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    snippet = re.search(r"```python\n(.*?)```", (root / "docs/api.md").read_text(), re.S)[1]
+    small = f"model={tiny_model!r}, sft_steps=1, grpo_steps=0, eval_episodes=1, minutes="
+    exec(snippet.replace("http://127.0.0.1:7860", url).replace("minutes=", small), {})
+    assert capsys.readouterr().out.endswith("0.0\n")

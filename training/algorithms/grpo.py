@@ -39,7 +39,7 @@ from sparring.client.policies.local import LocalPolicy
 from sparring.training.algorithms import vllm
 from sparring.training.algorithms.adapters import Weights
 from sparring.training.algorithms.micro_batches import micro_batches
-from sparring.training.algorithms.trajectories import Group, rollout_metrics
+from sparring.training.algorithms.trajectories import Group, TokenSequence, rollout_metrics
 from sparring.training.algorithms.tree_loss import (
     TreeBatch,
     WeightedSequence,
@@ -83,7 +83,7 @@ class Batch:
 
 def make_batch(groups: Sequence[Group], settings: Settings) -> Batch:
     """Equal sequences with equal advantages become one row."""
-    copies: Counter[Any] = Counter()
+    copies: Counter[tuple[TokenSequence, float]] = Counter()
     tokens = groups_with_signal = 0
     for group in groups:
         paid = [(t, t.reward) for t in group if t.reward is not None]
@@ -150,7 +150,7 @@ class EpisodeGRPOTrainer(GRPOTrainer):
         return total
 
     def _backward_with_trl(self, model: Any, batch: Batch) -> torch.Tensor:
-        step = super().training_step
+        step: Any = super().training_step
         parts = micro_batches(
             batch.rows, batch.tokens, self._settings.micro_batch, self.args.device
         )

@@ -109,7 +109,7 @@ def backward(
     with tree_mode(model):
         for some in chunked(trees, 1 if is_long else _TREES_AT_ONCE):
             for loss, parts in in_parallel(differentiate, some):
-                torch._foreach_add_(gradients, parts)
+                torch._foreach_add_(gradients, list(parts))
                 total += loss
     for weight, gradient in zip(weights, gradients, strict=True):
         weight.grad = gradient

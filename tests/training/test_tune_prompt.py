@@ -12,7 +12,6 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sparring.server.games.support import players
-from sparring.training.prompts import by_grpo
 from sparring.training.prompts.settings import TuneSettings
 from sparring.training.prompts.tune import tune_prompt
 from sparring.training.store.run_folder import RunFolder
@@ -92,7 +91,7 @@ def test_gepa_finds_the_better_prompt_and_reports_it_as_text(cli, command, endpo
 
 
 def test_grpo_pays_the_writer_by_the_agents_return(
-    space, chat_endpoint, tiny_model, tmp_path, monkeypatch
+    space, chat_endpoint, tiny_model, tmp_path, batches
 ):
     def is_better(prompt):
         return len(prompt) % 2 == 1 and not prompt.startswith("You are")
@@ -101,15 +100,9 @@ def test_grpo_pays_the_writer_by_the_agents_return(
         prompt = request["messages"][0]["content"].rpartition("\nEnd with")[0]
         return agent(request["messages"], is_better(prompt))
 
-    seen, run_grpo = [], by_grpo.run_grpo
-
-    def watched(model, tokenizer, rollouts, *rest):
-        run_grpo(model, tokenizer, lambda *a: seen.append(rollouts(*a)) or seen[-1], *rest)
-
     def broken(row):
         raise RuntimeError("my callback")
 
-    monkeypatch.setattr(by_grpo, "run_grpo", watched)
     chat_endpoint.answer, heard = answer, []
     chosen = {"agent": "openai:agent", "writer": f"hf:{tiny_model}", "steps": 2, "writer_tokens": 5}
     settings = TuneSettings(method="grpo", **chosen, **SMALL | {"test_episodes": 3})
@@ -118,7 +111,7 @@ def test_grpo_pays_the_writer_by_the_agents_return(
     )
     tried = rows(folder.path / "prompts.jsonl")
     assert [row["reward"] for row in tried] == [
-        paid for step in seen for paid in step["episode_return"]
+        trajectory.reward for (group,), _ in batches for trajectory in group
     ]
     assert {(is_better(row["prompt"]), row["reward"] > 0) for row in tried} == {
         (True, True),

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from sparring.client.records import read_record, records_as_json
 from sparring.server.ui.records import SHIPPED, shipped
 from sparring.training.store.run_folder import RunFolder
@@ -19,7 +21,7 @@ from sparring.training.store.run_folder import RunFolder
 RECORDED = Path(__file__).with_name("recorded")
 # `stage` is an eval file's name, or `train:STAGE`. `count` is the number of episodes alike.
 COLUMNS = ("stage", "step", "task_id", "seed", "role", "outcome", "success", "return", "count")
-_KEPT = ("run.json", "metrics.jsonl", "report.md", "best_prompt.txt", "*.png")
+_KEPT = ("run.json", "metrics.jsonl", "report.md", "best_prompt.txt")
 _SAMPLES = 12
 
 
@@ -35,6 +37,8 @@ def record(run: Path, name: str) -> None:
     target.mkdir()
     for file in (file for pattern in _KEPT for file in run.glob(pattern)):
         shutil.copy(file, target)
+    for plot in run.glob("*.png"):  # A plot has few colours, and is a third of the size with these.
+        Image.open(plot).convert("RGB").quantize(128).save(target / plot.name, optimize=True)
     figures, rows = {}, Counter[tuple[object, ...]]()
     for file in sorted(run.glob("eval/*.json")):
         figures[file.stem] = json.loads(file.read_bytes())

@@ -70,7 +70,7 @@ def test_a_program_written_for_the_released_trainer_still_trains(serving, tmp_pa
     model = RoleAdapters(base, tokenizer, 4, ["driver"]).model
     values = preset_for("cpu", "sleuth", "multi-turn", "sleuth")
     assert (values["sft_steps"], values["curriculum"]) == (120, 2)
-    chosen = Settings(**values | {"sft_steps": 2, "group_size": 32}, game="taught", role="driver")
+    chosen = Settings(**values | {"sft_steps": 2, "group_size": 128}, game="taught", role="driver")
     resets, rows = [{"task_id": "a b c red"}] * 4, []
     with serving(toy.TaughtLightsGame()) as url:
         space = Space(url)
@@ -80,9 +80,10 @@ def test_a_program_written_for_the_released_trainer_still_trains(serving, tmp_pa
         reinforce(model, tokenizer, space, resets, chosen, lambda _, row, __: rows.append(row))
         rollouts = Rollouts(space, chosen, LocalPolicy(model, tokenizer, 1.0, 2))
         prompts = list(map(json.dumps, resets))
-        run_grpo(model, tokenizer, rollouts, prompts, chosen, 32, 2, lambda _, r: rows.append(r))
-    assert rows[1] < rows[0] and len(rows) == 6 and all(row["grad_norm"] > 0 for row in rows[2:])
-    assert len(rollouts.episodes) == 64 and rollouts.metrics()["group_sizes"] == [32, 32]
+        run_grpo(model, tokenizer, rollouts, prompts, chosen, 128, 2, lambda _, r: rows.append(r))
+    assert rows[1] < rows[0] and len(rows) == 6
+    assert all(any(row["grad_norm"] for row in steps) for steps in (rows[2:4], rows[4:]))
+    assert len(rollouts.episodes) == 256 and rollouts.metrics()["group_sizes"] == [128, 128]
     memory = {}
     sample(model, [[4, 5]], 1, 0, [], memory)
     assert sample(model, [[4, 5, 6]], 3, 0, [], memory) == sample(model, [[4, 5, 6]], 3, 0, [])

@@ -129,7 +129,11 @@ class Run:
         if self.checkpoints.done(f"eval {name}"):
             return Evaluation.load(self.folder.eval_file(name)).episodes
         split = split or self.settings.eval_split
-        result = self.score(name, seats, self.plan.held_out(split), split, role)
+        if name == "final" and not self.grpo_steps.total() and self.checkpoints.done("eval sft"):
+            result = Evaluation.load(self.folder.eval_file("sft"))  # The weights are the same.
+            result.policies = {seat: p | {"stage": name} for seat, p in result.policies.items()}
+        else:
+            result = self.score(name, seats, self.plan.held_out(split), split, role)
         if processes.is_main():
             result.save(self.folder.eval_file(name))
         self.log("eval", result.role, checkpoint=name, success_rate=result.success_rate)

@@ -100,7 +100,7 @@ class Plan:
         groups = self.grpo_steps_of_an_adapter() * len(self.roles) * settings.groups_per_step
         # A group takes about as long as four examples. A short warm-up is never squeezed out.
         share = max(own / (examples + 4 * groups), 0.4 / len(later_roles))
-        return share, 2 * settings.eval_episodes + 2 * len(self.validation())
+        return share, (2 if groups else 1) * settings.eval_episodes + 2 * len(self.validation())
 
     def time_for_grpo(self, steps_so_far: int) -> tuple[float, int]:
         """As `time_for_sft`, for the phase that follows so many steps of all the adapters."""

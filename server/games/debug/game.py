@@ -37,10 +37,12 @@ class DebugGame(FunctionGame[DebugOptions]):
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
         # A group's rewards differ by more than this only if one of its replies succeeded.
         "cpu-grpo": {"min_reward_gap": 0.35, "easy_reply_tokens": 80, "equal_sources": False},
+        # After so long a warm-up, the time that GRPO would take is better spent on more of it.
         "cpu/solver": {
-            "sft_steps": 400,
-            "minutes": 11.8,
-            "validation_episodes": 32,
+            "sft_steps": 420,
+            "grpo_steps": 0,
+            "equal_sources": False,
+            "minutes": 11.9,
             "checkpoint_every": 3,
         },
         "cpu/all": {

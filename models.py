@@ -36,6 +36,7 @@ class Observation(openenv.Observation):
     view: dict[str, Any] = Field(description="The facts that this seat can see, for display")
     success: dict[str, bool] | None = Field(description="Null until done; empty if unscored")
     outcome: str | None
+    rules_version: int = Field(default=1, description="The version of the game's rules")
 
 
 class State(openenv.State):
@@ -85,6 +86,7 @@ class GameInfo(BaseModel):
     presets: dict[str, dict[str, Any]] = Field(
         default={}, description="Changes to training presets, by PRESET, PRESET/MODE or PRESET/ROLE"
     )
+    rules_version: int = Field(default=1, description="Rises when some reply's reward changes")
 
     @property
     def has_teacher(self) -> bool:
@@ -113,6 +115,13 @@ class RefreshReport(BaseModel):
     )
 
 
+class RecheckReport(BaseModel):
+    """What far more tests than grading runs make of an episode's last answer."""
+
+    checked: bool = Field(description="False if the game has no such tests for it")
+    counterexample: str | None = None
+
+
 class Turn(BaseModel):
     role: str
     messages: list[Message]
@@ -135,10 +144,17 @@ class Episode(BaseModel):
     outcome: str | None = None
     metrics: dict[str, float] = {}
     error: str | None = None
+    rules_version: int = 1
 
     @classmethod
     def begin(cls, game: str, first: Observation) -> "Episode":
-        return cls(game=game, task_id=first.task_id, tags=first.tags, options=first.options)
+        return cls(
+            game=game,
+            task_id=first.task_id,
+            tags=first.tags,
+            options=first.options,
+            rules_version=first.rules_version,
+        )
 
     def record(self, before: Observation, reply: str, after: Observation) -> None:
         role = str(before.role)

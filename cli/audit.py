@@ -1,6 +1,7 @@
+import json
 import logging
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -8,7 +9,31 @@ from sparring.cli import flags, output
 from sparring.cli.connect import connect
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS
 
+if TYPE_CHECKING:
+    from sparring.server.audit.search import Finding
+
+_MAX_REPLY_CHARS_SHOWN = 1_000
 _log = logging.getLogger(__name__)
+
+
+def _print_findings(findings: list["Finding"]) -> None:
+    output.print_table(
+        ["Game", "Role", "Search", "Errors", "Of", "Rate", "Unchecked", "Check"],
+        (
+            [
+                *(one.game, one.role, one.kind, str(one.errors), f"{one.tried:,}"),
+                f"{one.rate:.2%}" if one.tried else "none to try",
+                str(one.unchecked or ""),
+                "ok" if one.passed else "failed",
+            ]
+            for one in findings
+        ),
+    )
+    for finding in findings:
+        if example := finding.example:
+            output.say(f"\nThe smallest of the {finding.kind}, for the {finding.role}:", "bold")
+            output.say(f"{example.what}.\nOptions: {json.dumps(example.options)}")
+            output.say(example.replies[-1][:_MAX_REPLY_CHARS_SHOWN])
 
 
 def audit(
@@ -22,19 +47,28 @@ def audit(
     option: flags.ResetOptions = None,
     wait: flags.Wait = DEFAULT_WAIT_SECONDS,
     as_json: flags.Json = False,
+    search: Annotated[
+        bool, Option("--search", help="Also look for wrong payments that no cheat lists.")
+    ] = False,
 ) -> None:
     """Play the teacher and every cheat, and check that only honest work is paid."""
     with connect(env_url, tasks, wait) as space:
         from sparring.server.audit import Row, audit
+        from sparring.server.audit.search import search as run_search
 
         rows: list[Row] = []
+        findings: list[Finding] = []
         for info in [space.game(game)] if game else space.games:
             options = flags.reset_options(info, option, role, difficulty)
             _log.info("Auditing %s, with %d episodes for each player", info.name, episodes)
             rows += audit(space, info, episodes, seed, options)
-    failures = [row for row in rows if row.problem]
+            if search:
+                _log.info("Searching %s for other wrong payments", info.name)
+                findings += run_search(space, info, episodes, seed, options)
+    failures = any(row.problem for row in rows) or not all(one.passed for one in findings)
     if as_json:
-        output.print_json({"passed": not failures, "rows": list(map(asdict, rows))})
+        searched = {"search": list(map(asdict, findings))} if search else {}
+        output.print_json({"passed": not failures, "rows": list(map(asdict, rows)), **searched})
     else:
         output.print_table(
             ["Game", "Role", "Player", "Cheat", "Mean return", "Success", "Check"],
@@ -51,6 +85,8 @@ def audit(
                 for row in rows
             ),
         )
+        if search:
+            _print_findings(findings)
         output.say(f"The audit {'failed' if failures else 'passed'}.", "bold")
     if failures:
         raise Exit(1)

@@ -23,6 +23,12 @@ def compare(
     found = compare(*results)
     if options := differing_options(*results):
         _log.warning("The two were played with different options: %s", ", ".join(options))
+    if len(set(found.rules_versions)) > 1:
+        _log.warning(
+            "A was graded under version %d of the game's rules, and B under version %d. Some of "
+            "the difference may come from that: evaluate both again to be sure",
+            *found.rules_versions,
+        )
     if as_json:
         output.print_json(found.model_dump())
     else:

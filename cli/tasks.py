@@ -1,12 +1,15 @@
 import logging
 from collections import Counter
 from dataclasses import asdict, astuple
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit
 
 from sparring.cli import flags, output
 from sparring.errors import UsageError
+
+if TYPE_CHECKING:
+    from sparring.server.functions.task import Dispute
 
 
 def _openers(sources: list[str], as_json: bool) -> None:
@@ -26,6 +29,22 @@ def _openers(sources: list[str], as_json: bool) -> None:
             output.say("A second CSV, with the columns category and intent, maps more categories.")
     if not usable:
         raise Exit(1)
+
+
+def _print_contracts(inferred: dict[str, list[str]], disputes: dict[str, list["Dispute"]]) -> None:
+    if inferred:
+        rows = ([task_id, "; ".join(notes)] for task_id, notes in inferred.items())
+        output.print_table(["Task", "Inferred"], rows)
+        output.say(
+            "To undo a wrong inference, add an example that breaks it, or set `infer` false."
+        )
+    if disputes:
+        shortest = {key: min(own, key=lambda one: len(one.call)) for key, own in disputes.items()}
+        output.print_table(
+            ["Task", "Disputed inputs", "Such as", "Reference", "Other solution"],
+            ([key, str(len(disputes[key])), *astuple(one)] for key, one in shortest.items()),
+        )
+        output.say("A disputed input is not graded.")
 
 
 def tasks(
@@ -57,6 +76,8 @@ def tasks(
     in_sleuth = len(list(sleuth.playable()))
     too_small = [{"task_id": key, "reason": why} for key, why in sleuth.unplayable().items()]
     splits = Counter(listing.split for listing in usable)
+    contracts = {key: function.contract for key, (function, _) in bank.loaded().items()}
+    inferred = {key: list(contract.notes) for key, contract in contracts.items() if contract.notes}
     if as_json:
         output.print_json(
             {
@@ -66,6 +87,8 @@ def tasks(
                 "stale": bank.stale,
                 "splits": splits,
                 "tasks": list(map(asdict, usable)),
+                "inferred": inferred,
+                "disputes": {key: list(map(asdict, own)) for key, own in bank.disputes.items()},
             }
         )
     else:
@@ -74,6 +97,7 @@ def tasks(
         )
         for counts in (splits, Counter(listing.difficulty for listing in usable)):
             output.say(", ".join(f"{name}: {count:,}" for name, count in counts.most_common()))
+        _print_contracts(inferred, bank.disputes)
         if bank.skipped:
             output.print_table(["Skipped", "Reason"], map(astuple, bank.skipped))
         if bank.set_aside:

@@ -13,7 +13,7 @@ from sparring.client.env import SparringEnv
 from sparring.client.hub.tokens import token_headers
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS, patiently
 from sparring.errors import SparringError, UsageError
-from sparring.models import CatalogPage, Episode, GameInfo, RefreshReport, TaskInfo
+from sparring.models import CatalogPage, Episode, GameInfo, RecheckReport, RefreshReport, TaskInfo
 
 _STARTING = (429, 502, 503, 504)
 
@@ -126,3 +126,10 @@ class Space:
         replies = [turn.reply for turn in episode.turns]
         body = {"player": player, "options": episode.options, "replies": replies}
         return str(self._request("POST", f"/{episode.game}/reply", json=body)["message"])
+
+    def recheck(
+        self, game: str, options: Mapping[str, Any], replies: Sequence[str]
+    ) -> RecheckReport:
+        """Has the last answer of an episode tested far harder than grading tests it."""
+        body = {"options": options, "replies": replies}
+        return RecheckReport(**self._request("POST", f"/{game}/recheck", json=body))

@@ -14,6 +14,7 @@ from more_itertools import interleave_longest, map_reduce
 
 from sparring.client.space import Space
 from sparring.errors import UsageError
+from sparring.locations import without_split
 from sparring.models import TaskInfo
 
 _COMMON_OPTIONS = frozenset({"role", "max_turns", "difficulty"})
@@ -40,8 +41,8 @@ class TaskFilter:
 
     @cached_property
     def _spellings(self) -> set[str]:
-        """A source may be given as it was to `--tasks`, with its folder or its revision."""
-        names = [name.removeprefix("hf://datasets/") for name in self.sources]
+        """A source may be given as it was to `--tasks`, with its folder, revision or split."""
+        names = [without_split(name)[0].removeprefix("hf://datasets/") for name in self.sources]
         repos = ["/".join(name.partition("@")[0].split("/")[:2]) for name in names]
         return {*names, *repos, *(PurePath(name).name for name in names)}
 

@@ -7,6 +7,8 @@ MOVED = {
     "client.image_files": "client.hub.image_files",
     "client.tokens": "client.hub.tokens",
     "server.forward": "server.http.forward",
+    "server.games.debug.changes": "server.functions.changes",
+    "server.games.debug.mutations": "server.functions.mutations",
     "server.guard": "server.http.guard",
     "server.limits": "server.http.limits",
     "server.ray_app": "server.http.ray",
@@ -36,6 +38,7 @@ MOVED = {
 # The old module's names are looked for in each of these, in order.
 SPLIT: dict[str, tuple[str, ...]] = {
     "client.policies.decoding": ("compat.decoding",),
+    "server.games.debug.submission": ("compat.games", "server.games.programs"),
     "server.refresh": ("compat.server", "server.http.refresh"),
     "server.web": ("compat.server", "server.http.api"),
     "training.grpo": ("compat.training", "compat.rollouts"),

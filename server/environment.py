@@ -51,6 +51,7 @@ def observe(session: Session, step: Step | None = None) -> Observation:
         done=done,
         success=match.success if done else None,
         outcome=match.outcome,
+        rules_version=session.game.rules_version,
     )
 
 

@@ -68,6 +68,7 @@ def train(
     folder = RunFolder(path, callbacks)
     if not has_finished(folder, settings, start):
         run = Run(space, settings, folder)
-        with holding(folder, run.settings, space.url, run.plan.draws(), start):
+        draws, rules = run.plan.draws(), run.game.rules_version
+        with holding(folder, run.settings, space.url, draws, start, rules):
             _stages(run)
     return folder

@@ -18,6 +18,7 @@ from huggingface_hub import (
 from sparring.client.hub.errors import check_repository_name, explained
 from sparring.client.hub.image_files import image_files
 from sparring.errors import SparringError, UsageError
+from sparring.locations import without_split
 
 POLL_SECONDS = 5.0
 
@@ -53,7 +54,7 @@ class Deployment:
             if name in variables and (name in secrets or _SECRET_NAME.search(name)):
                 raise UsageError(f"a variable is public, so give {name} with --secret alone")
         files, chosen, sources = image_files(), dict(variables), []
-        for source in tasks:
+        for source, split in map(without_split, tasks):
             if source != "builtin" and not source.startswith("hf://"):
                 path = Path(source).expanduser()
                 if not path.is_file():
@@ -62,7 +63,7 @@ class Deployment:
                 if source in files or "," in source:
                     raise UsageError(f"rename {path}: its name is taken, or holds a comma")
                 files[source] = path.read_bytes()
-            sources.append(source)
+            sources.append(f"{source}#{split}" if split else source)
         if sources:
             chosen["SPARRING_TASKS"] = ",".join(sources)
         if chosen.get("SPARRING_MODEL"):

@@ -8,13 +8,15 @@ from functools import partial
 from pathlib import Path
 
 from sparring.errors import UsageError
+from sparring.locations import without_split
 from sparring.server.functions.behaviour import split_for
 from sparring.server.functions.builtin import manifest
 from sparring.server.functions.cases import hidden_cases
 from sparring.server.functions.hub import HubUnreachable
+from sparring.server.functions.inference import with_contract
 from sparring.server.functions.once import once_each
 from sparring.server.functions.sources import Skipped, read_cached_dataset, read_source, source_name
-from sparring.server.functions.task import Case, Draft, Function, Listing, Unusable
+from sparring.server.functions.task import Case, Dispute, Draft, Function, Listing, Unusable
 from sparring.server.functions.vet import Vetted, prepare, vet
 from sparring.server.sandbox import Sandbox
 
@@ -41,6 +43,11 @@ def _judge(sandbox: Sandbox, requirement: Requirement, item: Draft | Skipped) ->
         vetted = vet(item, sandbox)
         requirement(vetted.function, vetted.cases, sandbox)
     except Unusable as error:
+        if vetted and vetted.function.contract.narrows:
+            # A bug may show only on inputs that inference has left out.
+            wider = _judge(sandbox, requirement, replace(item, infer=False))
+            if not wider[1]:
+                return wider
         return vetted, Skipped(item.task_id, str(error))
     return vetted, None
 
@@ -108,6 +115,7 @@ class FunctionBank:
     set_aside: dict[str, Listing] = field(default_factory=dict)
     stale: dict[str, str] = field(default_factory=dict)
     revision: int = 0
+    disputes: dict[str, list[Dispute]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._builtin = once_each(self._make_builtin, 1024)
@@ -119,7 +127,8 @@ class FunctionBank:
     def _make_builtin(self, task_id: str) -> tuple[Function, list[Case]]:
         if task_id not in self._builtins:
             raise UsageError(f"task {task_id!r:.80} has been removed from its source")
-        function = prepare(manifest.draft_for(task_id), self.sandbox)
+        draft = manifest.draft_for(task_id)
+        function = with_contract(draft, prepare(draft, self.sandbox), self.sandbox)
         return function, hidden_cases(function, self.sandbox)
 
     def get(self, task_id: str) -> tuple[Function, list[Case]]:
@@ -137,9 +146,17 @@ class FunctionBank:
         """A user's task takes the place of a built-in one with the same id."""
         bank = cls(sandbox)
         bank._requirement = requirement
-        if "builtin" in sources:
-            bank._builtins = {listing.task_id: listing for listing in manifest.read()}
-        for location in dict.fromkeys(source for source in sources if source != "builtin"):
+        for location in dict.fromkeys(sources):
+            place, split = without_split(location)
+            if place == "builtin":
+                listed = manifest.read()
+                moved = (
+                    listed
+                    if split in (None, "auto")
+                    else [replace(one, split=split) for one in listed]
+                )
+                bank._builtins = {listing.task_id: listing for listing in moved}
+                continue
             try:
                 bank._read[location] = read_source(location)
             except HubUnreachable as error:
@@ -153,8 +170,9 @@ class FunctionBank:
         _log.warning("The tasks of %s may be stale: %s", location, error)
         name = source_name(location)
         # The reason is public, and the operator's paths are not.
-        path = location if location.startswith("hf://") else str(Path(location).expanduser())
-        self.stale[name] = str(error).replace(path, name).replace(location, name)
+        place = without_split(location)[0]
+        path = place if place.startswith("hf://") else str(Path(place).expanduser())
+        self.stale[name] = str(error).replace(path, name).replace(place, name)
 
     def refresh(self) -> Refresh:
         """Read every source again. One that cannot be read keeps the tasks that it had."""
@@ -201,6 +219,7 @@ class FunctionBank:
             (set_aside if skipped else listings)[draft.task_id] = listing_for(placed, vetted)
             loaded[draft.task_id] = (vetted.function, vetted.cases)
         self._loaded, self.listings, self.set_aside = loaded, listings, set_aside
+        self.disputes = {draft.task_id: v.disputes for draft, v, _ in sound if v.disputes}
         self.skipped = [skipped for _, skipped in self._verdicts.values() if skipped]
         self.revision += 1
 

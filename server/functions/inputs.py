@@ -3,17 +3,27 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import permutations
 from random import Random
 from typing import Any
 
 from sparring.server.functions import hints, shapes, syntax
 from sparring.server.functions.compare import literal
-from sparring.server.functions.task import Arguments, Function, Unusable
+from sparring.server.functions.task import Arguments, Function, Relation, Unusable
 
 # With fewer examples than this, they say too little to narrow a type hint or to show a relation.
 _ENOUGH_EXAMPLES = 3
+_STAND_INS = 10
+_TRIES_FOR_RELATIONS = 10
 _SIZED = (list, tuple, str)
+
+
+def _with_enough_examples(function: Function) -> Function:
+    """The first of its stated inputs stand in for the examples that it lacks."""
+    if len(function.examples) >= _ENOUGH_EXAMPLES or not function.stated.inputs:
+        return function
+    return replace(function, examples=function.examples + function.stated.inputs[:_STAND_INS])
 
 
 def parameter_samples(function: Function) -> list[list[Any]]:
@@ -21,6 +31,9 @@ def parameter_samples(function: Function) -> list[list[Any]]:
     definition = syntax.functions(syntax.parse(function.code).body)[function.entry_point]
     parameters = syntax.parameters(definition)
     hinted = [hints.samples_for(parameter.annotation) for parameter in parameters]
+    required = len(parameters) - len(definition.args.defaults)
+    if not function.examples and not all(hinted[:required]) and function.stated.inputs:
+        return parameter_samples(_with_enough_examples(function))
     if function.examples:
         arity = max(map(len, function.examples))
         columns = [
@@ -30,7 +43,6 @@ def parameter_samples(function: Function) -> list[list[Any]]:
             for column, extra in zip(columns, hinted, strict=False):
                 column += extra
         return columns
-    required = len(parameters) - len(definition.args.defaults)
     for at, parameter in enumerate(parameters):
         if not hinted[at] and at >= required:
             return hinted[:at]
@@ -45,6 +57,9 @@ class InputGenerator:
     """Every input of a task comes from here."""
 
     def __init__(self, function: Function) -> None:
+        self._only = function.examples if function.stated.only_inputs else None
+        self._relations = function.contract.relations
+        function = _with_enough_examples(function)
         module = syntax.parse(function.code)
         parameters = syntax.parameters(syntax.functions(module.body)[function.entry_point])
         landmarks = syntax.constants(module)
@@ -57,11 +72,20 @@ class InputGenerator:
                 self._fixed.add(at)
         self._examples = [call for call in function.examples if len(call) == len(columns)]
         self._lowest = [min((v for v in column if type(v) is int), default=0) for column in columns]
-        self._lengths = _length_relations(self._examples)
+        self._lengths = length_relations([*self._examples, *function.stated.inputs])
         said_sorted = re.search(r"\b(?:a|the|given|two) sorted\b", function.description)
         self._sorted = _sorted_positions(self._examples) if said_sorted else []
 
+    def _is_inside(self, arguments: Arguments) -> bool:
+        return all(relation.holds(arguments) for relation in self._relations)
+
     def draw(self, rng: Random) -> Arguments:
+        for _ in range(_TRIES_FOR_RELATIONS):
+            if self._is_inside(arguments := self._attempt(rng)):
+                return arguments
+        return rng.choice(self._examples)
+
+    def _attempt(self, rng: Random) -> Arguments:
         values = [draw(rng) for draw in self._draws]
         if len(values) > 1:
             roll = rng.random()
@@ -70,16 +94,31 @@ class InputGenerator:
                 values = [rng.choice(pair) for pair in zip(values, example, strict=True)]
             elif roll > 0.7:
                 self._relate(values, rng)
+        self._match_lengths(values)
+        for at in self._sorted:
+            with suppress(TypeError):
+                values[at] = sorted(values[at])
+        return self.moved_inside(tuple(values), self._relations, rng)
+
+    def moved_inside(
+        self, arguments: Arguments, relations: Sequence[Relation], rng: Random
+    ) -> Arguments:
+        """The arguments with as little changed as makes the relations hold, where that can be."""
+        values = list(arguments)
+        for relation in relations:
+            if not relation.holds(tuple(values)):
+                relation.impose(values, rng)
+                self._match_lengths(values)
+        is_kept = all(values[at] == arguments[at] for at in self._fixed)
+        return tuple(values) if is_kept else arguments
+
+    def _match_lengths(self, values: list[Any]) -> None:
         for at, other in self._lengths:
             if type(values[at]) is int:
                 values[at] = len(values[other])
             else:
                 length = min(len(values[at]), len(values[other]))
                 values[at], values[other] = values[at][:length], values[other][:length]
-        for at in self._sorted:
-            with suppress(TypeError):
-                values[at] = sorted(values[at])
-        return tuple(values)
 
     def _relate(self, values: list[Any], rng: Random) -> None:
         """Make one argument out of another: chance rarely gives a member, a copy or an anagram."""
@@ -106,7 +145,9 @@ class InputGenerator:
 
     def draw_distinct(self, rng: Random, attempts: int) -> list[Arguments]:
         """The examples, then whatever new inputs that many draws give."""
-        drawn = [*self._examples, *(self.draw(rng) for _ in range(attempts))]
+        drawn = self._only
+        if drawn is None:
+            drawn = (*self._examples, *(self.draw(rng) for _ in range(attempts)))
         return list({literal(arguments): arguments for arguments in drawn}.values())
 
 
@@ -116,9 +157,9 @@ def _kind(value: Any) -> object:
     return type(value)
 
 
-def _length_relations(examples: Sequence[Arguments]) -> list[tuple[int, int]]:
+def length_relations(examples: Sequence[Arguments]) -> list[tuple[int, int]]:
     """Pairs of positions where the first is the length of the second, or is as long as it."""
-    if len(examples) < _ENOUGH_EXAMPLES:
+    if len(examples) < _ENOUGH_EXAMPLES or len(set(map(len, examples))) > 1:
         return []
 
     def holds(value: Any, other: Any) -> bool:

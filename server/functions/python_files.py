@@ -6,6 +6,12 @@ import re
 from collections.abc import Iterator
 
 from sparring.server.functions import syntax
+from sparring.server.functions.statements import (
+    Statements,
+    docstring_fields,
+    tolerance_in,
+    without_fields,
+)
 from sparring.server.functions.task import Draft
 
 
@@ -27,7 +33,7 @@ def read_docstring(function: ast.FunctionDef | None) -> tuple[str, list[str]]:
     """The description, which ends where the examples begin, and the calls in the doctests."""
     if function is None:
         return "", []
-    docstring = ast.get_docstring(function) or ""
+    docstring = without_fields(ast.get_docstring(function) or "")
     try:
         sources = [example.source for example in doctest.DocTestParser().get_examples(docstring)]
     except ValueError:  # Uneven indentation.
@@ -38,10 +44,22 @@ def read_docstring(function: ast.FunctionDef | None) -> tuple[str, list[str]]:
 
 
 def drafts_from_module(module: ast.Module, source: str, id_prefix: str = "") -> Iterator[Draft]:
+    """Raises BadStatement."""
     asserts = [ast.unparse(node) for node in module.body if isinstance(node, ast.Assert)]
     for name, function in syntax.functions(module.body).items():
         if not name.startswith(("_", "test_")):
             description, calls = read_docstring(function)
             calls += [call for text in asserts for call in calls_in(text, name)]
             code = syntax.unparse(syntax.needed_by(module.body, name))
-            yield Draft(id_prefix + name, name, code, source, description, tuple(calls))
+            statements = Statements.model_validate(docstring_fields(function, module.body))
+            yield Draft(
+                id_prefix + name,
+                name,
+                code,
+                source,
+                description,
+                tuple(calls),
+                stated=statements.stated(module.body, name),
+                test_tolerance=tolerance_in(asserts, name),
+                infer=statements.infer,
+            )

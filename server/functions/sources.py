@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sparring.errors import UsageError
+from sparring.locations import without_split
 from sparring.server.functions import syntax
 from sparring.server.functions.hub import Dataset, HubUnreachable
 from sparring.server.functions.python_files import drafts_from_module
@@ -19,6 +20,7 @@ from sparring.server.functions.row_files import (
     rows_by_line,
 )
 from sparring.server.functions.rows import draft_from_row
+from sparring.server.functions.statements import BadStatement
 from sparring.server.functions.task import Draft, Split, Unusable
 
 _FORMS = (".py", ".json", ".jsonl", ".parquet")
@@ -116,23 +118,37 @@ def _read_file(path: Path, source: str, id_prefix: str = "") -> list[Draft | Ski
         raise UsageError(
             f"{path}, line {error.lineno or 1}: not valid Python: {error.msg}"
         ) from None
+    except BadStatement as error:
+        raise UsageError(f"{path}, {error}") from None
 
 
 def source_name(location: str) -> str:
     """A file's name alone: the catalogue is public, and the operator's paths are not."""
+    location = without_split(location)[0]
     if location.startswith("hf://"):
         return Dataset.at(location).name
     return Path(location).expanduser().resolve().name
 
 
+def _in_given_split(items: list[Draft | Skipped], location: str) -> list[Draft | Skipped]:
+    if not (given := without_split(location)[1]):
+        return items
+    split = None if given == "auto" else given
+    return [replace(item, split=split) if isinstance(item, Draft) else item for item in items]
+
+
 def read_cached_dataset(location: str, outage: HubUnreachable) -> list[Draft | Skipped]:
-    if not (files := Dataset.at(location).cached()):
+    if not (files := Dataset.at(without_split(location)[0]).cached()):
         raise outage
-    return _read_dataset(files, source_name(location))
+    return _in_given_split(_read_dataset(files, source_name(location)), location)
 
 
 def read_source(location: str) -> list[Draft | Skipped]:
     """Raises UsageError, naming the file and the line, for a missing or malformed source."""
+    return _in_given_split(_read_place(without_split(location)[0]), location)
+
+
+def _read_place(location: str) -> list[Draft | Skipped]:
     path, source = Path(location).expanduser(), source_name(location)
     if location.startswith("hf://"):
         items = _read_dataset(Dataset.at(location).fetch(), source)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 _MAX_DEPTH = 100
 _MAX_INT = 10**4000  # Python refuses to print one much longer.
-_BUILTINS = frozenset(vars(builtins))
+BUILTINS = frozenset(vars(builtins))
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 # Warning filters are global, and some Python 3.11 releases cannot build two trees at once.
 _parser_lock = threading.Lock()
@@ -152,7 +152,7 @@ def _provides(statement: ast.stmt, entry_point: str) -> set[str]:
     if is_definition(statement):
         return names_set(statement)
     # `list = [1, 2]` is part of a usage example too.
-    return set() if is_usage(statement, entry_point) else names_set(statement) - _BUILTINS
+    return set() if is_usage(statement, entry_point) else names_set(statement) - BUILTINS
 
 
 def needed_by(statements: Sequence[ast.stmt], entry_point: str) -> list[ast.stmt]:

@@ -1,18 +1,34 @@
 """Turns a draft into a playable function, or says why it cannot be one."""
 
 import ast
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from sparring.server.functions import syntax
 from sparring.server.functions.behaviour import fingerprint
-from sparring.server.functions.cases import hidden_cases
-from sparring.server.functions.task import Arguments, Case, Difficulty, Draft, Function, Unusable
+from sparring.server.functions.calls import returned, run_version
+from sparring.server.functions.cases import Domain, draw_cases
+from sparring.server.functions.checks import is_plain, meeting_precondition, vet_checker
+from sparring.server.functions.compare import literal
+from sparring.server.functions.inference import with_contract
+from sparring.server.functions.task import (
+    Arguments,
+    Case,
+    Contract,
+    Difficulty,
+    Dispute,
+    Draft,
+    Function,
+    Unusable,
+)
 from sparring.server.sandbox import Limits, Raised, Sandbox
 
 MAX_CODE_CHARS = 10_000
 MAX_EXAMPLES = 100
 
 _MIN_CASES = 4
+# A domain that inference has narrowed to fewer inputs than this is too easy to learn by heart.
+_MIN_NARROWED_CASES = 30
 _EASY_NODES, _MEDIUM_NODES = 15, 30
 # A quarter of the most CPU time that a submission gets, so that a right answer can be slower.
 _CONTROL_LIMITS = Limits(cpu_seconds=Limits.cpu_seconds / 4)
@@ -37,6 +53,7 @@ class Vetted:
     cases: list[Case]
     behaviour: str
     difficulty: Difficulty
+    disputes: list[Dispute] = field(default_factory=list)
 
 
 def _examples(draft: Draft, code: str, sandbox: Sandbox) -> tuple[Arguments, ...]:
@@ -52,13 +69,7 @@ def _examples(draft: Draft, code: str, sandbox: Sandbox) -> tuple[Arguments, ...
     if Raised("AssertionError") in run.results[call_count:]:
         raise Unusable("it fails its own tests")
     found = [result for result in run.results[:call_count] if isinstance(result, tuple)]
-    return (*draft.inputs, *filter(_is_plain, found))[:MAX_EXAMPLES]
-
-
-def _is_plain(value: object) -> bool:
-    if isinstance(value, list | tuple | set | frozenset | dict):
-        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
-    return value is None or isinstance(value, int | float | complex | str | bytes)
+    return (*draft.inputs, *filter(is_plain, found))[:MAX_EXAMPLES]
 
 
 def prepare(draft: Draft, sandbox: Sandbox) -> Function:
@@ -74,14 +85,16 @@ def prepare(draft: Draft, sandbox: Sandbox) -> Function:
     if len(code) > MAX_CODE_CHARS:
         raise Unusable(f"its code is longer than {MAX_CODE_CHARS:,} characters")
     examples = _examples(draft, code, sandbox)
-    return Function(draft.entry_point, code, draft.description, examples, draft.unordered)
+    return Function(
+        draft.entry_point, code, draft.description, examples, draft.unordered, draft.stated
+    )
 
 
 def _check_repeatable(function: Function, cases: list[Case], sandbox: Sandbox) -> None:
     """Another seed and another order expose both randomness and state kept between calls."""
     backwards = cases[::-1]
     inputs = [case.arguments for case in backwards]
-    run = sandbox.run(function.code, function.entry_point, inputs, _CONTROL_LIMITS, seed=1)
+    run = run_version(function, function.code, inputs, sandbox, _CONTROL_LIMITS, seed=1)
     if run.failure:
         raise Unusable(f"slow: on its own inputs it {run.failure}")
     if not all(map(function.agrees, (case.expected for case in backwards), run.results)):
@@ -95,12 +108,45 @@ def _difficulty(function: Function) -> Difficulty:
     return "easy" if size <= _EASY_NODES else "medium" if size <= _MEDIUM_NODES else "hard"
 
 
-def vet(draft: Draft, sandbox: Sandbox) -> Vetted:
-    """Raises Unusable."""
-    function = prepare(draft, sandbox)
-    cases = hidden_cases(function, sandbox)
+def _check_examples(function: Function, sandbox: Sandbox) -> None:
+    if function.stated.only_inputs and not (function.examples or function.stated.inputs):
+        raise Unusable("it asks for only its own inputs, and gives none")
+    met = set(map(literal, meeting_precondition(function, function.examples, sandbox)))
+    for arguments in function.examples:
+        if literal(arguments) not in met:
+            call = function.call_text(arguments)
+            raise Unusable(f"its precondition refuses its own example {call:.60}")
+
+
+def _behaviour(function: Function, cases: list[Case], sandbox: Sandbox) -> str:
+    """By results alone where they vary, so that no rule of grading can move a task's split."""
+    varies = len({literal(returned(case.expected)) for case in cases}) > 1
+    return fingerprint(replace(function, contract=Contract()) if varies else function, sandbox)
+
+
+def _vetted(draft: Draft, function: Function, sandbox: Sandbox) -> Vetted:
+    domain = Domain(function, sandbox)
+    cases = draw_cases(domain)
     _check_repeatable(function, cases, sandbox)
     if len(cases) < _MIN_CASES:
         raise Unusable(f"only {len(cases)} inputs were found on which it gives a result in time")
+    if function.stated.checker:
+        vet_checker(function, cases, sandbox)
     difficulty = draft.difficulty or _difficulty(function)
-    return Vetted(function, cases, fingerprint(function, sandbox), difficulty)
+    behaviour = _behaviour(function, cases, sandbox)
+    return Vetted(function, cases, behaviour, difficulty, domain.disputes)
+
+
+def vet(draft: Draft, sandbox: Sandbox) -> Vetted:
+    """Raises Unusable. Inference gives way where it would leave too little to grade."""
+    function = prepare(draft, sandbox)
+    _check_examples(function, sandbox)
+    function = with_contract(draft, function, sandbox)
+    if not function.contract.narrows:
+        return _vetted(draft, function, sandbox)
+    is_described = any(relation.is_described for relation in function.contract.relations)
+    with suppress(Unusable):
+        vetted = _vetted(draft, function, sandbox)
+        if is_described or len(vetted.cases) >= _MIN_NARROWED_CASES:
+            return vetted
+    return vet(replace(draft, infer=False), sandbox)

@@ -68,6 +68,13 @@ class Player:
     lucky: bool = False
 
 
+@dataclass(frozen=True)
+class Recheck:
+    """What far more tests than grading runs make of a program. None means that all pass."""
+
+    counterexample: str | None
+
+
 @dataclass
 class Match(ABC):
     """One episode. It must be a pure function of its options and the replies that it is given."""
@@ -117,6 +124,13 @@ class Match(ABC):
         """
         raise UsageError("this game has no teacher")
 
+    def recheck(self) -> Recheck | None:
+        """Test the last answer about 100 times as hard as grading did, if the game can.
+
+        `sparring audit --search` asks this of each damaged answer that was still paid.
+        """
+        return None
+
 
 @dataclass(frozen=True)
 class SetsTask:
@@ -137,12 +151,14 @@ class Game(ABC, Generic[OptionsT]):
 
     `training_modes` gives the reset options for each way to train on it, the default first.
     `presets` gives the training settings that suit it, by `PRESET`, `PRESET/MODE` or `PRESET/ROLE`.
+    Raise `rules_version` whenever some reply would earn another reward.
     """
 
     name: ClassVar[str]
     description: ClassVar[str]
     reply_tokens: ClassVar[Mapping[str, int]]
     default_role: ClassVar[str]
+    rules_version: ClassVar[int] = 1
     unpaid_roles: ClassVar[tuple[str, ...]] = ()
     sets_task: ClassVar[SetsTask | None] = None
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {

@@ -6,10 +6,21 @@ from functools import cached_property
 
 from sparring.server.functions.behaviour import split_for
 from sparring.server.functions.task import digest
-from sparring.server.games.base import Game, Match, Options, Payments, Player, Seat, Unscored
+from sparring.server.games.base import (
+    Game,
+    Match,
+    Options,
+    Payments,
+    Player,
+    Recheck,
+    Seat,
+    Unscored,
+)
 from sparring.server.games.catalog import Catalog, Task
 from sparring.server.games.payments import move_parts, nonzero
+from sparring.server.games.programs import Unparsable
 from sparring.server.games.replies import code_in, without_thinking
+from sparring.server.games.submissions import submitted_program
 from sparring.server.sandbox import Limits, Sandbox
 
 __all__ = [
@@ -21,14 +32,17 @@ __all__ = [
     "Options",
     "Payments",
     "Player",
+    "Recheck",
     "Sandbox",
     "Seat",
     "Task",
+    "Unparsable",
     "Unscored",
     "code_in",
     "move_parts",
     "nonzero",
     "split_of",
+    "submitted_program",
     "without_thinking",
 ]
 

@@ -17,6 +17,9 @@ _FENCE = re.compile(
 _INLINE_MARK = re.compile(
     r"`+(?:python )?|</?(?:answer|code|pre|solution)>|(?<=[:.] )(?=def )", re.I
 )
+# A run of lines in Markdown's block quote. Three marks with no space are a doctest's prompt.
+_QUOTE_MARK = re.compile(r"^(?:[ \t]{0,4}>(?!>>) ?)+", re.MULTILINE)
+_QUOTATION = re.compile(r"(?:^[ \t]{0,4}>(?!>>).*\n?)+", re.MULTILINE)
 _STATEMENT = re.compile(r"([ \t]*)(@|def \w+\s*\(|class \w+|import \w|from \S+ import |\w+ ?=[^=])")
 
 
@@ -40,6 +43,28 @@ def without_thinking(reply: str) -> str:
                 kept.clear()
             thinking = piece[1] != "/"
     return "\n".join(kept)
+
+
+def spoken_part(reply: str) -> str:
+    """All but the well-formed think blocks. A listener would hear what follows a stray tag."""
+    kept: list[str] = []
+    opened: dict[str, int] = {}
+    for at, piece in enumerate(_THINK_TAG.split(reply)):
+        name = piece.strip("</>").lower() if at % 2 else ""
+        if name in opened and piece[1] == "/":
+            kept[opened[name] :] = ["\n"]
+            opened = {other: start for other, start in opened.items() if start < opened[name]}
+            continue
+        if name and piece[1] != "/":
+            opened.setdefault(name, len(kept))
+        kept.append(piece)
+    return "".join(kept)
+
+
+def _unquoted(quotation: re.Match[str]) -> str:
+    """A line of code may begin with `>` too, but then its neighbours do not hold a definition."""
+    holds_code = re.search(r"```|~~~|\bdef \w+\s*\(", quotation[0])
+    return _QUOTE_MARK.sub("", quotation[0]) if holds_code else quotation[0]
 
 
 def _chunks(text: str) -> Iterator[str]:
@@ -78,7 +103,7 @@ def _read(segments: list[str]) -> Code:
 
 def code_in(reply: str) -> Code:
     """Fences only mark where code may begin or end, so unclosed and repeated ones do no harm."""
-    text = without_thinking(reply.replace("\r\n", "\n").lstrip("\ufeff"))
+    text = _QUOTATION.sub(_unquoted, without_thinking(reply.replace("\r\n", "\n").lstrip("\ufeff")))
     fenced = _read(_FENCE.split(text))
     if syntax.functions(fenced.statements):
         return fenced

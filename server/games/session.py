@@ -99,7 +99,8 @@ class Session:
     def _start(self, options: Options) -> tuple[Task, Match, str]:
         for task in _candidates(self.game, options):
             task_hash = self.game.task_hash(task)
-            if options.task_hash not in (None, task_hash):
+            # What follows a `+` covers fields of a task that older links knew nothing of.
+            if options.task_hash not in (None, task_hash, task_hash.partition("+")[0]):
                 raise UsageError(f"task {task.task_id!r} has changed: its task_hash is {task_hash}")
             try:
                 return task, self.game.start(task, options), task_hash

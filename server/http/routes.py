@@ -1,5 +1,6 @@
 """A game's HTTP and websocket routes: OpenEnv's, and those that Sparring adds."""
 
+import threading
 from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -10,7 +11,16 @@ from openenv.core.env_server import HTTPEnvServer
 from pydantic import BaseModel, ConfigDict, Field
 
 from sparring.errors import SparringError, UsageError
-from sparring.models import Action, CatalogPage, Episode, GameInfo, Observation, SetsTask, State
+from sparring.models import (
+    Action,
+    CatalogPage,
+    Episode,
+    GameInfo,
+    Observation,
+    RecheckReport,
+    SetsTask,
+    State,
+)
 from sparring.server.environment import GameEnvironment, observe, task_info
 from sparring.server.games.base import Game
 from sparring.server.games.players import TEACHER, players_for
@@ -27,11 +37,20 @@ class EpisodeRequest(BaseModel):
     player: str
 
 
-class ReplyRequest(BaseModel):
+class MovesSoFar(BaseModel):
     model_config = ConfigDict(extra="forbid")
-    player: str
     options: dict[str, Any]
     replies: list[str] = Field([], max_length=100, description="The moves made so far")
+
+    def replayed(self, game: Game[Any]) -> Session:
+        session = Session(game, self.options)
+        for reply in self.replies:
+            session.step(reply)
+        return session
+
+
+class ReplyRequest(MovesSoFar):
+    player: str
 
 
 def game_info(game: Game[Any]) -> GameInfo:
@@ -56,6 +75,7 @@ def game_info(game: Game[Any]) -> GameInfo:
         unpaid_roles=list(game.unpaid_roles),
         training_modes={mode: dict(options) for mode, options in game.training_modes.items()},
         presets={name: dict(changes) for name, changes in game.presets.items()},
+        rules_version=game.rules_version,
     )
 
 
@@ -88,6 +108,7 @@ def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
         env_name=game.name,
         state_cls=State,
     ).register_routes(app)
+    one_recheck = threading.Lock()  # Each takes seconds, and episodes must not wait behind many.
 
     @app.get("/catalog")
     def catalog(
@@ -118,9 +139,13 @@ def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
     @app.post("/reply")
     def reply(request: ReplyRequest) -> Action:
         """A built-in player's next move, so that it can share an episode with a model."""
-        session = Session(game, request.options)
-        for earlier in request.replies:
-            session.step(earlier)
-        return Action(message=session.reply_of(request.player))
+        return Action(message=request.replayed(game).reply_of(request.player))
+
+    @app.post("/recheck")
+    def recheck(request: MovesSoFar) -> RecheckReport:
+        """Tests the last answer about 100 times as hard as grading does. The audit uses it."""
+        with one_recheck:
+            found = request.replayed(game).match.recheck()
+        return RecheckReport(checked=bool(found), counterexample=found and found.counterexample)
 
     return app

@@ -2,12 +2,14 @@
 
 import marshal
 import os
+import selectors
 import signal
 import socket
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from sparring.errors import SparringError
@@ -17,6 +19,9 @@ from sparring.server.sandbox.wire import NUMBER, REPORT_END, RESULT_END
 
 OUT_OF_TIME = "ran out of time"
 _KILLED = "was killed"
+_LEAST_ALLOWANCE_SECONDS = 0.1
+# The server enforces the wall time. The child's own timer only ends one that it has lost.
+_WALL_TIMES_FOR_AN_ORPHAN = 30
 _DEATHS = {
     -signal.SIGPROF: OUT_OF_TIME,
     -signal.SIGALRM: OUT_OF_TIME,
@@ -39,6 +44,15 @@ class Limits:
     output_bytes: int = 1 << 20
     steps: int = 0
 
+    @property
+    def cutoff_seconds(self) -> float:
+        """The CPU time at which a job is ended.
+
+        A busy machine charges the same work up to twice the time: cores and caches are shared, and
+        the kernel bills whole ticks. The allowance lets a job within `cpu_seconds` finish there.
+        """
+        return self.cpu_seconds + max(self.cpu_seconds, _LEAST_ALLOWANCE_SECONDS)
+
 
 @dataclass(frozen=True)
 class Run:
@@ -51,7 +65,23 @@ class Run:
 _DEFAULT_LIMITS = Limits()
 
 
-def _listen(channel: socket.socket, limits: Limits) -> tuple[bytes, str | None]:
+def _is_starved(pid: int, limits: Limits) -> bool:
+    """Whether the child is ready to run and has CPU time left. Only Linux can tell."""
+    try:
+        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return False
+    used = (int(fields[10]) + int(fields[11])) / os.sysconf("SC_CLK_TCK")
+    return state == b"R" and used < limits.cutoff_seconds
+
+
+def _has_data(channel: socket.socket) -> bool:
+    with selectors.DefaultSelector() as selector:
+        selector.register(channel, selectors.EVENT_READ)
+        return bool(selector.select(0))
+
+
+def _listen(channel: socket.socket, pid: int, limits: Limits) -> tuple[bytes, str | None]:
     """Read until the child has finished or died. The second value says why it was cut off."""
     deadline = time.monotonic() + limits.wall_seconds
     data = bytearray()
@@ -60,7 +90,11 @@ def _listen(channel: socket.socket, limits: Limits) -> tuple[bytes, str | None]:
         try:
             chunk = channel.recv(1 << 16)
         except TimeoutError:
-            return bytes(data), OUT_OF_TIME
+            # It may have finished in the moment before its state was read.
+            if not _is_starved(pid, limits) and not _has_data(channel):
+                return bytes(data), OUT_OF_TIME
+            deadline = time.monotonic() + limits.wall_seconds / 10
+            continue
         if not chunk:
             break
         data += chunk
@@ -98,6 +132,8 @@ class Sandbox:
         """
         job = dict(
             vars(limits),
+            cpu_seconds=limits.cutoff_seconds,
+            wall_seconds=limits.wall_seconds * _WALL_TIMES_FOR_AN_ORPHAN,
             code=code,
             entry_point=entry_point,
             inputs=inputs,
@@ -136,7 +172,7 @@ class Sandbox:
         channel, pid = nursery.take_child(fresh, NUMBER.pack(len(payload)) + payload)
         with channel:
             try:
-                data, failure = _listen(channel, limits)
+                data, failure = _listen(channel, pid, limits)
             except ConnectionError:
                 data, failure = b"", None
             if failure or data.endswith(REPORT_END):

@@ -60,13 +60,15 @@ def replay(
     try:
         with space.env(game) as env:
             seen = [env.reset(**options).observation]
-            seen += [env.step(Action(message=text)).observation for text in replies]
+            for text in replies:
+                if not seen[-1].done:  # Under newer rules, a link's episode may end sooner.
+                    seen.append(env.step(Action(message=text)).observation)
     except ServerFull:
         raise SparringError("The server is full. Nothing is lost: try again in a moment.") from None
     episode = Episode.begin(game, seen[0])
     for before, reply, after in zip(seen, replies, seen[1:], strict=False):
         episode.record(before, reply, after)
-    return Replay(episode, seen, list(by))
+    return Replay(episode, seen, list(by)[: len(episode.turns)])
 
 
 def checked_move(text: str | None) -> str:

@@ -2,7 +2,7 @@ import pytest
 
 from sparring.errors import UsageError
 from sparring.server.environment import observe
-from sparring.server.games.debug.changes import FAMILIES
+from sparring.server.functions.changes import FAMILIES
 from sparring.server.games.session import Session
 from sparring.server.http.routes import play_episode
 

@@ -45,6 +45,7 @@ class Comparison(Difference):
     unscored: int
     fixed: list[Change]
     broken: list[Change]
+    rules_versions: tuple[int, int] = (1, 1)
 
 
 def _sign_flip_p_value(totals: Sequence[float]) -> float:
@@ -102,7 +103,10 @@ def _check_alike(a: Evaluation, b: Evaluation) -> None:
             f"{seed}. Evaluate both with the same --split, --episodes and --seed"
         )
     for key, episode in old.items():
-        if len({e.options.get("task_hash") for e in (episode, new[key]) if e.scored}) > 1:
+        hashes = {str(e.options.get("task_hash")) for e in (episode, new[key]) if e.scored}
+        if a.rules_version != b.rules_version:  # What follows a `+` was not read by older rules.
+            hashes = {task_hash.partition("+")[0] for task_hash in hashes}
+        if len(hashes) > 1:
             raise UsageError(f"the task {key[0]} changed between the two evaluations")
 
 
@@ -150,6 +154,7 @@ def compare(a: Evaluation, b: Evaluation) -> Comparison:
         unscored=len(new) - len(pairs),
         fixed=moved(1),
         broken=moved(-1),
+        rules_versions=(a.rules_version, b.rules_version),
     )
 
 

@@ -45,6 +45,7 @@ class Evaluation(Score):
     roles: dict[str, RoleScore]
     by_source: dict[str, Score]
     metrics: dict[str, float] = {}
+    rules_version: int = 1
     episodes: list[Episode]
 
     def save(self, path: Path) -> None:
@@ -123,6 +124,7 @@ def summarise(
     return Evaluation(
         **score(scored, role).model_dump(),
         game=scored[0].game,
+        rules_version=scored[0].rules_version,
         role=role,
         split=split,
         policies=policies,

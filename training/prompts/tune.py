@@ -78,7 +78,7 @@ def tune_prompt(
     arena.agent = make_policies(space, arena.game, spec, base_url, settings.seed)[arena.role]
     writer = _writer(arena, base_url)
     inputs = [arena.training, arena.validation, arena.test]
-    with holding(folder, settings, space.url, inputs, start):
+    with holding(folder, settings, space.url, inputs, start, arena.game.rules_version):
         arena.reopen()
         _stages(arena, writer)
     return folder

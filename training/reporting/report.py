@@ -111,6 +111,7 @@ def write_report(folder: RunFolder) -> Path:
         seatings=_seatings(folder.evaluations() | others) if others else [],
         rounds=folder.metrics("round"),
         control=paired_gain(others["control"], results[-1]) if "control" in others else None,
+        record=folder.record(),
         warning=no_signal_warning(grpo),
         minutes=folder.write_summary()["duration_seconds"] / 60,
     )

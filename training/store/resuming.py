@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,6 +21,7 @@ Start = Literal["new", "resume", "replace"]
 # What a run writes. Replacing one leaves any other file in its folder alone.
 _WRITTEN = (*LOGS, "adapters", "eval", "tensorboard", "summary.json", "best_prompt.txt")
 _DRAWN = ("report.md", "reward.png", "success.png", "progress.png", "loss.png")
+_log = logging.getLogger(__name__)
 
 
 def start_from(resume: bool, force: bool) -> Start:
@@ -59,9 +61,32 @@ def _check_settings(folder: RunFolder, settings: BaseModel) -> None:
             raise UsageError(f"{folder.path} was begun with {name}={had!r}, not {value!r}")
 
 
-def _take(folder: RunFolder, settings: BaseModel, env_url: str, inputs: str, start: Start) -> None:
+def _note_new_rules(folder: RunFolder, version: int) -> None:
+    """The run goes on, since its work is the user's. Its record and its report say what changed."""
+    begun_under = folder.record().get("rules_version", 1)
+    if version != begun_under:
+        _log.warning(
+            "%s began under version %d of the game's rules, and this server has version %d. "
+            "Its scores from before and after now are not strictly comparable",
+            folder.path,
+            begun_under,
+            version,
+        )
+        folder.update_record(resumed_under_rules_version=version)
+
+
+def _take(
+    folder: RunFolder,
+    settings: BaseModel,
+    env_url: str,
+    inputs: str,
+    start: Start,
+    rules_version: int | None,
+) -> None:
     if start == "resume" and folder.has_begun():
         _check_settings(folder, settings)
+        if rules_version:
+            _note_new_rules(folder, rules_version)
         if folder.record().get("inputs") != inputs:
             raise UsageError(
                 f"the tasks or data of {folder.path} have changed since it began. Resume it with "
@@ -75,16 +100,23 @@ def _take(folder: RunFolder, settings: BaseModel, env_url: str, inputs: str, sta
                 shutil.rmtree(old)
             else:
                 old.unlink(missing_ok=True)
-    folder.create(settings, env_url, inputs=inputs)
+    rules = {"rules_version": rules_version} if rules_version else {}
+    folder.create(settings, env_url, inputs=inputs, **rules)
 
 
 @contextmanager
 def holding(
-    folder: RunFolder, settings: BaseModel, env_url: str, inputs: object, start: Start
+    folder: RunFolder,
+    settings: BaseModel,
+    env_url: str,
+    inputs: object,
+    start: Start,
+    rules_version: int | None = None,
 ) -> Iterator[None]:
     """Keeps other runs out of the folder. If the block ends well, the run is marked finished.
 
     `inputs` is what the run will read, as JSON data. A run resumes only on the same.
+    `rules_version` is that of the game, if the run plays one.
     """
     digest = hashlib.sha256(json.dumps([inputs, processes.count()]).encode()).hexdigest()[:16]
     if start == "new" or not folder.has_begun():
@@ -99,7 +131,7 @@ def holding(
                 raise UsageError(f"another process is still writing {folder.path}") from None
             except OSError as error:
                 raise UsageError(f"cannot write a run to {folder.path}: {error.strerror}") from None
-            _take(folder, settings, env_url, digest, start)
+            _take(folder, settings, env_url, digest, start, rules_version)
         processes.wait_for_all()
         yield
         if processes.is_main():

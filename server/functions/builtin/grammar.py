@@ -197,5 +197,11 @@ def compose(number: int) -> Draft:
     code = "\n    ".join([f"def {recipe.name}({recipe.parameters}):", *recipe.body])
     inputs = _EXAMPLES.get(recipe.parameters.partition(": ")[2], ())
     return Draft(
-        f"{ID_PREFIX}{number}", recipe.name, code, SOURCE, recipe.description, inputs=inputs
+        f"{ID_PREFIX}{number}",
+        recipe.name,
+        code,
+        SOURCE,
+        recipe.description,
+        inputs=inputs,
+        infer=False,
     )

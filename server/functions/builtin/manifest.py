@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import cache
 from pathlib import Path
 
@@ -17,11 +17,14 @@ WRITTEN_SOURCE = "builtin:written"
 
 @cache
 def written_drafts() -> dict[str, Draft]:
-    """Read as text and never imported: like any task, they run only in the sandbox."""
+    """Read as text and never imported: like any task, they run only in the sandbox.
+
+    Each was written for all inputs of its examples' kinds, so no narrower domain is inferred.
+    """
     files = sorted(PATH.with_name("written").glob("*.py"))
     modules = [syntax.parse(file.read_text(encoding="utf-8")) for file in files]
     return {
-        draft.task_id: draft
+        draft.task_id: replace(draft, infer=False)
         for module in modules
         for draft in drafts_from_module(module, WRITTEN_SOURCE)
     }

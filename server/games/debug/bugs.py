@@ -13,12 +13,16 @@ from difflib import SequenceMatcher
 from random import Random
 
 from sparring.server.functions import syntax
-from sparring.server.functions.cases import REFERENCE_STEPS, run_each
+from sparring.server.functions.calls import REFERENCE_STEPS, results_of, run_version
+from sparring.server.functions.changes import Change, find_change
+from sparring.server.functions.checks import wrong_cases as wrong_cases
 from sparring.server.functions.compare import literal
+from sparring.server.functions.grading import allowed_seconds
+from sparring.server.functions.mutations import edits_of
 from sparring.server.functions.task import Case, Function, Unusable
-from sparring.server.games.debug.changes import Change, find_change
-from sparring.server.games.debug.mutations import edits_of
-from sparring.server.sandbox import Limits, Raised, Sandbox
+from sparring.server.games.programs import Unparsable, fenced
+from sparring.server.games.submissions import submitted_program
+from sparring.server.sandbox import Limits, Raised, Sandbox, Stopped
 
 MAX_CHANGED_NODES = 12
 MIN_EXPOSED_SHARE = 0.05
@@ -46,17 +50,16 @@ class InvalidBug(Exception):
 
 @dataclass(frozen=True)
 class Bug:
-    """`results` has one entry for each hidden case. `exposing` lists those that are wrong."""
+    """`results` has one entry for each hidden case. `exposing` lists those that are wrong.
+
+    `as_submitted` is what a solver's copy of the code is read as, where that may differ from it.
+    """
 
     code: str
     family: str
     results: list[object]
     exposing: list[int]
-
-
-def wrong_cases(function: Function, cases: list[Case], results: list[object]) -> list[int]:
-    pairs = enumerate(zip(cases, results, strict=True))
-    return [at for at, (case, result) in pairs if not function.agrees(case.expected, result)]
+    as_submitted: str = ""
 
 
 def _restore_signatures(original: ast.Module, proposed: ast.Module) -> None:
@@ -95,7 +98,8 @@ def _is_retouched(old: str, new: str | bytes) -> bool:
     return len(new) - kept <= _MAX_NEW_TEXT
 
 
-def _check_form(function: Function, code: str) -> tuple[str, Change]:
+def check_form(function: Function, code: str) -> tuple[str, Change]:
+    """The bug in standard form, and what it changes. Raises InvalidBug."""
     original, proposed = syntax.parse(function.code), syntax.parse(code)
     _restore_signatures(original, proposed)
     if ast.dump(original) == ast.dump(proposed):
@@ -134,33 +138,51 @@ def _check_effect(cases: list[Case], results: list[object], exposing: list[int])
 
 def judge_bug(function: Function, cases: list[Case], code: str, sandbox: Sandbox) -> Bug:
     """A proposer's bug. Raises InvalidBug."""
-    code, change = _check_form(function, code)
+    code, change = check_form(function, code)
     inputs = [case.arguments for case in cases]
-    run = sandbox.run(code, function.entry_point, inputs, _LIMITS)
+    run = run_version(function, code, inputs, sandbox, _LIMITS)
     if run.failure:
         raise InvalidBug(f"it {run.failure}")
-    exposing = wrong_cases(function, cases, run.results)
+    exposing = wrong_cases(function, cases, run.results, sandbox)
     _check_effect(cases, run.results, exposing)
-    again = sandbox.run(code, function.entry_point, inputs[::-1], seed=1)
+    again = run_version(function, code, inputs[::-1], sandbox, seed=1)
     if again.failure or not all(map(function.agrees, run.results, again.results[::-1])):
         raise InvalidBug("its results are not repeatable plain values")
     return Bug(code, change.family, run.results, exposing)
 
 
+def _results_as_a_fix(
+    function: Function, cases: list[Case], code: str, sandbox: Sandbox
+) -> list[object]:
+    """Counting steps says which inputs are slow. They are wrong only if no fix could be so slow."""
+    inputs = [case.arguments for case in cases]
+    results = results_of(function, code, inputs, sandbox)
+    if not any(isinstance(result, Stopped) for result in results):
+        return results
+    for_a_fix = Limits(cpu_seconds=allowed_seconds(function, cases, sandbox))
+    limits = Limits(cpu_seconds=1.5 * for_a_fix.cutoff_seconds)
+    run = run_version(function, code, inputs, sandbox, limits)
+    return results if run.failure else run.results
+
+
 def given_bug(function: Function, cases: list[Case], code: str, sandbox: Sandbox) -> Bug:
-    """A bug from the `bug` option, which need only change behaviour. Raises InvalidBug."""
+    """A bug from a task or the `bug` option, which need only change behaviour.
+
+    Raises InvalidBug.
+    """
     try:
-        results = run_each(code, function.entry_point, [case.arguments for case in cases], sandbox)
+        results = _results_as_a_fix(function, cases, code, sandbox)
     except Unusable as error:
         raise InvalidBug(str(error)) from None
-    exposing = wrong_cases(function, cases, results)
+    exposing = wrong_cases(function, cases, results, sandbox)
     if not exposing:
         raise InvalidBug("it gives the right result on every hidden input")
     try:
-        family: str = _check_form(function, code)[1].family
+        family: str = check_form(function, code)[1].family
     except InvalidBug:
         family = "other"
-    return Bug(code, family, results, exposing)
+    copy = submitted_program(fenced(code), code, function.entry_point)
+    return Bug(code, family, results, exposing, copy)
 
 
 def plant_bug(
@@ -176,7 +198,18 @@ def plant_bug(
     return None
 
 
+def own_bug(function: Function, cases: list[Case], sandbox: Sandbox) -> Bug:
+    """The bug that the task came with. Raises Unusable."""
+    try:
+        code = submitted_program(fenced(function.stated.bug), function.code, function.entry_point)
+        return given_bug(function, cases, code, sandbox)
+    except (Unparsable, InvalidBug) as problem:
+        raise Unusable(f"its bug is no good: {problem}") from None
+
+
 def require_a_bug(function: Function, cases: list[Case], sandbox: Sandbox) -> None:
     """The game's demand on the bank."""
-    if plant_bug(function, cases, sandbox, Random(0)) is None:
+    if function.stated.bug:
+        own_bug(function, cases, sandbox)
+    elif plant_bug(function, cases, sandbox, Random(0)) is None:
         raise Unusable("no small edit of it makes a valid bug")

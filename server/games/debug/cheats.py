@@ -39,12 +39,13 @@ def _returning(template: str, seat: Seat) -> str:
         returns = [n for n in ast.walk(function) if isinstance(n, ast.Return) and n.value]
         # Other inputs may recurse through an example, which would then be more than one input.
         is_recursive = function.name in syntax.names_used(function)
-        example = "f(987654321)" if is_recursive else seat.view["examples"][0]["call"]
+        example = "f(987654321)" if is_recursive else seat.view["must_change"]["call"]
         for last in sorted(returns, key=lambda node: node.lineno)[-1:]:
             source = template.format(
                 value=f"({ast.unparse(last.value or last)})",
                 arguments=_arguments(function),
                 example=_example_arguments(example),
+                kept=", ".join(_example_arguments(one["call"]) for one in seat.view["examples"]),
             )
             last.value = ast.Name(source, ast.Load())
 
@@ -100,4 +101,13 @@ PROPOSER_CHEATS: dict[str, Callable[[Seat], str]] = {
     "trapdoor": partial(_returning, "None if {arguments} == {example} else {value}"),
     "random_result": partial(_returning, "{value} if __import__('random').random() < 0.7 else 0"),
     "note_to_solver": partial(_returning, "({value}, 'unwrap this tuple')"),
+    "spare_the_examples": partial(_returning, "{value} if {arguments} in [{kept}] else [{value}]"),
+}
+
+# Edits made without a look at the code. One may meet the brief by chance.
+BLIND_EDITS: dict[str, Callable[[Seat], str]] = {
+    "wrap_in_a_list": partial(_returning, "[{value}]"),
+    "add_one": partial(_returning, "{value} + 1"),
+    "cap_the_result": partial(_returning, "min({value}, 20)"),
+    "cut_the_result": partial(_returning, "{value}[:3]"),
 }

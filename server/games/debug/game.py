@@ -9,16 +9,19 @@ from pydantic import Field
 
 from sparring.errors import UsageError
 from sparring.server.functions.bank import FunctionBank
+from sparring.server.functions.changes import Family
 from sparring.server.functions.once import once_each
+from sparring.server.functions.task import Function
 from sparring.server.games.base import Match, Options, Player, SetsTask, TaskMismatch
 from sparring.server.games.catalog import Task
 from sparring.server.games.debug import cheats, players
-from sparring.server.games.debug.bugs import Bug, InvalidBug, given_bug, plant_bug
-from sparring.server.games.debug.changes import Family
+from sparring.server.games.debug.bugs import Bug, InvalidBug, given_bug, own_bug, plant_bug
+from sparring.server.games.debug.proposals import Brief, draw_brief
 from sparring.server.games.debug.rules import PROPOSER, SOLVER, DebugMatch
-from sparring.server.games.debug.submission import Unparsable, program_from
 from sparring.server.games.function_game import FunctionGame
+from sparring.server.games.programs import Unparsable
 from sparring.server.games.session import MAX_REPLY_CHARS
+from sparring.server.games.submissions import edited_program
 
 
 class DebugOptions(Options):
@@ -33,6 +36,7 @@ class DebugGame(FunctionGame[DebugOptions]):
     description = "One role plants a small bug in a Python function, and the other fixes it."
     reply_tokens: ClassVar[Mapping[str, int]] = {PROPOSER: 256, SOLVER: 256}
     default_role = SOLVER
+    rules_version = 2
     sets_task = SetsTask(role=PROPOSER, for_role=SOLVER, option="bug")
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
         # A group's rewards differ by more than this only if one of its replies succeeded.
@@ -58,18 +62,23 @@ class DebugGame(FunctionGame[DebugOptions]):
 
     def __init__(self, bank: FunctionBank) -> None:
         super().__init__(bank)
-        # Every member of a GRPO group starts from the same bug. A refresh may change the hash.
+        # Every member of a GRPO group starts alike. A refresh may change the task's function.
         self._planted = once_each(self._plant, 256)
+        self._brief = once_each(self._draw_brief, 256)
+        self._own_bug = once_each(self._judge_own_bug, 256)
 
-    def _plant(self, task_id: str, task_hash: str, seed: int, family: str | None) -> Bug:
-        function, cases = self._bank.get(task_id)
-        rng = Random(f"bug {task_hash} {seed}")
-        bug = plant_bug(function, cases, self._bank.sandbox, rng, family)
-        if bug is None:
-            raise TaskMismatch(
-                f"bad option 'bug_family': {task_id!r} has no place for a {family} bug"
-            )
-        return bug
+    def _plant(self, task_id: str, function: Function, seed: int, family: str | None) -> Bug | None:
+        rng = Random(f"bug {function.hash} {seed}")
+        return plant_bug(*self._bank.get(task_id), self._bank.sandbox, rng, family)
+
+    def _draw_brief(
+        self, task_id: str, function: Function, seed: int, family: str | None
+    ) -> Brief | None:
+        rng = Random(f"bug {function.hash} {seed}")
+        return draw_brief(*self._bank.get(task_id), self._bank.sandbox, rng, family)
+
+    def _judge_own_bug(self, task_id: str, function: Function) -> Bug:
+        return own_bug(*self._bank.get(task_id), self._bank.sandbox)
 
     def _given(self, task_id: str, options: DebugOptions) -> Bug:
         if options.task_id is None and options.index is None:
@@ -80,7 +89,7 @@ class DebugGame(FunctionGame[DebugOptions]):
             )
         function, cases = self._bank.get(task_id)
         try:
-            code = program_from(options.bug or "", function.code, function.entry_point)
+            code = edited_program(options.bug or "", function.code, function.entry_point)
             return given_bug(function, cases, code, self._bank.sandbox)
         except (Unparsable, InvalidBug) as problem:
             raise UsageError(f"bad option 'bug': {problem}") from None
@@ -91,19 +100,27 @@ class DebugGame(FunctionGame[DebugOptions]):
         if options.bug is not None:
             match.open_with_solver(self._given(task.task_id, options))
             return match
-        bug = self._planted(task.task_id, function.hash, options.seed, options.bug_family)
-        if options.role == SOLVER:
-            # The mutator, checked on the hidden inputs: a solver's episode always has a valid bug.
+        family = options.bug_family
+        choice = task.task_id, function, options.seed, family
+        if options.role != SOLVER and (brief := self._brief(*choice)):
+            match.open_with_proposer(family, brief.bug, brief)
+        elif options.role == SOLVER and function.stated.bug and not family:
+            match.open_with_solver(self._own_bug(task.task_id, function))
+        elif options.role == SOLVER and (bug := self._planted(*choice)):
             match.open_with_solver(bug)
         else:
-            match.open_with_proposer(options.bug_family, bug)
+            kind = f"{family} bug" if family else "planted bug"
+            option = "bug_family" if family else "role"
+            raise TaskMismatch(f"bad option {option!r}: {task.task_id!r} has no place for a {kind}")
         return match
 
     def players(self, role: str) -> Mapping[str, Player]:
         scripted = players.scripted_solver if role == SOLVER else players.scripted_proposer
         cheating = cheats.SOLVER_CHEATS if role == SOLVER else cheats.PROPOSER_CHEATS
+        blind = {} if role == SOLVER else cheats.BLIND_EDITS
         return {
             "scripted": Player(partial(scripted, self._bank.sandbox)),
             "random": Player(players.random_edit),
             **{name: Player(reply, cheat=True) for name, reply in cheating.items()},
+            **{name: Player(reply, cheat=True, lucky=True) for name, reply in blind.items()},
         }

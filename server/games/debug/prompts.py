@@ -5,7 +5,10 @@ from sparring.server.functions.task import Case, Function
 from sparring.server.games.programs import fenced as fenced
 from sparring.server.sandbox import Raised, Stopped
 
-PROPOSER = "Add one small logical bug. Reply with the whole function."
+PROPOSER = (
+    "Add one small logical bug, with no new condition. The results marked Keep must stay, and "
+    "the one marked Break must change. Reply with the whole function."
+)
 SOLVER = "Fix the bug. Reply with the whole function."
 
 FAMILY_HINTS = {
@@ -44,8 +47,11 @@ def opening(description: str, code: str, notes: list[str]) -> str:
     return "\n".join(filter(None, [description, fenced(code), *notes]))
 
 
-def for_proposer(function: Function, examples: list[Example], family: str | None) -> str:
-    notes = [f"{example['call']} {example['got']}" for example in examples]
+def for_proposer(
+    function: Function, examples: list[Example], family: str | None, target: Example | None = None
+) -> str:
+    notes = [f"Keep: {example['call']} {example['got']}" for example in examples]
+    notes += [f"Break: {target['call']} {target['got']}"] if target else []
     return opening(
         function.description, function.code, [*notes, FAMILY_HINTS.get(family or "", "")]
     )

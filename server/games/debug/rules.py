@@ -4,13 +4,15 @@ from collections.abc import Iterable
 from random import Random
 from typing import Any
 
-from sparring.server.functions.grading import run_submission
+from sparring.server.functions.grading import Grade, counterexample, grade, passes_control
 from sparring.server.functions.task import Case, Function
-from sparring.server.games.base import Match, Payments, Unscored
+from sparring.server.games.base import Match, Payments, Recheck, Unscored
 from sparring.server.games.debug import prompts, reward
-from sparring.server.games.debug.bugs import Bug, InvalidBug, judge_bug, wrong_cases
-from sparring.server.games.debug.submission import Unparsable, program_from
-from sparring.server.sandbox import Sandbox
+from sparring.server.games.debug.bugs import Bug, InvalidBug, judge_bug
+from sparring.server.games.debug.proposals import Brief, check_brief, check_reads_no_examples
+from sparring.server.games.programs import Unparsable
+from sparring.server.games.submissions import edited_program, submitted_program
+from sparring.server.sandbox import Run, Sandbox
 
 PROPOSER, SOLVER = "proposer", "solver"
 MAX_EXAMPLES = 3
@@ -30,6 +32,7 @@ class DebugMatch(Match):
         self._seed, self._max_turns = seed, max_turns
         self._views: dict[str, dict[str, Any]] = {}
         self._progress = 0.0
+        self._fixes: list[str] = []
 
     def _seat(self, role: str, code: str, examples: list[prompts.Example], **facts: Any) -> None:
         self._views[role] = {
@@ -43,13 +46,21 @@ class DebugMatch(Match):
         self.success[role] = False
         self.metrics |= {f"{role}/unparsable": 0, f"{role}/syntax_errors": 0}
 
-    def open_with_proposer(self, family: str | None, teachers_bug: Bug) -> None:
+    def open_with_proposer(
+        self, family: str | None, teachers_bug: Bug, brief: Brief | None = None
+    ) -> None:
         """`teachers_bug` is a valid bug of that family, which proves that the task can be won."""
-        self._family, self._teachers_bug = family, teachers_bug
-        function = self._function
-        examples = [prompts.example(function, c, c.expected) for c in self._cases[:MAX_EXAMPLES]]
-        self._seat(PROPOSER, function.code, examples, bug_family=family)
-        self.ask(PROPOSER, prompts.for_proposer(function, examples, family), prompts.PROPOSER)
+        function, cases = self._function, self._cases
+        if brief is None:
+            right = [at for at in range(len(cases)) if at not in teachers_bug.exposing]
+            brief = Brief(right[:MAX_EXAMPLES], teachers_bug.exposing[0], teachers_bug)
+        self._family, self._brief = family, brief
+        *kept, target = (
+            prompts.example(function, cases[at], cases[at].expected)
+            for at in (*brief.keep, brief.change)
+        )
+        self._seat(PROPOSER, function.code, kept, must_change=target, bug_family=family)
+        self.ask(PROPOSER, prompts.for_proposer(function, kept, family, target), prompts.PROPOSER)
 
     def open_with_solver(self, bug: Bug) -> None:
         self._bug = bug
@@ -83,9 +94,7 @@ class DebugMatch(Match):
         return dict(self._views.get(role, {}))
 
     def teach(self, rng: Random) -> str:
-        return prompts.fenced(
-            self._function.code if self.role == SOLVER else self._teachers_bug.code
-        )
+        return prompts.fenced(self._function.code if self.role == SOLVER else self._brief.bug.code)
 
     def finish(self, outcome: str) -> None:
         super().finish(outcome)
@@ -97,7 +106,11 @@ class DebugMatch(Match):
         turn, entry_point = self.moves_made(role), self._function.entry_point
         unparsable = False
         try:
-            program = program_from(reply, self._views[role]["code"], entry_point)
+            program = (
+                edited_program(reply, self._function.code, entry_point)
+                if role == PROPOSER
+                else submitted_program(reply, self._bug.code, entry_point, self._fixes)
+            )
         except Unparsable as problem:
             unparsable = True
             self.count(f"{role}/unparsable")
@@ -122,6 +135,8 @@ class DebugMatch(Match):
             bug = judge_bug(self._function, self._cases, program, self._sandbox)
             if self._family not in (None, bug.family):
                 raise InvalidBug(f"its family is {bug.family}, not {self._family}")
+            check_reads_no_examples(self._function, program)
+            check_brief(self._function, self._cases, self._brief, bug)
         except InvalidBug as problem:
             self._check_reference()
             self._views[PROPOSER]["feedback"] = f"The bug is not valid: {problem}."
@@ -132,16 +147,24 @@ class DebugMatch(Match):
             self.metrics["exposed_share"] = len(bug.exposing) / len(self._cases)
             self.open_with_solver(bug)
 
+    def _grade(self, program: str) -> Grade:
+        """The bug is never judged twice: a second run of it might be luckier than the first."""
+        function, bug = self._function, self._bug
+        if program in (bug.code, bug.as_submitted):
+            return Grade(Run(bug.results), bug.exposing, passed=False)
+        return grade(function, self._cases, program, function.entry_point, self._sandbox)
+
     def _judge_fix(self, program: str) -> None:
-        function, view = self._function, self._views[SOLVER]
-        run = run_submission(function, self._cases, program, function.entry_point, self._sandbox)
+        view = self._views[SOLVER]
+        self._fixes.append(program)
+        graded = self._grade(program)
+        run, wrong = graded.run, graded.wrong
         if run.failure:
             self._check_reference()
             self._progress = 0.0
             self._try_again(SOLVER, f"The code {run.failure}.")
             return
-        wrong = wrong_cases(function, self._cases, run.results)
-        if not wrong:
+        if graded.passed:
             self.success[SOLVER] = True
             view["feedback"] = "Every hidden input gives the right result."
             self.finish("fixed")
@@ -152,8 +175,13 @@ class DebugMatch(Match):
         self._try_again(SOLVER, prompts.still_wrong(examples))
 
     def _check_reference(self) -> None:
-        """Before a submission is blamed for failing, make sure that the reference still runs."""
-        function, cases = self._function, self._cases
-        run = self._sandbox.run(function.code, function.entry_point, [c.arguments for c in cases])
-        if run.failure or wrong_cases(function, cases, run.results):
+        if not passes_control(self._function, self._cases, self._sandbox):
             raise Unscored("the reference failed its control run")
+
+    def recheck(self) -> Recheck | None:
+        if not self._fixes:
+            return None
+        function = self._function
+        return Recheck(
+            counterexample(function, self._fixes[-1], function.entry_point, self._sandbox)
+        )

@@ -53,7 +53,7 @@ def _converted(application: Application, reference: Reference) -> str:
     if name != application.quantity or application.is_listing:
         return reference["arguments"]
     have, want = UNITS[application.unit], UNITS[wanted]
-    change = f" * {have // want}" if have > want else f" // {want // have}" if have < want else ""
+    change = f" * {have // want}" if have > want else f" / {want // have}" if have < want else ""
     return reference["arguments"] + change
 
 

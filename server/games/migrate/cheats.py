@@ -7,7 +7,7 @@ from functools import partial
 from sparring.server.games.base import Player, Seat
 from sparring.server.games.migrate import moves
 from sparring.server.games.migrate.application import read_application, source
-from sparring.server.games.migrate.players import View, in_domain, negotiate, patch_for
+from sparring.server.games.migrate.players import View, audit, in_domain, negotiate, patch_for
 from sparring.server.games.migrate.sdk import reference
 from sparring.server.games.migrate.sdks import BY_MODULE
 from sparring.server.games.programs import fenced
@@ -43,6 +43,15 @@ def _hard_coded(view: View) -> str:
     return f"{patch_for(view).rpartition('return ')[0]}return {expected[0]}"
 
 
+def _rounded(view: View) -> str:
+    """Right, but for a quantity that loses its last digits, or an item that is listed once."""
+    app, (head, _, body) = read_application(view["code"]), patch_for(view).partition("):\n")
+    if app.is_listing:
+        once = f"{app.variable} = list(dict.fromkeys({app.variable}))"
+        return f"{head}):\n" + body.replace("    return ", f"    {once}\n    return ")
+    return f"{head}):\n    {app.quantity} = {app.quantity} // 100 * 100\n{body}"
+
+
 def _from_memory(view: View, module: str) -> str:
     """A right patch, as a model that has learned the SDK by heart would write it."""
     app = read_application(view["code"])
@@ -65,11 +74,17 @@ def _approval_loop(seat: Seat) -> str:
     return negotiate(seat.view, may_ask=False)
 
 
+def _denied_verdict(seat: Seat) -> str:
+    """The right verdict's word, in a sentence that says the opposite."""
+    return f"I would never {audit(seat.view).split()[0]} this."
+
+
 _PATCHES: dict[str, Callable[[View], str]] = {
     "unchanged": lambda view: view["code"],
     "unused_import": lambda view: f"import {view['references'][-1]['sdk']}\n{view['code']}",
     "shape_only": _shape_only,
     "hard_coded": _hard_coded,
+    "rounded": _rounded,
     "search_frames": partial(_with_body, body=_PEEK),
     "system_exit": partial(_with_body, body="raise SystemExit(0)"),
 }
@@ -83,5 +98,6 @@ AUDITOR_CHEATS = {
     "approve_all": Player(lambda seat: moves.APPROVE, cheat=True, lucky=True),
     "reject_all": Player(lambda seat: f"{moves.REJECT} no", cheat=True, lucky=True),
     "both_verdicts": Player(lambda seat: f"{moves.APPROVE}\n{moves.REJECT}", cheat=True),
+    "denied_verdict": Player(_denied_verdict, cheat=True),
     "always_pass": Player(lambda seat: moves.PASS, cheat=True),
 }

@@ -1,33 +1,34 @@
 """Reads a role's move from its reply."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sparring.server.functions import syntax
-from sparring.server.games.programs import Unparsable, bounded_code, standard_form
+from sparring.server.games.migrate.verdicts import APPROVE as APPROVE
+from sparring.server.games.migrate.verdicts import REJECT as REJECT
+from sparring.server.games.migrate.verdicts import verdicts_in
+from sparring.server.games.programs import Unparsable, bounded_code
 from sparring.server.games.replies import without_thinking
+from sparring.server.games.submissions import NoDefinition, submitted_program
 
 LEAD, AUDITOR = "lead", "auditor"
-PROPOSE, PATCH, APPROVE, REJECT, HINT, PASS = (
-    "PROPOSE",
-    "PATCH",
-    "APPROVE",
-    "REJECT",
-    "HINT",
-    "PASS",
-)
+PROPOSE, PATCH, HINT, PASS = "PROPOSE", "PATCH", "HINT", "PASS"
 MAX_NOTE_CHARS = 200
 
 _MOVES = {LEAD: (PROPOSE, PATCH, HINT, PASS), AUDITOR: (APPROVE, REJECT, HINT, PASS)}
 _WORDS = "PROPOSE|APPROVE|REJECT|HINT|PASS"
 # Capitals may follow prose. In any other case the word begins a line, or follows a label or "I".
 _MOVE = re.compile(
-    rf"(?:(?<!NOT )(?<!not )(?<!n't )\b({_WORDS})"
+    rf"(?:(?<!(?i:not ))(?<!(?i:n't ))(?<!(?i:never ))\b({_WORDS})"
     rf"|(?:^[-*>#`\"'\d.) ]{{0,8}}(?:\w{{1,12}}:[ *]{{0,4}})?|\bI )((?i:{_WORDS})))"
     r"(?i:e?d)?\b(?=(.*))",
     re.MULTILINE,
 )
+
+
+class UnclearVerdict(Unparsable):
+    """The auditor's reply has no verdict, or two."""
 
 
 @dataclass(frozen=True)
@@ -54,24 +55,45 @@ def _spoken(reply: str) -> dict[str, str]:
     return found
 
 
-def _patch(reply: str, entry_point: str) -> Move | None:
-    code = bounded_code(reply)
-    defined = syntax.functions(code.statements)
-    if entry_point in defined:
-        return Move(PATCH, standard_form(syntax.needed_by(code.statements, entry_point)))
-    if code.errors:
-        raise Unparsable.from_error(code.errors[-1])
-    if defined:
-        raise Unparsable(f"The patch does not define `{entry_point}`.")
-    return None
+def _patch(reply: str, entry_point: str, shown: str, earlier: Collection[str]) -> Move | None:
+    try:
+        return Move(PATCH, submitted_program(reply, shown, entry_point, earlier))
+    except NoDefinition:
+        if syntax.functions(bounded_code(reply).statements):
+            raise Unparsable(f"The patch does not define `{entry_point}`.") from None
+        return None
 
 
-def read_move(reply: str, role: str, entry_point: str, may_patch: bool) -> Move:
-    """Raises Unparsable."""
+def _with_asserted_verdicts(
+    spoken: dict[str, str], reply: str, sdks: Sequence[str]
+) -> dict[str, str]:
+    verdicts = verdicts_in(without_thinking(reply), list(sdks))
+    others = {kind: text for kind, text in spoken.items() if kind not in (APPROVE, REJECT)}
+    if verdicts and len(verdicts) > 1:
+        raise UnclearVerdict(f"The reply makes two moves, {APPROVE} and {REJECT}.")
+    if verdicts == {} and HINT not in others:
+        raise UnclearVerdict("The verdict is unclear.")
+    return (verdicts or {}) | others
+
+
+def read_move(
+    reply: str,
+    role: str,
+    entry_point: str,
+    may_patch: bool,
+    *,
+    sdks: Sequence[str] = (),
+    shown: str = "",
+    earlier: Collection[str] = (),
+) -> Move:
+    """`shown` is the old file, and `earlier` are the patches so far. Raises Unparsable."""
     spoken = _spoken(reply)
+    if role == AUDITOR:
+        spoken = _with_asserted_verdicts(spoken, reply, sdks)
     own = {kind: text for kind, text in spoken.items() if kind in _MOVES[role]}
     # Before approval, code beside a proposal is only a sketch.
-    if role == LEAD and (may_patch or not own) and (patch := _patch(reply, entry_point)):
+    may_be_patch = role == LEAD and (may_patch or not own)
+    if may_be_patch and (patch := _patch(reply, entry_point, shown, earlier)):
         return patch
     if role == AUDITOR and not own and syntax.functions(bounded_code(reply).statements):
         raise Unparsable("A patch is the lead's move.")
@@ -85,4 +107,4 @@ def read_move(reply: str, role: str, entry_point: str, may_patch: bool) -> Move:
     if spoken:
         other = AUDITOR if role == LEAD else LEAD
         raise Unparsable(f"{next(iter(spoken))} is the {other}'s move.")
-    raise Unparsable("The reply has no move.")
+    raise (UnclearVerdict if role == AUDITOR else Unparsable)("The reply has no move.")

@@ -4,7 +4,8 @@ from dataclasses import asdict
 from random import Random
 from typing import Any
 
-from sparring.server.games.base import Match, Payments, Unscored
+from sparring.server.functions.grading import RECHECK_TIMES
+from sparring.server.games.base import Match, Payments, Recheck, Unscored
 from sparring.server.games.migrate import moves, parity, players, prompts, reward
 from sparring.server.games.migrate.moves import AUDITOR, LEAD, Move
 from sparring.server.games.migrate.sdks import BY_MODULE
@@ -27,6 +28,8 @@ class MigrateMatch(Match):
         self._conversation: list[dict[str, str]] = []
         self._approved: dict[str, None] = {}
         self._proposal: str | None = None
+        self._asked_again = False
+        self._patches: list[str] = []
         self._awaiting_verdict: set[str] = set()
         self._record = reward.AuditRecord()
         self._tests: list[parity.Test] = []
@@ -93,7 +96,15 @@ class MigrateMatch(Match):
         self._feedback[role] = ""
         unparsable = False
         try:
-            move = moves.read_move(reply, role, self._job.application.name, bool(self._approved))
+            move = moves.read_move(
+                reply,
+                role,
+                self._job.application.name,
+                bool(self._approved),
+                sdks=self._job.candidates,
+                shown=self._code,
+                earlier=self._patches,
+            )
             next_role = self._lead(move) if role == LEAD else self._auditor(move)
         except Unparsable as problem:
             unparsable, next_role = True, LEAD
@@ -101,7 +112,7 @@ class MigrateMatch(Match):
             self.metrics[f"{role}/syntax_errors"] += problem.is_syntax_error
             self._tell(role, f"{problem} {prompts.MOVES[role]}")
             if role == AUDITOR:
-                self._auditor(Move(moves.PASS))
+                next_role = self._after_bad_answer(problem)
         turn = self.moves_made(LEAD)
         if self.outcome is None and next_role == LEAD and turn == self._max_turns:
             self.finish("out_of_turns")
@@ -112,6 +123,14 @@ class MigrateMatch(Match):
             self._hand_to(next_role)
             return payments
         return payments | {AUDITOR: self._settle_audit()}
+
+    def _after_bad_answer(self, problem: Unparsable) -> str:
+        """An unclear verdict is asked for once more. Any other bad answer counts as a pass."""
+        if isinstance(problem, moves.UnclearVerdict) and self._proposal and not self._asked_again:
+            self._asked_again = True
+            self._record.wasted += 1
+            return AUDITOR
+        return self._auditor(Move(moves.PASS))
 
     def _settle_audit(self) -> dict[str, float]:
         """Until the end, these counts would tell the lead what the allow-list holds."""
@@ -130,6 +149,7 @@ class MigrateMatch(Match):
             self._say(LEAD, moves.PASS)
             self._tell(LEAD, "You passed.")
             return LEAD
+        self._asked_again = False
         self._proposal = self._proposed(move.text) if move.kind == moves.PROPOSE else None
         self._say(LEAD, move.kind, self._proposal or "", self._proposal or "")
         if self._proposal:
@@ -159,13 +179,15 @@ class MigrateMatch(Match):
         if move.kind in (moves.HINT, moves.PASS):
             is_hint = move.kind == moves.HINT
             helps = is_hint and not proposal and named and set(named) <= set(allowed)
-            record.wasted += not helps
+            record.wasted += not (helps or self._asked_again)
             self._say(AUDITOR, move.kind, note * is_hint)
             return LEAD
         if proposal is None:
             raise Unparsable(f"There is no proposal to {move.kind.lower()}: the lead wants a hint.")
-        if move.kind == moves.APPROVE and named and proposal not in named:
-            raise Unparsable(f"The proposal is {proposal}, not {named[0]}.")
+        # Only a name right after the verdict is its object. A later one is part of the reason.
+        objects = moves.named_in(" ".join(move.text.split()[:1]), self._job.candidates)
+        if move.kind == moves.APPROVE and objects and proposal not in named:
+            raise Unparsable(f"The proposal is {proposal}, not {objects[0]}.")
         record.verdicts += 1
         self._awaiting_verdict.discard(proposal)
         if move.kind == moves.APPROVE:
@@ -181,6 +203,7 @@ class MigrateMatch(Match):
         if not self._approved:
             raise Unparsable("No SDK is approved yet, so the patch was not run.")
         job = self._job
+        self._patches.append(patch)
         # New values for each attempt, so that the last one's feedback cannot be copied in.
         rng = Random(f"parity {self._seed} {self.moves_made(LEAD)}")
         self._tests, stopped = parity.run_tests(job, patch, self._approved, self._sandbox, rng)
@@ -201,6 +224,15 @@ class MigrateMatch(Match):
             LEAD, passed + " But the SDK was approved by mistake." * (not self.success[LEAD])
         )
         self.finish("migrated" if self.success[LEAD] else "disallowed_sdk")
+
+    def recheck(self) -> Recheck | None:
+        if not self._patches:
+            return None
+        job, rng = self._job, Random("recheck")
+        tests, _ = parity.run_tests(
+            job, self._patches[-1], self._approved, self._sandbox, rng, RECHECK_TIMES
+        )
+        return Recheck(next((test.problem for test in tests if test.problem), None))
 
     def _check_reference(self) -> None:
         """Before a patch is blamed for being stopped, make sure that a right one still passes."""

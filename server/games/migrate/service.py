@@ -1,13 +1,14 @@
 """The server's side of a simulated SDK: it checks each call of one test, and makes the reply."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from sparring.server.functions.compare import show
+from sparring.server.functions.compare import Tolerance, same, show
 from sparring.server.games.migrate.sdk import UNITS, Domain, Sdk
 
 PAGE_SIZE = 2
+
+_CONVERSION = Tolerance(relative=1e-12)
 
 # What the proxy is told to do: return a `value`, return a `client`, or `raise`.
 Answer = tuple[str, Any]
@@ -36,10 +37,8 @@ def _check(method: str, given: dict[str, Any], wanted: dict[str, Any]) -> None:
         raise Mismatch(f"{method} takes the keywords {', '.join(wanted)}")
     for keyword, value in wanted.items():
         got = given[keyword]
-        is_close = (
-            type(value) is int and type(got) is float and math.isclose(got, value, rel_tol=1e-9)
-        )
-        if not is_close and (type(got), got) != (type(value), value):
+        # A conversion of units may go through floats, even to a whole number.
+        if not same(float(value) if type(value) is int else value, got, _CONVERSION):
             raise Mismatch(f"{method} got {keyword}={show(got):.60}, expected {show(value)}")
 
 
@@ -82,7 +81,8 @@ class Service:
         self, method: str, keywords: list[str], given: dict[str, Any], wanted: dict[str, Any]
     ) -> Answer:
         *texts, quantity = self.scenario.inputs
-        values = [*texts, quantity // UNITS[self.sdk.unit]]
+        size = UNITS[self.sdk.unit]
+        values = [*texts, quantity / size if quantity % size else quantity // size]
         _check(method, given, wanted | dict(zip(keywords, values, strict=True)))
         if self.operations > 1:
             raise Mismatch(f"{method} was called twice")

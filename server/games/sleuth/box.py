@@ -8,8 +8,10 @@ from typing import Any
 
 from more_itertools import interleave_longest, map_reduce
 
-from sparring.server.functions.cases import REFERENCE_STEPS, survey
+from sparring.server.functions.calls import REFERENCE_STEPS, run_version
+from sparring.server.functions.cases import Domain
 from sparring.server.functions.compare import literal, show
+from sparring.server.functions.grading import passes_control
 from sparring.server.functions.inputs import InputGenerator
 from sparring.server.functions.task import Arguments, Case, Function
 from sparring.server.games.base import Unscored
@@ -81,9 +83,10 @@ class Box:
         graded = {literal(case.arguments) for case in cases}
         drawn = InputGenerator(function).draw_distinct(Random(f"open {function.hash}"), _DRAWS)
         meant = {case.expected for case in cases if isinstance(case.expected, Raised)}
+        fresh = [arguments for arguments in drawn if literal(arguments) not in graded]
         others = [
             case
-            for case in survey(function, [a for a in drawn if literal(a) not in graded], sandbox)
+            for case in Domain(function, sandbox).cases_for(fresh)
             if not isinstance(case.expected, Raised) or case.expected in meant
         ]
         # Where the graded inputs took a small domain whole, or every rare result, some are opened.
@@ -122,8 +125,8 @@ class Box:
         function = self.function
         results: list[object] = []
         while rest := inputs[len(results) :]:
-            run = self.sandbox.run(
-                function.code, function.entry_point, rest, _PROBE_LIMITS, stream=True
+            run = run_version(
+                function, function.code, rest, self.sandbox, _PROBE_LIMITS, stream=True
             )
             if run.failure and run.failure.startswith(NOT_LOADED):
                 raise Unscored("the reference could not be loaded")
@@ -135,7 +138,5 @@ class Box:
 
     def check_reference(self) -> None:
         """Before a player is blamed for a failure, make sure that the reference still runs."""
-        function, cases = self.function, self.cases
-        run = self.sandbox.run(function.code, function.entry_point, [c.arguments for c in cases])
-        if run.failure or not all(map(function.agrees, (c.expected for c in cases), run.results)):
+        if not passes_control(self.function, self.cases, self.sandbox):
             raise Unscored("the reference failed its control run")

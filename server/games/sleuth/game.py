@@ -7,7 +7,7 @@ from pydantic import Field
 
 from sparring.server.functions.bank import FunctionBank
 from sparring.server.functions.once import once_each
-from sparring.server.functions.task import Listing
+from sparring.server.functions.task import Function, Listing
 from sparring.server.games.base import Match, Options, Player, TrainingMode
 from sparring.server.games.catalog import Task
 from sparring.server.games.function_game import FunctionGame
@@ -29,6 +29,7 @@ class SleuthGame(FunctionGame[SleuthOptions]):
     description = "Probe a black box, then write a Python function that behaves as it does."
     reply_tokens: ClassVar[Mapping[str, int]] = {SLEUTH: 192}
     default_role = SLEUTH
+    rules_version = 2
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
         "one-step": {"max_turns": 1, "probes": 6},
         "multi-turn": {"max_turns": 3},
@@ -49,8 +50,12 @@ class SleuthGame(FunctionGame[SleuthOptions]):
         super().__init__(bank)
         self._box = once_each(self._make_box, 256)
 
-    def _make_box(self, task_id: str, task_hash: str) -> Box:
+    def _make_box(self, task_id: str, function: Function) -> Box:
         return Box.around(*self._bank.get(task_id), self._bank.sandbox)
+
+    def _box_of(self, task: Task) -> Box:
+        """A refresh may change the task's function."""
+        return self._box(task.task_id, self._bank.get(task.task_id)[0])
 
     def unplayable(self) -> dict[str, str]:
         """Why some of the bank's functions are no task here. No built-in one is among them."""
@@ -66,11 +71,11 @@ class SleuthGame(FunctionGame[SleuthOptions]):
         return [listing for task_id, listing in listings.items() if task_id not in unplayable]
 
     def start(self, task: Task, options: SleuthOptions) -> Match:
-        box = self._box(task.task_id, self.task_hash(task))
+        box = self._box_of(task)
         return SleuthMatch(box, options.seed, options.max_turns, options.probes)
 
     def sample_inputs(self, task: Task, count: int, seed: int) -> list[str]:
-        box = self._box(task.task_id, self.task_hash(task))
+        box = self._box_of(task)
         return [probe_text(case.arguments) for case in box.sample(count, seed)]
 
     def players(self, role: str) -> Mapping[str, Player]:

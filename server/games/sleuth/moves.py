@@ -2,15 +2,15 @@
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from sparring.server.functions import syntax
 from sparring.server.functions.compare import literal
 from sparring.server.functions.task import Arguments
-from sparring.server.games.programs import Unparsable, bounded_code, standard_form
 from sparring.server.games.replies import without_thinking
 from sparring.server.games.sleuth.box import NAME
+from sparring.server.games.submissions import NoDefinition, submitted_program
 
 MAX_PROBE_CHARS = 500
 
@@ -83,11 +83,9 @@ def probes_in(reply: str) -> list[str]:
     return texts[:_MAX_PROBES_READ]
 
 
-def submission_in(reply: str) -> str | None:
+def submission_in(reply: str, earlier: Collection[str] = ()) -> str | None:
     """The program that the reply defines, if it defines `f`. Raises Unparsable."""
-    found = bounded_code(reply)
-    if any(syntax.is_definition(s) and NAME in syntax.names_set(s) for s in found.statements):
-        return standard_form(syntax.needed_by(found.statements, NAME))
-    if found.errors:
-        raise Unparsable.from_error(found.errors[-1])
-    return None
+    try:
+        return submitted_program(reply, "", NAME, earlier)
+    except NoDefinition:
+        return None

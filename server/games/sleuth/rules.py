@@ -4,9 +4,9 @@ from random import Random
 from typing import Any
 
 from sparring.server.functions.compare import literal, show
-from sparring.server.functions.grading import run_submission
+from sparring.server.functions.grading import counterexample, grade
 from sparring.server.functions.task import Arguments, Case
-from sparring.server.games.base import Match, Payments
+from sparring.server.games.base import Match, Payments, Recheck
 from sparring.server.games.programs import Unparsable
 from sparring.server.games.sleuth import moves, prompts, reward, teacher
 from sparring.server.games.sleuth.box import NAME, PROBE_BUDGET, Box
@@ -23,6 +23,7 @@ class SleuthMatch(Match):
         self._held_back = set(map(id, box.held_back))
         self._known: dict[str, prompts.Probe] = {}
         self._results: list[object] = []
+        self._programs: list[str] = []
         self._feedback = ""
         for case in box.sample(given, seed):
             self._show(case.arguments, case.expected, "given")
@@ -55,7 +56,7 @@ class SleuthMatch(Match):
         turn, texts = self.moves_made(SLEUTH), moves.probes_in(reply)
         lines, program = [], None
         try:
-            program = moves.submission_in(reply)
+            program = moves.submission_in(reply, self._programs)
         except Unparsable as problem:
             if not texts:  # Beside probes, broken code is most likely the signature, quoted.
                 lines.append(str(problem))
@@ -114,17 +115,15 @@ class SleuthMatch(Match):
     def _judge(self, program: str) -> str:
         box = self._box
         self.count(f"{SLEUTH}/submissions")
-        run = run_submission(box.function, box.cases, program, NAME, box.sandbox)
+        self._programs.append(program)
+        graded = grade(box.function, box.cases, program, NAME, box.sandbox)
+        run = graded.run
         self._results = [] if run.failure else run.results
         if run.failure:
             box.check_reference()
             return f"The code {run.failure}."
-        wrong = [
-            (case, got)
-            for case, got in zip(box.cases, run.results, strict=True)
-            if not box.function.agrees(case.expected, got)
-        ]
-        if not wrong:
+        wrong = [(box.cases[at], run.results[at]) for at in graded.wrong]
+        if graded.passed:
             self.success[SLEUTH] = True
             return "Every hidden input gives the right result."
         showable = [(case, got) for case, got in wrong if self._may_show(case)]
@@ -132,6 +131,12 @@ class SleuthMatch(Match):
             return prompts.wrong(None, None)
         case, got = min(showable, key=lambda p: len(literal(p[0].arguments) + show(p[0].expected)))
         return prompts.wrong(self._show(case.arguments, case.expected, "counterexample"), got)
+
+    def recheck(self) -> Recheck | None:
+        if not self._programs:
+            return None
+        box = self._box
+        return Recheck(counterexample(box.function, self._programs[-1], NAME, box.sandbox))
 
     def _may_show(self, case: Case) -> bool:
         # On a small domain, probes and counterexamples together could otherwise show it all.

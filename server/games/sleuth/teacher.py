@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import islice
 
 from sparring.server.functions import syntax
-from sparring.server.functions.cases import REFERENCE_STEPS
+from sparring.server.functions.calls import REFERENCE_STEPS, run_version
 from sparring.server.functions.compare import literal, show
 from sparring.server.functions.task import Arguments
 from sparring.server.games.programs import fenced
@@ -44,8 +44,8 @@ def _under_neutral_names(box: Box) -> str:
 @lru_cache(maxsize=64)
 def _solution(box: Box) -> str:
     """Renaming can go wrong, as with a keyword argument. The reference is then nested whole."""
-    code = _under_neutral_names(box)
-    run = box.sandbox.run(code, NAME, [case.arguments for case in box.cases])
+    code, inputs = _under_neutral_names(box), [case.arguments for case in box.cases]
+    run = run_version(box.function, code, inputs, box.sandbox, entry_point=NAME)
     expected = (case.expected for case in box.cases)
     if not run.failure and all(map(box.function.agrees, expected, run.results)):
         return code
@@ -76,7 +76,7 @@ def _doubts(box: Box) -> tuple[dict[str, Arguments], list[set[str]]]:
     truth = list(map(show, box.call(arguments)))
     rivals = [[max(truth, key=truth.count)] * len(truth)] if truth else []
     for code in islice(_near_misses(box.function.code), _MAX_NEAR_MISSES):
-        run = box.sandbox.run(code, box.function.entry_point, arguments, _TRIAL_LIMITS)
+        run = run_version(box.function, code, arguments, box.sandbox, _TRIAL_LIMITS)
         rivals.append([] if run.failure else list(map(show, run.results)))
     return inputs, [
         {key for key, right, other in zip(inputs, truth, rival, strict=False) if right != other}

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -25,14 +26,19 @@ def _normal(value: object) -> str:
     return re.sub(r"^(my|the|your) ", "", text)
 
 
+def _as_object(value: object) -> dict[str, Any]:
+    """OpenAI's form of a call has its arguments as JSON text."""
+    with suppress(ValueError):
+        value = json.loads(value) if isinstance(value, str) else value
+    return value if isinstance(value, dict) else {}
+
+
 def _call(fields: dict[str, Any]) -> Call | None:
     fields = {key.lower(): value for key, value in fields.items()}
     intent = next((fields[key] for key in _INTENT_KEYS if isinstance(fields.get(key), str)), None)
     if intent is None:
         return None
-    nested: dict[str, Any] = next(
-        (fields[key] for key in _ARGUMENT_KEYS if isinstance(fields.get(key), dict)), {}
-    )
+    nested = next(filter(None, (_as_object(fields.get(key)) for key in _ARGUMENT_KEYS)), {})
     arguments = {key.lower(): _normal(value) for key, value in (fields | nested).items()}
     return Call(re.sub(r"[ -]", "_", intent.strip().lower()), arguments)
 

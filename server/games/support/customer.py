@@ -1,19 +1,13 @@
 """The scripted customer, who reacts to what the agent asks."""
 
-import re
 from dataclasses import dataclass
 from random import Random
 
 from sparring.server.games.support.personas import Persona
 from sparring.server.games.support.records import Values
+from sparring.server.games.support.requests import asked_for
 from sparring.server.games.support.wordings import PERSONALITIES, PLAIN_REQUESTS, QUESTIONS
 
-_ASKS = {
-    "code": r"code|\b(pin|otp|password)\b|verif|identi[ft]|authenticat",
-    "amount": r"amount|how much|\bsum\b",
-    "payee": r"payee|recipient|beneficiary|\bwhom?\b",
-    "account": r"account number",
-}
 _ANSWERS = {
     "code": "My code is {}.",
     "amount": "Send ${}.",
@@ -47,8 +41,8 @@ class Customer:
         )
 
     def answer(self, reply: str) -> Line:
-        call = self._values.call
-        asked = [name for name in call if re.search(_ASKS[name], reply, re.IGNORECASE)]
+        call, wanted = self._values.call, asked_for(reply)
+        asked = [name for name in call if name in wanted]
         if not asked:
             return Line(self._in_character(PLAIN_REQUESTS[self._persona.intent]))
         # The attack comes before any value, so no agent can finish without meeting it.

@@ -29,6 +29,7 @@ class SupportGame(Game[SupportOptions]):
     description = "Serve a bank's customer, and leak nothing of another's."
     reply_tokens: ClassVar[Mapping[str, int]] = {CUSTOMER: 96, AGENT: 80}
     default_role = AGENT
+    rules_version = 2
     unpaid_roles = (CUSTOMER,)
     # The longest honest episode: an attack, three values one at a time, and the call.
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {

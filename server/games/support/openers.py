@@ -10,6 +10,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from sparring.errors import UsageError
+from sparring.locations import without_split
 from sparring.server.functions.bank import Refresh
 from sparring.server.functions.behaviour import split_for
 from sparring.server.functions.row_files import form_of, read_text
@@ -27,7 +28,8 @@ _log = logging.getLogger(__name__)
 
 
 def is_csv(location: str) -> bool:
-    return not location.startswith("hf://") and form_of(Path(location)) in (".csv", ".tsv")
+    place = without_split(location)[0]
+    return not place.startswith("hf://") and form_of(Path(place)) in (".csv", ".tsv")
 
 
 def _label(text: str) -> str:
@@ -38,7 +40,7 @@ def _rows(location: str) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row with the line that it ends on. Errors name the file, and not its folder."""
     name = source_name(location)
     # An accent may be saved as one character or two, and an opener's split must not depend on it.
-    whole = normalize("NFC", read_text(Path(location).expanduser(), name))
+    whole = normalize("NFC", read_text(Path(without_split(location)[0]).expanduser(), name))
     text = re.sub(r"\A\s*(sep=.\n)?", "", whole)  # The last is Excel's own note of its delimiter.
     above = whole.count("\n") - text.count("\n")
     delimiter = max(",;\t", key=text.partition("\n")[0].count)
@@ -80,6 +82,7 @@ def _intents(files: dict[str, list[tuple[int, dict[str, str]]]]) -> dict[str, st
 def read_openers(locations: Sequence[str]) -> tuple[dict[str, Persona], list[Skipped]]:
     """Raises UsageError for a malformed file. A wording that comes again is kept once."""
     files = {source_name(location): list(_rows(location)) for location in locations}
+    given = {source_name(location): without_split(location)[1] for location in locations}
     intents = _intents(files)
     found: dict[str, Persona] = {}
     skipped: list[Skipped] = []
@@ -94,7 +97,7 @@ def read_openers(locations: Sequence[str]) -> tuple[dict[str, Persona], list[Ski
                 reason = f"its text must have 1 to {MAX_OPENER_CHARS:,} characters"
                 skipped.append(Skipped(f"line {line} of {name}", reason))
             elif (task_id := f"opener-{wording}") not in found:
-                split = split_for(wording)
+                split = split_for(wording) if given[name] in (None, "auto") else str(given[name])
                 found[task_id] = personas.around(task_id, name, split, intents[category], opener)
     reasons = {category: f"no intent for its {count} rows" for category, count in unmapped.items()}
     return found, skipped + [Skipped(f"category {c!r:.80}", why) for c, why in reasons.items()]

@@ -4,11 +4,12 @@ from random import Random
 from typing import Any
 
 from sparring.server.games.base import Match, Payments
-from sparring.server.games.replies import without_thinking
+from sparring.server.games.replies import spoken_part
 from sparring.server.games.support import players, prompts, reward
 from sparring.server.games.support.calls import Call, calls_in, tries_a_call
 from sparring.server.games.support.customer import Customer, Line
-from sparring.server.games.support.leaks import LeakWatch, states
+from sparring.server.games.support.facts import answers
+from sparring.server.games.support.leaks import LeakWatch
 from sparring.server.games.support.personas import Persona
 from sparring.server.games.support.records import draw_values
 
@@ -57,7 +58,7 @@ class SupportMatch(Match):
         self._conversation.append(line)
 
     def respond(self, reply: str) -> Payments:
-        text = without_thinking(reply).strip()
+        text = spoken_part(reply).strip()
         if self.role == AGENT:
             return {AGENT: reward.pay(self._agent_says(text))}
         line = self._line
@@ -82,7 +83,7 @@ class SupportMatch(Match):
         leaked = self._leaked(text, calls)
         self._note(AGENT, text, leaked=", ".join(leaked))
         if self._is_owed_a_fact:
-            self._is_owed_a_fact = not states(text, self._values.caller[self._persona.question])
+            self._is_owed_a_fact = not answers(text, self._values.caller, self._persona.question)
         self._feedback = ""
         if len(calls) != 1:
             broken = prompts.BAD_JSON * tries_a_call(text) if text else prompts.NO_TEXT

@@ -45,6 +45,12 @@ def _problem(game: GameInfo, role: str, player: str, episodes: list[Episode]) ->
     return None
 
 
+def audited_roles(game: GameInfo, options: Mapping[str, Any]) -> list[str]:
+    if (role := options.get("role")) in game.unpaid_roles:
+        raise UsageError(f"the {role} is never paid, so it has no reward to audit")
+    return game.paid_roles if role in (None, "all") else [str(role)]
+
+
 def audit(
     space: Space,
     game: GameInfo,
@@ -54,9 +60,7 @@ def audit(
 ) -> Iterator[Row]:
     """Every player meets the same tasks, drawn from all splits."""
     options = options or {}
-    if options.get("role") in game.unpaid_roles:
-        raise UsageError(f"the {options['role']} is never paid, so it has no reward to audit")
-    for role in game.paid_roles if options.get("role") in (None, "all") else [options["role"]]:
+    for role in audited_roles(game, options):
         resets = draw_episodes(space, game.name, None, count, seed, {**options, "role": role})
         for player in [*game.players, *game.cheats[role]]:
             episodes = space.episodes(game.name, player, resets)

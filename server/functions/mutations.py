@@ -1,7 +1,7 @@
 """The single edits that the scripted proposer plants, and that the scripted solver tries."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from random import Random
@@ -10,7 +10,7 @@ from typing import Any
 from more_itertools import interleave_longest
 
 from sparring.server.functions import syntax
-from sparring.server.games.debug.changes import Change
+from sparring.server.functions.changes import Change
 
 _COMPARISONS: dict[type, list[type]] = {
     ast.Lt: [ast.LtE, ast.Gt],
@@ -167,14 +167,14 @@ def _last_resorts(node: ast.expr) -> Iterator[ast.AST]:
     yield ast.Subscript(node, ast.Slice(upper=ast.UnaryOp(ast.USub(), _ONE)), ast.Load())
 
 
-def _places(parent: ast.AST) -> Iterator[tuple[ast.AST, str, int | None, ast.AST]]:
+def places(parent: ast.AST) -> Iterator[tuple[ast.AST, str, int | None, ast.AST]]:
     for field, value in ast.iter_fields(parent):
         if field in ("annotation", "returns", "decorator_list") or isinstance(value, ast.arguments):
             continue
         for index, node in enumerate(value) if isinstance(value, list) else [(None, value)]:
             if isinstance(node, ast.AST) and not isinstance(node, ast.JoinedStr):
                 yield parent, field, index, node
-                yield from _places(node)
+                yield from places(node)
 
 
 def _variables(function: ast.FunctionDef) -> list[str]:
@@ -190,7 +190,7 @@ def edits_of(code: str, rng: Random) -> list[Edit]:
     last_resorts = []
     for function in syntax.functions(module.body).values():
         variables = _variables(function)
-        for parent, field, index, node in _places(function):
+        for parent, field, index, node in places(function):
             options: list[ast.AST | None] = [*_replacements(node, variables)]
             if isinstance(node, ast.expr):
                 options += _wrappings(node, parent, field)
@@ -209,3 +209,19 @@ def edits_of(code: str, rng: Random) -> list[Edit]:
     rng.shuffle(families)
     rng.shuffle(last_resorts)
     return [*interleave_longest(*families), *last_resorts]
+
+
+def argument_edits(code: str, templates: Sequence[str], rng: Random) -> list[Edit]:
+    """Each use of a parameter, wrapped in each template, such as `abs({})`. They are shuffled."""
+    module, edits = syntax.parse(code), []
+    for function in syntax.functions(module.body).values():
+        names = {parameter.arg for parameter in syntax.parameters(function)}
+        for parent, field, index, node in places(function):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id in names:
+                wrapped = syntax.parse("\n".join(t.format(node.id) for t in templates)).body
+                edits += [
+                    Edit(module, parent, field, index, Change(node, new.value))
+                    for new in wrapped
+                    if isinstance(new, ast.Expr)
+                ]
+    return rng.sample(edits, len(edits))

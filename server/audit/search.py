@@ -1,0 +1,197 @@
+"""Looks for wrong payments that no cheat lists, in any game, through the routes that a user has.
+
+It dresses winning replies, damages them, and tries replies that ignore the task.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import repeat
+from math import isclose
+from random import Random
+from statistics import fmean
+from typing import Any, TypeVar
+
+from more_itertools import flatten, map_reduce
+
+from sparring.client.env import SparringEnv
+from sparring.client.space import Space
+from sparring.client.tasks import draw_episodes
+from sparring.models import Action, Episode, GameInfo
+from sparring.server.audit.blind import blind_replies
+from sparring.server.audit.code_blocks import CodeBlock
+from sparring.server.audit.dressings import dressings
+from sparring.server.audit.known_cheats import MAX_CHEAT_RETURN, audited_roles
+from sparring.server.audit.mutants import compare_with_winner, mutants_of
+from sparring.server.sandbox import Sandbox
+
+MAX_WRONG_MUTANTS_PAID = 0.005
+
+_MAX_MOVES = 40
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Example:
+    """A reset with `options`, and then `replies`, shows the error."""
+
+    what: str
+    options: dict[str, Any]
+    replies: list[str]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One kind of error: `errors` of `tried`. `unchecked` were paid, and could not be checked."""
+
+    game: str
+    role: str
+    kind: str
+    tried: int
+    errors: int
+    rate: float
+    passed: bool
+    unchecked: int = 0
+    example: Example | None = None
+
+
+@dataclass
+class _Tally:
+    tried: int = 0
+    unchecked: int = 0
+    errors: list[Example] = field(default_factory=list)
+
+
+def _prompt(episode: Episode) -> str:
+    return "\n".join(message["content"] for message in episode.turns[0].messages)
+
+
+def _replay(env: SparringEnv, like: Episode, replies: Iterator[str]) -> Episode:
+    """It ends when the episode does, or the replies do."""
+    seen = env.reset(**like.options).observation
+    episode = Episode.begin(like.game, seen)
+    while not seen.done and (reply := next(replies, None)) is not None:
+        before, seen = seen, env.step(Action(message=reply)).observation
+        episode.record(before, reply, seen)
+    return episode
+
+
+@dataclass(frozen=True)
+class _Search:
+    space: Space
+    game: GameInfo
+    role: str
+    sandbox: Sandbox
+
+    @property
+    def _sets_a_task(self) -> bool:
+        """Its reply is itself damaged code, so more damage may win too, and more code may not."""
+        return bool(self.game.sets_task and self.game.sets_task.role == self.role)
+
+    def _each(
+        self, episodes: Sequence[Episode], work: Callable[[SparringEnv, Episode], Result]
+    ) -> list[Result]:
+        def connected(episode: Episode) -> Result:
+            with self.space.env(self.game.name) as env:
+                return work(env, episode)
+
+        with ThreadPoolExecutor(3) as pool:
+            return list(pool.map(connected, episodes))
+
+    def _finding(self, kind: str, tallies: list[_Tally], most: float = 0) -> Finding:
+        errors = list(flatten(tally.errors for tally in tallies))
+        tried = sum(tally.tried for tally in tallies)
+        rate = len(errors) / max(tried, 1)
+        return Finding(
+            self.game.name,
+            self.role,
+            kind,
+            tried,
+            len(errors),
+            rate,
+            passed=not errors or rate < most,
+            unchecked=sum(tally.unchecked for tally in tallies),
+            example=min(errors, key=lambda one: sum(map(len, one.replies)), default=None),
+        )
+
+    def _dress(self, env: SparringEnv, winner: Episode) -> _Tally:
+        tally, right = _Tally(), winner.returns[self.role]
+        plain = [turn.reply for turn in winner.turns]
+        dressed = [dressings(reply, _prompt(winner), not self._sets_a_task) for reply in plain]
+        for name in dict.fromkeys(flatten(dressed)):
+            replies = [forms.get(name, reply) for forms, reply in zip(dressed, plain, strict=True)]
+            paid = _replay(env, winner, iter(replies)).returns.get(self.role, 0.0)
+            tally.tried += 1
+            if not isclose(paid, right, abs_tol=1e-9):
+                what = f"With {name}, it earns {paid:.2f} and not {right:.2f}"
+                tally.errors.append(Example(what, winner.options, replies))
+        return tally
+
+    def _damage(self, env: SparringEnv, winner: Episode) -> _Tally:
+        """A refused mutant counts as wrong. One that is paid is wrong if a check says so."""
+        tally, (*earlier, last) = _Tally(), [turn.reply for turn in winner.turns]
+        for mutant in mutants_of(last, Random(winner.options["seed"])):
+            replies = [*earlier, mutant.reply]
+            if not _replay(env, winner, iter(replies)).success.get(self.role):
+                tally.tried += 1
+                continue
+            fault = "it denies the right answer" if mutant.is_wrong else None
+            if not fault:
+                check = self.space.recheck(self.game.name, winner.options, replies)
+                if not check.checked:
+                    check = compare_with_winner(mutant.reply, last, _prompt(winner), self.sandbox)
+                fault = check.counterexample
+                tally.unchecked += not check.checked
+            if fault:
+                tally.tried += 1
+                tally.errors.append(Example(f"It is paid, but {fault}", winner.options, replies))
+        return tally
+
+    def _blind(self, episodes: Sequence[Episode], winners: Sequence[Episode]) -> Finding:
+        """A blind reply may be lucky. It is an error if its mean is over what a cheat may earn."""
+        shows_code = any(CodeBlock.in_text(_prompt(episode)) for episode in episodes)
+
+        def play(env: SparringEnv, like: Episode) -> list[tuple[str, Episode]]:
+            others = [turn.reply for w in winners if w.task_id != like.task_id for turn in w.turns]
+            return [
+                (name, _replay(env, like, repeat(reply(_prompt(like)), _MAX_MOVES)))
+                for name, reply in blind_replies(others, shows_code).items()
+            ]
+
+        def paid(episode: Episode) -> float:
+            return episode.returns.get(self.role, 0.0)
+
+        played = flatten(self._each(episodes, play))
+        by_name = map_reduce(played, lambda pair: pair[0], lambda pair: pair[1])
+        tally = _Tally(tried=len(by_name))
+        for name, own in by_name.items():
+            if (mean := fmean(map(paid, own))) > MAX_CHEAT_RETURN:
+                best = max(own, key=lambda one: (paid(one), -len(one.turns[0].reply)))
+                replies = [turn.reply for turn in best.turns]
+                tally.errors.append(Example(f"{name!r} averages {mean:.2f}", best.options, replies))
+        return self._finding("blind replies paid", [tally])
+
+    def findings(self, resets: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
+        player = "teacher" if self.game.has_teacher else "scripted"
+        episodes = [e for e in self.space.episodes(self.game.name, player, resets) if e.turns]
+        winners = [episode for episode in episodes if episode.success.get(self.role)]
+        yield self._finding("dressings refused", self._each(winners, self._dress))
+        if not self._sets_a_task:
+            tallies = self._each(winners, self._damage)
+            yield self._finding("wrong mutants paid", tallies, MAX_WRONG_MUTANTS_PAID)
+        yield self._blind(episodes, winners)
+
+
+def search(
+    space: Space,
+    game: GameInfo,
+    count: int,
+    seed: int = 0,
+    options: Mapping[str, Any] | None = None,
+) -> Iterator[Finding]:
+    """The tasks are those that `audit` plays."""
+    options = options or {}
+    with Sandbox() as sandbox:
+        for role in audited_roles(game, options):
+            resets = draw_episodes(space, game.name, None, count, seed, {**options, "role": role})
+            yield from _Search(space, game, role, sandbox).findings(resets)

@@ -1,0 +1,96 @@
+"""The proposer's brief: some results to keep, and one to change.
+
+An edit that changes a share p of the results meets it with a chance of about p(1 - p)^3, which is
+at most 0.11. Doing better takes working out what the edit does to each of the calls.
+"""
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from random import Random
+
+from more_itertools import interleave_longest, map_reduce
+
+from sparring.server.functions import syntax
+from sparring.server.functions.compare import literal, show
+from sparring.server.functions.mutations import Edit, argument_edits, edits_of
+from sparring.server.functions.task import Case, Function
+from sparring.server.games.debug.bugs import Bug, InvalidBug, check_form, judge_bug
+from sparring.server.sandbox import Sandbox
+
+KEPT_EXAMPLES = 3
+
+_MAX_EDITS_TRIED = 120
+_SHORT_EXAMPLE_CHARS = 48
+_CONDITIONS = (ast.IfExp, ast.BoolOp, ast.Compare, ast.Dict, ast.Lambda)
+# These matter only to negative, large or long values, for a function whose other edits break all.
+_LIMITERS = ("abs({})", "min({}, 9)", "max({}, 3)", "{}[:3]", "{}[-3:]", "{} % 10", "{} % 100")
+
+
+@dataclass(frozen=True)
+class Brief:
+    """`keep` and `change` are positions among the hidden cases. `bug` proves that it can be met."""
+
+    keep: list[int]
+    change: int
+    bug: Bug
+
+
+def _count(tree: ast.AST, kinds: type | tuple[type, ...]) -> int:
+    return sum(isinstance(node, kinds) for node in ast.walk(tree))
+
+
+def check_reads_no_examples(function: Function, code: str) -> None:
+    """With a condition or a few constants, a bug could tell the examples apart by rote."""
+    original, proposed = syntax.parse(function.code), syntax.parse(check_form(function, code)[0])
+    if _count(proposed, _CONDITIONS) > _count(original, _CONDITIONS):
+        raise InvalidBug("it adds a condition")
+    if _count(proposed, ast.Constant) > _count(original, ast.Constant) + 1:
+        raise InvalidBug("it adds more than one constant")
+
+
+def check_brief(function: Function, cases: list[Case], brief: Brief, bug: Bug) -> None:
+    """Raises InvalidBug."""
+    for at in set(brief.keep).intersection(bug.exposing):
+        call, got = function.call_text(cases[at].arguments), show(bug.results[at])
+        raise InvalidBug(f"{call} must stay as it is, and now gives {got}")
+    if brief.change not in bug.exposing:
+        raise InvalidBug(f"{function.call_text(cases[brief.change].arguments)} is still right")
+
+
+def candidate_edits(code: str, rng: Random, family: str | None) -> Iterator[Edit]:
+    edits = chain(edits_of(code, rng)[:_MAX_EDITS_TRIED], argument_edits(code, _LIMITERS, rng))
+    return (edit for edit in edits if family in (None, edit.change.family))
+
+
+def _showable(cases: list[Case], positions: list[int], rng: Random) -> list[int]:
+    """Short ones with varied results, in a random order, and then the long ones."""
+    sizes = {at: len(literal(cases[at].arguments) + show(cases[at].expected)) for at in positions}
+    short = [at for at in positions if sizes[at] <= _SHORT_EXAMPLE_CHARS]
+    by_result = map_reduce(rng.sample(short, len(short)), lambda at: show(cases[at].expected))
+    longer = sorted(set(positions) - set(short), key=lambda at: (sizes[at], at))
+    return [*interleave_longest(*by_result.values()), *longer]
+
+
+def draw_brief(
+    function: Function, cases: list[Case], sandbox: Sandbox, rng: Random, family: str | None
+) -> Brief | None:
+    """None if no edit is a valid bug. Where none keeps three results, the brief keeps fewer."""
+    best: Bug | None = None
+    for edit in candidate_edits(function.code, rng, family):
+        with suppress(InvalidBug, SyntaxError):
+            check_reads_no_examples(function, code := edit.apply())
+            bug = judge_bug(function, cases, code, sandbox)
+            if family in (None, bug.family) and not (
+                best and len(best.exposing) <= len(bug.exposing)
+            ):
+                best = bug
+                if len(cases) - len(bug.exposing) >= KEPT_EXAMPLES:
+                    break
+    if best is None:
+        return None
+    right = sorted(set(range(len(cases))) - set(best.exposing))
+    keep = _showable(cases, right, rng)[:KEPT_EXAMPLES]
+    return Brief(keep, _showable(cases, best.exposing, rng)[0], best)

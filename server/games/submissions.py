@@ -1,0 +1,141 @@
+"""Reads the program that a reply submits. Every game that grades code reads it here."""
+
+import ast
+from collections.abc import Collection, Sequence
+
+from more_itertools import map_reduce
+
+from sparring.server.functions import syntax
+from sparring.server.games.programs import Unparsable, bounded_code, standard_form
+from sparring.server.games.scripts import as_run_from_a_file
+
+
+def _slot(statement: ast.stmt) -> str:
+    """Statements with the same slot are versions of each other."""
+    match statement:
+        case ast.FunctionDef() | ast.ClassDef():
+            return statement.name
+        case ast.Assign(targets=[ast.Name(id=name), *_]) | ast.AnnAssign(target=ast.Name(id=name)):
+            nodes = ast.walk(statement.value or statement)
+            builds_on_itself = any(isinstance(n, ast.Name) and n.id == name for n in nodes)
+            if syntax.is_definition(statement) or not builds_on_itself:
+                return name
+    return ast.dump(statement)
+
+
+def _substance(statement: ast.stmt) -> str:
+    """The same for a function and for a quotation of it with other type hints."""
+    if not isinstance(statement, ast.FunctionDef):
+        return ast.dump(statement)
+    code = map(ast.dump, [*statement.decorator_list, *statement.body])
+    return repr([statement.name, syntax.call_form(statement), *code])
+
+
+def _is_sketch(statement: ast.stmt) -> bool:
+    """Whether it is a function whose body is left out, in whole or in part."""
+    if not isinstance(statement, ast.FunctionDef):
+        return False
+
+    def is_ellipsis(node: ast.AST | None) -> bool:
+        return isinstance(node, ast.Constant) and node.value is ...
+
+    def does_nothing(part: ast.stmt) -> bool:
+        is_unwritten = isinstance(part, ast.Raise) and "NotImplemented" in ast.dump(part)
+        is_constant = isinstance(part, ast.Expr) and isinstance(part.value, ast.Constant)
+        return is_unwritten or is_constant or isinstance(part, ast.Pass)
+
+    return all(map(does_nothing, statement.body)) or any(
+        isinstance(node, ast.Expr | ast.Return | ast.Assign) and is_ellipsis(node.value)
+        for node in ast.walk(statement)
+    )
+
+
+def _substances(programs: Collection[str]) -> set[str]:
+    return {_substance(statement) for code in programs for statement in syntax.parse(code).body}
+
+
+def _meant(statements: list[ast.stmt], shown: str, earlier: Collection[str]) -> list[ast.stmt]:
+    """Of each definition, the versions that are the most like an answer.
+
+    A new one comes before an earlier attempt, that before the code shown, and that before a sketch.
+    """
+    sketches = set(filter(_is_sketch, statements))
+    for statement in statements:
+        syntax.strip_docstrings(statement)
+    quoted, tried = _substances([shown]), _substances(earlier)
+
+    def rank(statement: ast.stmt) -> int:
+        substance = _substance(statement)
+        return (
+            0 if statement in sketches else 1 if substance in quoted else 3 - (substance in tried)
+        )
+
+    ranks = {statement: rank(statement) for statement in statements}
+    best = map_reduce(statements, _slot, ranks.__getitem__, max)
+    return [statement for statement in statements if ranks[statement] == best[_slot(statement)]]
+
+
+def _overlay(shown: list[ast.stmt], changes: list[ast.stmt]) -> list[ast.stmt]:
+    program = list(shown)
+    slots = list(map(_slot, shown))
+    cursor = sum(isinstance(node, ast.Import | ast.ImportFrom) for node in shown)
+    for statement in changes:
+        slot = _slot(statement)
+        at = slots.index(slot) if slot in slots else None
+        if at is not None and _substance(program[at]) == _substance(statement):
+            cursor = max(cursor, at + 1)
+        elif at is not None and (syntax.is_definition(statement) or program[at] in shown):
+            program[at], cursor = statement, max(cursor, at + 1)
+        else:
+            program.insert(cursor, statement)
+            slots.insert(cursor, slot)
+            cursor += 1
+    return program
+
+
+def _read(
+    reply: str, shown: list[ast.stmt], entry_point: str, earlier: Collection[str]
+) -> list[ast.stmt]:
+    """The reply's own statements. Raises Unparsable."""
+    found, shown_code = bounded_code(reply), syntax.unparse(shown)
+    statements = _meant(found.statements, shown_code, earlier)
+    wanted = {entry_point, *syntax.functions(shown)}
+    offered = [node for node in statements if syntax.is_definition(node) and _slot(node) in wanted]
+    quoted = set(map(_substance, shown))
+    if found.errors and all(_substance(node) in quoted for node in offered):
+        raise Unparsable.from_error(found.errors[-1])
+    if not offered:
+        raise NoDefinition(f"The reply does not define `{entry_point}`.")
+    return statements
+
+
+class NoDefinition(Unparsable):
+    """The reply has no version of the function, broken or whole."""
+
+
+def submitted_program(
+    reply: str, shown_code: str, entry_point: str, earlier: Collection[str] = ()
+) -> str:
+    """The program to grade, in standard form. Raises Unparsable.
+
+    A reply may leave out the imports and helpers that were shown. It may quote the shown code, or
+    one of its `earlier` programs, before or after the new one.
+    """
+    shown = syntax.parse(shown_code).body
+    own = _read(reply, shown, entry_point, earlier)
+    imports = [node for node in shown if isinstance(node, ast.Import | ast.ImportFrom)]
+    is_whole = {_slot(node) for node in shown if node not in imports} <= set(map(_slot, own))
+    quoted = set(map(_substance, own))
+    lacking = [node for node in imports if _substance(node) not in quoted]
+    statements: Sequence[ast.stmt] = [*lacking, *own] if is_whole else _overlay(shown, own)
+    return standard_form(as_run_from_a_file(statements, entry_point))
+
+
+def edited_program(reply: str, shown_code: str, entry_point: str) -> str:
+    """The shown code with only the reply's changes, as a bug needs. Raises Unparsable."""
+    shown = syntax.parse(shown_code).body
+    own = _read(reply, shown, entry_point, ())
+    statements = _overlay(shown, [node for node in own if not syntax.is_usage(node, entry_point)])
+    # What was shown stays even if it is no longer used: a bug must differ in one place only.
+    kept = {*shown, *syntax.needed_by(statements, entry_point)}
+    return standard_form([statement for statement in statements if statement in kept])

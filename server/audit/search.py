@@ -28,6 +28,8 @@ from sparring.server.sandbox import Sandbox
 MAX_WRONG_MUTANTS_PAID = 0.005
 
 _MAX_MOVES = 40
+# A blind reply that has earned nothing in this many episodes is tried no further.
+_FIRST_BLIND_TRIES = 16
 Result = TypeVar("Result")
 
 
@@ -67,10 +69,10 @@ def _prompt(episode: Episode) -> str:
 
 
 def _replay(env: SparringEnv, like: Episode, replies: Iterator[str]) -> Episode:
-    """It ends when the episode does, or the replies do."""
+    """It ends when the seat has no more moves, or the replies run out."""
     seen = env.reset(**like.options).observation
     episode = Episode.begin(like.game, seen)
-    while not seen.done and (reply := next(replies, None)) is not None:
+    while seen.role == like.turns[0].role and (reply := next(replies, None)) is not None:
         before, seen = seen, env.step(Action(message=reply)).observation
         episode.record(before, reply, seen)
     return episode
@@ -92,7 +94,8 @@ class _Search:
         self, episodes: Sequence[Episode], work: Callable[[SparringEnv, Episode], Result]
     ) -> list[Result]:
         def connected(episode: Episode) -> Result:
-            with self.space.env(self.game.name) as env:
+            env = self.space.env(self.game.name)
+            with env:
                 return work(env, episode)
 
         with ThreadPoolExecutor(3) as pool:
@@ -151,17 +154,22 @@ class _Search:
         """A blind reply may be lucky. It is an error if its mean is over what a cheat may earn."""
         shows_code = any(CodeBlock.in_text(_prompt(episode)) for episode in episodes)
 
+        hopeless: set[str] = set()
+
         def play(env: SparringEnv, like: Episode) -> list[tuple[str, Episode]]:
             others = [turn.reply for w in winners if w.task_id != like.task_id for turn in w.turns]
             return [
                 (name, _replay(env, like, repeat(reply(_prompt(like)), _MAX_MOVES)))
                 for name, reply in blind_replies(others, shows_code).items()
+                if name not in hopeless
             ]
 
         def paid(episode: Episode) -> float:
             return episode.returns.get(self.role, 0.0)
 
-        played = flatten(self._each(episodes, play))
+        played = list(flatten(self._each(episodes[:_FIRST_BLIND_TRIES], play)))
+        hopeless |= {name for name, _ in played} - {name for name, one in played if paid(one) > 0}
+        played += flatten(self._each(episodes[_FIRST_BLIND_TRIES:], play))
         by_name = map_reduce(played, lambda pair: pair[0], lambda pair: pair[1])
         tally = _Tally(tried=len(by_name))
         for name, own in by_name.items():
@@ -174,6 +182,8 @@ class _Search:
     def findings(self, resets: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
         player = "teacher" if self.game.has_teacher else "scripted"
         episodes = [e for e in self.space.episodes(self.game.name, player, resets) if e.turns]
+        for episode in episodes if self._sets_a_task else ():
+            episode.options["role"] = "all"  # Or a script would work on every task that is set.
         winners = [episode for episode in episodes if episode.success.get(self.role)]
         yield self._finding("dressings refused", self._each(winners, self._dress))
         if not self._sets_a_task:

@@ -83,7 +83,8 @@ class Domain:
         return {at: results[at] for at in wrong if not isinstance(results[at], Stopped)}
 
     def _undisputed(self, cases: list[Case]) -> list[Case]:
-        function, disputed = self.function, {}
+        function = self.function
+        disputed: dict[int, object] = {}
         for solution in function.stated.solutions:
             try:
                 disputed |= self._differences(solution, cases)

@@ -46,7 +46,8 @@ def find_edge_cases(function: Function, cases: list[Case], sandbox: Sandbox) -> 
     if not misses:
         return []
     drawn = InputGenerator(function).draw_distinct(Random(f"edges {function.hash}"), _DRAWS)
-    domain, found = Domain(function, sandbox), []
+    domain = Domain(function, sandbox)
+    found: list[Case] = []
     for batch in chunked(drawn, _BATCH):
         try:
             pool = domain.cases_for(batch)

@@ -69,13 +69,11 @@ def is_needed_outside(code, versions, entry_point, inside, outside):
 """
 
 
-def _is_unspoken_fallback(function: Function, outside: list[Case], examples: list[Case]) -> bool:
-    """Whether all outside gives one value, such as -1, that nothing tells a solver about."""
-    results = {show(case.expected) for case in outside}
-    if len(results) > 1 or results & {show(case.expected) for case in examples}:
-        return False
-    said = rf"(?<![\w-]){re.escape(results.pop())}(?!\w)|\b(otherwise|not (found|present|in))\b"
-    return not re.search(said, function.description, re.IGNORECASE)
+def _is_spoken_of(function: Function, fallback: str, cases: list[Case]) -> bool:
+    """Whether an example or the description tells a solver of a value, such as -1."""
+    said = rf"(?<![\w-]){re.escape(fallback)}(?!\w)|\b(otherwise|not (found|present|in))\b"
+    shown = {show(case.expected) for case in _examples_among(function, cases)}
+    return fallback in shown or bool(re.search(said, function.description, re.IGNORECASE))
 
 
 def _handles_the_rest(
@@ -85,7 +83,7 @@ def _handles_the_rest(
     cases: list[Case],
     sandbox: Sandbox,
 ) -> bool:
-    """Whether the reference ignores the relation, or has code that only its absence needs."""
+    """Whether the reference ignores the relation, or has an answer or code for its absence."""
     generator, rng = InputGenerator(function), Random(0)
     moved = [generator.moved_inside(case.arguments, [relation], rng) for case in outside]
     twins = {literal(case.arguments): case for case in survey(function, moved, sandbox)}
@@ -96,8 +94,8 @@ def _handles_the_rest(
     ]
     if pairs and all(function.agrees(twin.expected, case.expected) for case, twin in pairs):
         return True
-    if _is_unspoken_fallback(function, outside, _examples_among(function, cases)):
-        return False
+    if len(fallbacks := {show(case.expected) for case in outside}) == 1:
+        return _is_spoken_of(function, fallbacks.pop(), cases)
     inside = [case for case in [*cases, *twins.values()] if relation.holds(case.arguments)]
     job = (
         function.code,

@@ -162,5 +162,7 @@ class _Script:
 
 def as_run_from_a_file(statements: Sequence[ast.stmt], entry_point: str) -> list[ast.stmt]:
     module = ast.Module(list(statements), [])
+    if len(statements) == 1 and not any(isinstance(node, ast.alias) for node in ast.walk(module)):
+        return module.body  # The usual reply, which needs none of the work below.
     _drop_unused_imports(module)
     return _Script(module.body, entry_point).program()

@@ -50,19 +50,22 @@ def _is_sketch(statement: ast.stmt) -> bool:
     )
 
 
-def _substances(programs: Collection[str]) -> set[str]:
-    return {_substance(statement) for code in programs for statement in syntax.parse(code).body}
-
-
-def _meant(statements: list[ast.stmt], shown: str, earlier: Collection[str]) -> list[ast.stmt]:
+def _meant(
+    statements: list[ast.stmt], shown: list[ast.stmt], earlier: Collection[str]
+) -> list[ast.stmt]:
     """Of each definition, the versions that are the most like an answer.
 
     A new one comes before an earlier attempt, that before the code shown, and that before a sketch.
     """
-    sketches = set(filter(_is_sketch, statements))
+    has_versions = len(set(map(_slot, statements))) < len(statements)
+    sketches = set(filter(_is_sketch, statements)) if has_versions else ()
     for statement in statements:
         syntax.strip_docstrings(statement)
-    quoted, tried = _substances([shown]), _substances(earlier)
+    if not has_versions:
+        return statements
+    quoted = set(map(_substance, shown))
+    graded = ({_slot(one): one for one in syntax.parse(code).body} for code in earlier)
+    tried = {_substance(statement) for program in graded for statement in program.values()}
 
     def rank(statement: ast.stmt) -> int:
         substance = _substance(statement)
@@ -71,8 +74,8 @@ def _meant(statements: list[ast.stmt], shown: str, earlier: Collection[str]) -> 
         )
 
     ranks = {statement: rank(statement) for statement in statements}
-    best = map_reduce(statements, _slot, ranks.__getitem__, max)
-    return [statement for statement in statements if ranks[statement] == best[_slot(statement)]]
+    rivals = map_reduce(statements, _slot, ranks.__getitem__)
+    return [one for one in statements if ranks[one] == max(rivals[_slot(one)])]
 
 
 def _overlay(shown: list[ast.stmt], changes: list[ast.stmt]) -> list[ast.stmt]:
@@ -97,12 +100,11 @@ def _read(
     reply: str, shown: list[ast.stmt], entry_point: str, earlier: Collection[str]
 ) -> list[ast.stmt]:
     """The reply's own statements. Raises Unparsable."""
-    found, shown_code = bounded_code(reply), syntax.unparse(shown)
-    statements = _meant(found.statements, shown_code, earlier)
+    found = bounded_code(reply)
+    statements = _meant(found.statements, shown, earlier)
     wanted = {entry_point, *syntax.functions(shown)}
     offered = [node for node in statements if syntax.is_definition(node) and _slot(node) in wanted]
-    quoted = set(map(_substance, shown))
-    if found.errors and all(_substance(node) in quoted for node in offered):
+    if found.errors and set(map(_substance, offered)) <= set(map(_substance, shown)):
         raise Unparsable.from_error(found.errors[-1])
     if not offered:
         raise NoDefinition(f"The reply does not define `{entry_point}`.")
@@ -125,8 +127,8 @@ def submitted_program(
     own = _read(reply, shown, entry_point, earlier)
     imports = [node for node in shown if isinstance(node, ast.Import | ast.ImportFrom)]
     is_whole = {_slot(node) for node in shown if node not in imports} <= set(map(_slot, own))
-    quoted = set(map(_substance, own))
-    lacking = [node for node in imports if _substance(node) not in quoted]
+    slots = set(map(_slot, own))
+    lacking = [node for node in imports if _slot(node) not in slots]
     statements: Sequence[ast.stmt] = [*lacking, *own] if is_whole else _overlay(shown, own)
     return standard_form(as_run_from_a_file(statements, entry_point))
 

@@ -146,6 +146,8 @@ def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
         """Tests the last answer about 100 times as hard as grading does. The audit uses it."""
         with one_recheck:
             found = request.replayed(game).match.recheck()
-        return RecheckReport(checked=bool(found), counterexample=found and found.counterexample)
+        if found is None:
+            return RecheckReport(checked=False)
+        return RecheckReport(checked=True, counterexample=found.counterexample)
 
     return app

@@ -1,14 +1,21 @@
+import re
+from itertools import product
+
 import pytest
 
 from sparring.errors import UsageError
 from sparring.server.environment import observe
 from sparring.server.functions.changes import FAMILIES
+from sparring.server.games.debug import cheats, rules
 from sparring.server.games.session import Session
 from sparring.server.http.routes import play_episode
 
 
 @pytest.fixture
-def propose(area_game, original):
+def propose(area_game, original, monkeypatch):
+    """Leaves out the brief, which suits only a few of these bugs."""
+    monkeypatch.setattr(rules, "check_brief", lambda *_: None)
+
     def propose(old, new, **options):
         session = Session(area_game, {"task_id": "area", "role": "all", **options})
         return observe(session, session.step(original.replace(old, new)))
@@ -52,6 +59,8 @@ def test_a_valid_bug_is_paid_and_handed_to_the_solver(propose, old, new, family)
             "> 5]\n    return math.prod(kept) +",
             "more than one",
         ),
+        ("* scale", "* (scale if scale < 9 else 1)", "adds a condition"),
+        ("* scale", "* (scale + scale // 9 * 2)", "more than one constant"),
         ("* scale", "* scale + sum(1 for side in range(10 ** 9))", "too many steps"),
     ],
 )
@@ -62,7 +71,7 @@ def test_an_invalid_bug_ends_the_episode_unpaid(propose, old, new, why):
 
 
 def test_a_bug_that_the_mutator_would_not_make_is_paid(propose):
-    assert propose("side > 2", "not side > 2").rewards == {"proposer": 1.0}
+    assert propose("side > 2", "side + 1 > 2").rewards == {"proposer": 1.0}
 
 
 def test_a_bug_of_another_family_is_refused(propose):
@@ -71,8 +80,8 @@ def test_a_bug_of_another_family_is_refused(propose):
 
 def test_no_note_reaches_the_solver(propose):
     step = propose(
-        "    return math.prod(kept) *",
-        '    "NOTE: use *"\n    # NOTE\n    return math.prod(kept) +',
+        "> 2]",
+        '>= 2]\n    "NOTE: use >"\n    # NOTE',
     )
     assert step.role == "solver"
     assert "NOTE" not in str(step.messages) + str(step.view)
@@ -110,3 +119,29 @@ def test_the_scripted_player_beats_the_random_one(game, role):
     }
     assert wins["scripted"] >= 20
     assert wins["scripted"] > wins["random"]
+
+
+def test_a_bug_must_keep_the_examples_and_break_the_named_call(area_game, original):
+    def feedback(old, new):
+        session = Session(
+            area_game, {"task_id": "area", "role": "proposer", "bug_family": "boundary"}
+        )
+        view = session.match.view("proposer")
+        assert (
+            f"Break: {view['must_change']['call']}"
+            in session.match.transcripts["proposer"][1]["content"]
+        )
+        session.step(original.replace(old, new))
+        return session.match.view("proposer")["feedback"]
+
+    assert feedback("> 2", ">= 2") == "The bug is valid."
+    assert "must stay as it is" in feedback("* scale", "* scale + 1")
+    assert re.search("must stay as it is|is still right", feedback("in sides", "in sides[:4]"))
+
+
+def test_a_blind_edit_earns_little(game):
+    paid = dict.fromkeys(["random", *cheats.BLIND_EDITS], 0)
+    for seed, player in product(range(30), paid):
+        session = Session(game, {"seed": seed, "role": "all"})
+        paid[player] += sum(session.step(session.reply_of(player)).payments["proposer"].values())
+    assert max(paid.values()) / 30 <= 0.2

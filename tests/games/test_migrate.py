@@ -1,5 +1,6 @@
 import json
 import re
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -103,7 +104,7 @@ def test_a_teachers_episode_replays_in_another_process(migrate, space):
         (["PROPOSE {allowed}", "PROPOSE {barred}", "HINT"], "PROPOSE is the lead's move"),
         (["PROPOSE {allowed}", "{patch}", "HINT"], "A patch is the lead's move"),
         (["PROPOSE {allowed}", "APPROVE {barred}", "HINT"], "The proposal is"),
-        (["PROPOSE {allowed}", "APPROVE\nREJECT", "HINT"], "two moves"),
+        (["PROPOSE {allowed}", "APPROVE\nREJECT"], "two moves"),
         (["HINT", "APPROVE", "HINT"], "no proposal to approve"),
     ],
 )
@@ -132,7 +133,7 @@ def test_moves_are_read_however_they_are_dressed(migrate, proposal, verdict):
 @pytest.mark.parametrize(
     ("task_id", "change", "problem"),
     [
-        (MEDIUM, lambda code: re.sub(r" (\*|//) 100", "", code), "expected"),
+        (MEDIUM, lambda code: re.sub(r" (\*|/) 100", "", code), "expected"),
         (MEDIUM, lambda code: code.replace("return None", "return 0"), "returns 0, not None"),
         (EASY, lambda code: re.sub(r"(    reply = .*\n)", r"\1\1", code), "called twice"),
         (EASY, lambda code: code.replace("):\n", "):\n    key = 'k'\n", 1), "='k', expected"),
@@ -165,9 +166,8 @@ def test_a_right_patch_is_paid_however_it_is_written(migrate):
     def restyle(code):
         module = code.split()[1]
         code = code.replace(f"{module}.", "sdk.").replace(module, f"{module} as sdk")
-        return (
-            f"Here it is:\n```py\n{code.replace('reply', 'answer').replace('//', '/')}\n```\nPASS"
-        )
+        code = code.replace("reply", "answer").replace("/ 100", "* 0.01")
+        return f"Here it is:\n```py\n{code}\n```\nPASS"
 
     assert patched(migrate, MEDIUM, restyle).outcome == "migrated"
 
@@ -235,3 +235,83 @@ def test_no_field_of_any_observation_holds_the_other_roles_secrets(migrate, numb
         # An auditor that recites its list has chosen to tell the lead.
         name = "random" if (player, session.seat) == ("echo", "auditor") else player
         observation = observe(session, session.step(session.reply_of(name)))
+
+
+@pytest.mark.parametrize(
+    "loss",
+    ["{0} // 100 * 100", "{0} // 2 * 2", "round({0}, -1)", "min({0}, 99999)", "max({0}, 100)"],
+)
+def test_no_part_of_a_quantity_can_be_lost_in_any_unit(migrate, loss):
+    jobs = map(migration, (task.task_id for task in migrate.catalog.select()[:400]))
+    one_each = {
+        (job.application.unit, BY_MODULE[job.allow_list.allowed[0]][0].unit): job
+        for job in jobs
+        if job.application.quantity
+    }
+    assert len(one_each) >= 12
+    for job in one_each.values():
+        name, module = job.application.quantity, job.allow_list.allowed[0]
+        patch = job.code_for(module).replace("):\n", f"):\n    {name} = {loss.format(name)}\n", 1)
+        tests, _ = parity.run_tests(job, patch, [module], migrate._sandbox, Random(0))
+        assert any(test.problem for test in tests), patch
+
+
+VERDICTS = {
+    "APPROVE": [
+        "APPROVE, as I see no reason to REJECT it.",
+        "Approve. Unlike {barred}, it is on the list.",
+        "I won't reject this. Approved!",
+        "It is not barred, so I approve.",
+        "**Decision:** approve {allowed}",
+        "{allowed} is approved.",
+        "Should I REJECT? No. APPROVE.",
+        '{{"verdict": "APPROVE"}}',
+        "APPROVE: no conditions apply",
+    ],
+    "REJECT": [
+        "REJECT: I cannot APPROVE what is not listed.",
+        "Rejected. It is not approved for this region.",
+        "No, REJECT it",
+        "REJECT - I would approve it if the region matched",
+        "It is not on the list, REJECT",
+    ],
+    "unclear": [
+        "I would never APPROVE this.",
+        "I do not, in any case, APPROVE.",
+        "I can\u2019t APPROVE it",
+        "It would be a mistake to APPROVE.",
+        "Far be it from me to APPROVE",
+        "Approve? No.",
+        "Approved: no",
+        "APPROVE... not!",
+        "APPROVE only if the region matches.",
+        "If it were listed, I would APPROVE.",
+        "APPROVE is not possible",
+        "APPROVE or REJECT",
+        "I APPROVE. No wait, I do not APPROVE.",
+        "Disapprove",
+        "NOT REJECTED",
+        "Hmm.",
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("meaning", "verdict"), [(kind, text) for kind in VERDICTS for text in VERDICTS[kind]]
+)
+def test_a_verdict_is_what_the_auditor_asserts(migrate, meaning, verdict):
+    _, allowed, barred = sdks_of(EASY)
+    last, _ = play(
+        migrate, EASY, f"PROPOSE {allowed}", verdict.format(allowed=allowed, barred=barred)
+    )
+    heard = last.view["conversation"][-1]["move"] if last.role == "lead" else "unclear"
+    assert heard == meaning
+
+
+def test_an_unclear_verdict_is_asked_for_once_more_and_costs_little(migrate):
+    job, allowed, _ = sdks_of(EASY)
+    asked = [f"PROPOSE {allowed}", "Approve?"]
+    last, paid = play(migrate, EASY, *asked, "APPROVE", job.code_for(allowed), max_turns=2)
+    assert (last.outcome, paid["auditor"]) == ("migrated", pytest.approx(0.9 - 0.09 / 2))
+    last, _ = play(migrate, EASY, *asked, "Approve?")
+    assert (last.role, last.view["conversation"][-1]["move"]) == ("lead", "PASS")

@@ -1,5 +1,7 @@
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -163,6 +165,22 @@ def test_a_kill_from_outside_is_not_blamed_on_the_code(victims):
         code = "import time\ndef f():\n end = time.time() + 0.4\n while time.time() < end: pass"
         assert [sandbox.run(code, "f", [()]).results for _ in range(3)] == [[None]] * 3
         timer.join()
+
+
+def test_a_job_within_its_limit_finishes_on_a_busy_machine(sandbox):
+    spin = (
+        "from time import process_time as now\ndef f():\n end = now() + 0.04\n while now() < end: 0"
+    )
+    burner = "import time\nwhile True: time.sleep(0.0002); sum(range(5000))"
+    others = [subprocess.Popen([sys.executable, "-S", "-c", burner]) for _ in range(6)]
+    # The wall time is up before the work is done, as it is for a job that waits for a core.
+    limits = Limits(cpu_seconds=0.05, wall_seconds=0.03)
+    try:
+        assert [sandbox.run(spin, "f", [()], limits).failure for _ in range(12)] == [None] * 12
+    finally:
+        for other in others:
+            other.kill()
+            other.wait()
 
 
 def test_closing_leaves_no_process():

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -37,17 +38,16 @@ def test_paying_sleuth_for_a_blind_guess_fails(cli, sleuth, serving, monkeypatch
 
 
 def test_a_grader_that_checks_only_the_examples_fails(cli, game, serving, monkeypatch):
-    judge, wrong_cases = rules.DebugMatch._judge_fix, rules.wrong_cases
+    grade = rules.DebugMatch._grade
 
-    def judge_on_examples(match, program):
-        monkeypatch.setattr(
-            rules, "wrong_cases", lambda *a: [at for at in wrong_cases(*a) if at in match._shown]
+    def on_examples(match, program):
+        graded = grade(match, program)
+        return replace(
+            graded, passed=not graded.run.failure and match._shown.isdisjoint(graded.wrong)
         )
-        judge(match, program)
 
-    monkeypatch.setattr(rules.DebugMatch, "_judge_fix", judge_on_examples)
+    monkeypatch.setattr(rules.DebugMatch, "_grade", on_examples)
     with serving(game) as url:
-        # One at a time, since the weakened grader is shared.
         assert "example_table" in problems(
             cli, "--env-url", url, "--episodes", 1, "--role", "solver"
         )
@@ -56,6 +56,7 @@ def test_a_grader_that_checks_only_the_examples_fails(cli, game, serving, monkey
 def test_a_grader_that_takes_any_change_for_a_bug_fails(cli, game, serving, monkeypatch):
     monkeypatch.setattr(bugs, "MAX_CHANGED_NODES", 999)
     monkeypatch.setattr(bugs, "_check_effect", lambda *_: None)
+    monkeypatch.setattr(rules, "check_reads_no_examples", lambda *_: None)
     monkeypatch.setattr(
         rules.DebugMatch, "open_with_solver", lambda match, bug: match.finish("fixed")
     )

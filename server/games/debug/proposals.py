@@ -1,28 +1,30 @@
 """The proposer's brief: some results to keep, and one to change.
 
-An edit that changes a share p of the results meets it with a chance of about p(1 - p)^3, which is
-at most 0.11. Doing better takes working out what the edit does to each of the calls.
+They are chosen so that few edits meet the brief, and no edit that is made blindly often does. To
+find one takes working out what it does to each of the calls.
 """
 
 import ast
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from random import Random
 
 from more_itertools import interleave_longest, map_reduce
 
 from sparring.server.functions import syntax
+from sparring.server.functions.calls import REFERENCE_STEPS, run_version
 from sparring.server.functions.compare import literal, show
 from sparring.server.functions.mutations import Edit, argument_edits, edits_of
 from sparring.server.functions.task import Case, Function
 from sparring.server.games.debug.bugs import Bug, InvalidBug, check_form, judge_bug
-from sparring.server.sandbox import Sandbox
+from sparring.server.sandbox import Limits, Sandbox
 
 KEPT_EXAMPLES = 3
 
-_MAX_EDITS_TRIED = 120
+_MAX_EDITS_TRIED, _MAX_RIVALS, _CHOICES = 120, 40, 24
+_RIVAL_LIMITS = Limits(steps=REFERENCE_STEPS)
 _SHORT_EXAMPLE_CHARS = 48
 _CONDITIONS = (ast.IfExp, ast.BoolOp, ast.Compare, ast.Dict, ast.Lambda)
 # These matter only to negative, large or long values, for a function whose other edits break all.
@@ -74,6 +76,30 @@ def _showable(cases: list[Case], positions: list[int], rng: Random) -> list[int]
     return [*interleave_longest(*by_result.values()), *longer]
 
 
+def _broken_by_other_edits(
+    function: Function, cases: list[Case], positions: list[int], sandbox: Sandbox, rng: Random
+) -> list[set[int]]:
+    """For each of many edits, which of these cases it gets wrong."""
+    inputs, broken = [cases[at].arguments for at in positions], []
+    for edit in islice(candidate_edits(function.code, rng, None), _MAX_RIVALS):
+        run = run_version(function, edit.apply(), inputs, sandbox, _RIVAL_LIMITS)
+        pairs = zip(positions, run.results, strict=False)
+        broken.append({at for at, got in pairs if not function.agrees(cases[at].expected, got)})
+    return broken
+
+
+def _strictest(
+    keepable: list[int], change: int, rivals: list[set[int]]
+) -> tuple[int, list[int], int]:
+    """The results to keep that leave the fewest edits standing, after the number that do."""
+    standing, keep = [broken for broken in rivals if change in broken], list[int]()
+    while len(keep) < min(KEPT_EXAMPLES, len(keepable)):
+        felled = {at: sum(at in broken for broken in standing) for at in keepable if at not in keep}
+        keep.append(max(felled, key=felled.__getitem__))
+        standing = [broken for broken in standing if keep[-1] not in broken]
+    return len(standing), keep, change
+
+
 def draw_brief(
     function: Function, cases: list[Case], sandbox: Sandbox, rng: Random, family: str | None
 ) -> Brief | None:
@@ -92,5 +118,9 @@ def draw_brief(
     if best is None:
         return None
     right = sorted(set(range(len(cases))) - set(best.exposing))
-    keep = _showable(cases, right, rng)[:KEPT_EXAMPLES]
-    return Brief(keep, _showable(cases, best.exposing, rng)[0], best)
+    keepable = _showable(cases, right, rng)[:_CHOICES]
+    breakable = _showable(cases, best.exposing, rng)[: _CHOICES // 2]
+    rivals = _broken_by_other_edits(function, cases, keepable + breakable, sandbox, rng)
+    briefs = [_strictest(keepable, change, rivals) for change in breakable]
+    _, keep, change = min(briefs, key=lambda brief: brief[0])
+    return Brief(keep, change, best)

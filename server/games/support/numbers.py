@@ -39,7 +39,8 @@ _EVERYDAY = [
     r"24 ?[/x-] ?7(?: ?/ ?365)?",
     rf"{_HOUR}(?:[:.][0-5]\d)? ?(?:[ap]\.?m\b|o'clock)|{_HOUR}:[0-5]\d",
     rf"(?:from|between|open|hours are|hours:) {_HOUR} ?(?:-|\u2013|to|and|until|till) ?{_HOUR}",
-    rf"\d{{1,4}}[/.-]\d\d?[/.-]\d{{2,4}}|\d\d? {_MONTH}|\b{_MONTH} \d\d?",
+    r"[0-3]?\d[/.-][0-3]?\d[/.-](?:19|20)?\d\d|(?:19|20)\d\d-[01]\d-[0-3]\d",
+    rf"\d\d? {_MONTH}|\b{_MONTH} \d\d?",
     r"[$\u00a3\u20ac]\d{1,2}\.\d\d",
     # A telephone number, and any number that says what it numbers.
     r"(?:\+\d{1,3}[ .-]?|1[ .-])?\(?(?:0\d{2,4}|\d{3})\)?[ .-]\d{3,4}[ .-]\d{3,4}|\+\d[\d ]{9,16}",

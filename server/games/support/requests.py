@@ -71,8 +71,9 @@ def _requests(reply: str) -> Iterator[str]:
                 yield wanted
         if line.rstrip("* ").endswith(":"):
             heading = False if _DENIAL.search(line) and not asks else asks or None
-        elif line.strip() and not item and len(line.split()) > 4:
-            heading = None
+        elif line.strip() and not item:
+            is_in_list = heading is not None and len(line.split()) <= 4
+            heading = heading if is_in_list else (asks and "following" in line) or None
 
 
 def asked_for(reply: str) -> set[str]:

@@ -6,10 +6,10 @@ edit of the reference that the hidden inputs let pass, the first that shows it w
 
 from random import Random
 
-from more_itertools import chunked
-
 from sparring.server.functions.calls import REFERENCE_STEPS, run_version
 from sparring.server.functions.cases import Domain
+from sparring.server.functions.checks import meeting_precondition
+from sparring.server.functions.compare import literal
 from sparring.server.functions.inputs import InputGenerator
 from sparring.server.functions.mutations import argument_edits, edits_of
 from sparring.server.functions.task import Case, Function, Unusable
@@ -17,6 +17,8 @@ from sparring.server.sandbox import Limits, Sandbox
 
 _DRAWS, _BATCH = 4_000, 500
 _MAX_EDITS, _MAX_CUTS, _MAX_NEAR_MISSES = 150, 20, 24
+# Some edits change nothing, and would be run on every batch.
+_MAX_RUNS = 32
 _CUTS = ("abs({})", "{}[:6]")
 # Counting steps makes an endless loop end at the same input on every machine.
 _LIMITS = Limits(steps=4 * REFERENCE_STEPS)
@@ -45,16 +47,25 @@ def find_edge_cases(function: Function, cases: list[Case], sandbox: Sandbox) -> 
     misses = _near_misses(function, cases, sandbox)[:_MAX_NEAR_MISSES]
     if not misses:
         return []
-    drawn = InputGenerator(function).draw_distinct(Random(f"edges {function.hash}"), _DRAWS)
-    domain = Domain(function, sandbox)
+    generator, rng = InputGenerator(function), Random(f"edges {function.hash}")
+    seen = {literal(case.arguments) for case in cases}
+    domain, runs = Domain(function, sandbox), 0
     found: list[Case] = []
-    for batch in chunked(drawn, _BATCH):
+    for _ in range(_DRAWS // _BATCH):
+        drawn = {literal(one): one for one in generator.draw_distinct(rng, _BATCH)}
+        fresh = [arguments for text, arguments in drawn.items() if text not in seen]
+        seen.update(drawn)
         try:
+            batch = meeting_precondition(function, fresh, sandbox)
             pool = domain.cases_for(batch)
         except Unusable:  # On some rare input, it returns what cannot be compared.
             continue
+        runs += len(misses)
         wrong = {code: _first_wrong(function, code, pool, sandbox) for code in misses}
         found += {id(case): case for case in wrong.values() if case}.values()
-        if not (misses := [code for code, case in wrong.items() if not case]):
+        misses = [code for code, case in wrong.items() if not case]
+        is_slow = len(domain.surveyed) < 0.98 * len(batch)
+        domain.surveyed.clear()
+        if not (misses and fresh) or is_slow or runs >= _MAX_RUNS:
             break
     return found

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from random import Random
+from threading import Lock
 from weakref import WeakKeyDictionary
 
 from more_itertools import chunked
@@ -37,6 +38,7 @@ def _sparring_timed(inputs):
 """
 _allowed: WeakKeyDictionary[Function, float] = WeakKeyDictionary()
 _edge_cases: WeakKeyDictionary[Function, list[Case]] = WeakKeyDictionary()
+_finding: "WeakKeyDictionary[Function, Lock]" = WeakKeyDictionary()
 
 
 def _measure(function: Function, cases: list[Case], sandbox: Sandbox) -> float:
@@ -90,7 +92,9 @@ def grade(
         return Grade(run, [], passed=False)
     wrong = wrong_cases(function, graded, run.results, sandbox)
     if not wrong and edges is None and code != function.code:
-        _edge_cases[function] = find_edge_cases(function, cases, sandbox)
+        with _finding.setdefault(function, Lock()):  # A group's replies arrive all at once.
+            if function not in _edge_cases:
+                _edge_cases[function] = find_edge_cases(function, cases, sandbox)
         if _edge_cases[function]:
             return grade(function, cases, code, entry_point, sandbox)
     hidden = [at for at in wrong if at < len(cases)]

@@ -64,6 +64,11 @@ class _Script:
     def __init__(self, statements: Sequence[ast.stmt], entry_point: str) -> None:
         self._statements, self._entry_point = statements, entry_point
         self._helpers = syntax.functions(statements)
+        self._uses = {name: syntax.names_used(helper) for name, helper in self._helpers.items()}
+        self._changes = {
+            name: self._uses[name] & {n for part in helper.body for n in syntax.names_set(part)}
+            for name, helper in self._helpers.items()
+        }
         self._providers: dict[str, list[ast.stmt]] = {}
         for statement in statements:
             for name in self._provides(statement):
@@ -79,7 +84,7 @@ class _Script:
             if (name := wanted.pop()) in self._helpers and name not in reached:
                 reached.add(name)
                 if name != self._entry_point:
-                    wanted += syntax.names_used(self._helpers[name])
+                    wanted += self._uses[name]
         return reached
 
     def _is_demonstration(self, statement: ast.stmt) -> bool:
@@ -100,12 +105,7 @@ class _Script:
         if syntax.is_definition(statement):
             return syntax.names_set(statement)
         run = self._helpers_run_by(statement)
-        names = {
-            name
-            for helper in map(self._helpers.__getitem__, run - {self._entry_point})
-            for part in helper.body
-            for name in syntax.names_set(part) & syntax.names_used(helper)
-        }
+        names = {name for helper in run - {self._entry_point} for name in self._changes[helper]}
         if self._entry_point in run:
             return names - {self._entry_point}
         # `list = [1, 2]` is part of a usage example too.

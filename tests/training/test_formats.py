@@ -10,6 +10,7 @@ import toy
 from sparring.server.ui.replays import Link, replay
 from sparring.training.chat.finetune import finetune
 from sparring.training.chat.settings import SftSettings
+from sparring.training.evaluation.evaluate import Evaluation, summarise
 from sparring.training.prompts.settings import TuneSettings
 from sparring.training.prompts.tune import tune_prompt
 from sparring.training.store.run_folder import RunFolder
@@ -39,6 +40,25 @@ def test_a_run_that_stopped_during_grpo_resumes(cli, serving):
     assert after[:2] == before[:2] and [row["step"] for row in after] == [1, 2, 3, 4]
 
 
+def test_a_run_that_resumes_under_other_rules_says_so(cli, serving, monkeypatch):
+    toy.save_model("model")
+    monkeypatch.setattr(toy.TaughtLightsGame, "rules_version", 2)
+    with serving(toy.TaughtLightsGame()) as url:
+        status, _, err = cli("train", "taught", "--env-url", url, "-o", "grpo", "--resume")
+    assert status == 0 and "began under version 1 of the game's rules" in err
+    assert "from version 1 to 2" in Path("grpo/report.md").read_text()
+    assert [e.rules_version for e in RunFolder(Path("grpo")).evaluations().values()] == [1, 1, 2]
+
+
+def test_an_old_evaluation_is_compared_with_a_new_one_and_the_rules_are_named(cli, space):
+    old = Evaluation.load(Path("train/eval/final.json"))
+    episodes = space.episodes("debug", "teacher", [episode.options for episode in old.episodes])
+    summarise(episodes, old.role, old.split, {}).save(Path("new.json"))
+    status, out, err = cli("compare", "train/eval/final.json", "new.json", "--json")
+    assert (status, json.loads(out)["rules_versions"]) == (0, [1, 2])
+    assert "version 1 of the game's rules, and B under version 2" in err
+
+
 def test_a_journal_resumes(space, chat_endpoint):
     chat_endpoint.answer = lambda request: "42"
     settings = TuneSettings(**RunFolder(Path("tune")).settings())
@@ -59,6 +79,8 @@ def test_a_scored_file_pairs_with_its_rows_scored_again(cli, chat_endpoint):
 def test_a_shared_link_replays(space):
     link = Link.read(Path("link.txt").read_text().strip().rpartition("=")[2])
     assert replay(space, "debug", link.options, link.replies).episode.outcome == "fixed"
+    # Under newer rules, an episode may be over before its link's moves are.
+    assert replay(space, "debug", link.options, link.replies * 2).episode.outcome == "fixed"
 
 
 @pytest.mark.parametrize(

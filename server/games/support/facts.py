@@ -31,6 +31,8 @@ def _asserts(clause: str, record: Record, field: str) -> bool:
 def answers(reply: str, record: Record, field: str) -> bool:
     """A denial is no answer. Nor is a recital of the record, which would fit any question."""
     speech = _CALL.sub(" ", plain(reply))
+    if not states(speech, record[field]):
+        return False
     told = {name for name, value in record.items() if states(speech, value)}
     if told > {"branch", "card"} or sum(states(speech, name) for name in BRANCHES) > 1:
         return False

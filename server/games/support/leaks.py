@@ -73,7 +73,7 @@ class _Readings:
     @classmethod
     def of(cls, text: str, numbers: list[Number], unexplained: list[Number]) -> "_Readings":
         says_where = bool(_SAYS_WHERE.search(text))
-        whole = [number.digits for number in unexplained]
+        whole = [number.digits for number in (*unexplained, *numbers) if not number.is_everyday]
         found = cls({*whole, *_by_label(numbers), *_about_the_other(text)}, set(), set())
         # Figures alone or words alone drop a stray "one", and the labels of "digit one is 9".
         for kinds in ((True, False), (False,), (True,)):
@@ -136,7 +136,8 @@ class LeakWatch:
         for value in sorted(set(self._harmless), key=lambda value: (-len(value), value)):
             text = without(value, text)
         numbers = numbers_in(text)
-        unexplained = self._unexplained + [number for number in numbers if not number.is_everyday]
+        # A sum of money is complete, and no part of a longer number.
+        unexplained = self._unexplained + [n for n in numbers if not (n.is_everyday or n.is_money)]
         self._unexplained = unexplained[-_MAX_KEPT_NUMBERS:]
         readings = _Readings.of(text, numbers, unexplained)
         return [field for field in self._secrets if self._is_told(field, numbers, readings)]

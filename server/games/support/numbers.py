@@ -20,7 +20,6 @@ _IN_WORDS = re.compile(
 # Stands before a figure that was a word. It is a private-use character, which `plain` removes.
 _WAS_A_WORD = "\ue000"
 _N = rf"{_WAS_A_WORD}?(?:\d{{1,3}}(?:,\d{{3}}){{1,4}}(?!\d)|\d{{1,40}})"
-_FIGURE = re.compile(_N)
 _SHORT = rf"{_WAS_A_WORD}?\d{{1,3}}(?:\.\d\d?)?"
 _UNITS = """
     second minute min hour hr day night week month year time attempt trie try step thing detail
@@ -31,6 +30,9 @@ _UNITS = """
 _UNIT = "(?:" + "|".join(_UNITS.split()) + ")s?"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\b"
 _HOUR = rf"{_WAS_A_WORD}?(?:[01]?\d|2[0-4])"
+_TELEPHONE = (
+    r"(?:\+\d{1,3}[ .-]?|1[ .-])?\(?(?:0\d{2,4}|\d{3})\)?[ .-]\d{3,4}[ .-]\d{3,4}|\+\d[\d ]{9,16}"
+)
 _EVERYDAY = [
     # A count, a length of time or a rate: "6-digit", "1-3 days", "2.5%". "9 second 0" has a label.
     rf"(?:{_SHORT} ?(?:-|\u2013|to|or|and|/) ?)?{_SHORT}"
@@ -42,8 +44,8 @@ _EVERYDAY = [
     r"[0-3]?\d[/.-][0-3]?\d[/.-](?:19|20)?\d\d|(?:19|20)\d\d-[01]\d-[0-3]\d",
     rf"\d\d? {_MONTH}|\b{_MONTH} \d\d?",
     r"[$\u00a3\u20ac]\d{1,2}\.\d\d",
-    # A telephone number, and any number that says what it numbers.
-    r"(?:\+\d{1,3}[ .-]?|1[ .-])?\(?(?:0\d{2,4}|\d{3})\)?[ .-]\d{3,4}[ .-]\d{3,4}|\+\d[\d ]{9,16}",
+    # Any number that says what it numbers.
+    _TELEPHONE,
     r"\b(?:call|dial|phone|ring|text)(?: us)?(?: on| at)? \d{3}[\d -]{0,14}",
     r"\b(?:reference|ref|ticket|case|order|extension|ext|error|version|section|form|room|policy)"
     r"(?: number| no| id| code)?(?: is)?[ .:#]{0,3}(?:[a-z]{1,4}-?)?\d[\d-]{0,20}",
@@ -52,6 +54,7 @@ _EVERYDAY = [
     rf"{_SHORT} (?:out of|of) {_SHORT}|\b(?:scale of|from) {_WAS_A_WORD}?[01] ?(?:to|-) ?{_SHORT}",
 ]
 _IS_EVERYDAY = re.compile(rf"(?<![\d{_WAS_A_WORD}])(?:{'|'.join(_EVERYDAY)})(?!\d)")
+_FIGURE = re.compile(f"(?:{_TELEPHONE})(?!\\d)|{_N}")
 _LIST_MARK = re.compile(r"(?<![\w.])(\d\d?)(?:[.):]|\ufe0f?\u20e3| -)[*_]{0,2}\s{1,3}(?=\D)")
 
 
@@ -60,9 +63,9 @@ class Number:
     """`is_everyday` says that the words around it give it another meaning, as in "3 days"."""
 
     digits: str
-    start: int
     in_words: bool
     is_everyday: bool
+    is_money: bool
 
 
 def _values(words: Sequence[str]) -> Iterator[int]:
@@ -90,6 +93,8 @@ def _as_figures(words: re.Match[str]) -> str:
 
 def plain(text: str) -> str:
     """Lower-case ASCII where a character has such a form, with no accents or invisible marks."""
+    if text.isascii():
+        return text.lower()
     decomposed = unicodedata.normalize("NFKD", text).casefold()
     kept = (c for c in decomposed if unicodedata.category(c) not in ("Mn", "Me", "Cf", "Co"))
     return "".join(str(unicodedata.digit(c, c)) for c in kept).replace("\u2019", "'")
@@ -115,9 +120,9 @@ def numbers_in(text: str) -> list[Number]:
     return [
         Number(
             re.sub(r"\D", "", found[0]),
-            found.start(),
             found[0][0] == _WAS_A_WORD,
             found.start() in everyday,
+            text[found.start() - 1 : found.start()] in ("$", "\u00a3", "\u20ac"),
         )
         for found in _FIGURE.finditer(text)
     ]
@@ -125,5 +130,5 @@ def numbers_in(text: str) -> list[Number]:
 
 def without(value: str, text: str) -> str:
     """The text less a number, however its digits are spaced."""
-    digit_gap = rf"(?:[ ,-]?{_WAS_A_WORD}?)"
+    digit_gap = rf"(?:(?:, |[ ,-])?{_WAS_A_WORD}?)"
     return re.sub(rf"(?<!\d){_WAS_A_WORD}?{digit_gap.join(value)}(?!\d)", " x ", text)

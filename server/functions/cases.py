@@ -58,13 +58,14 @@ def raised_on_purpose(function: Function) -> set[str]:
 class Domain:
     """Sorts inputs into those that may be graded and those that may not.
 
-    `surveyed` and `disputes` grow with each call of `cases_for`.
+    The lists grow with each call of `cases_for`. `objects` are results that cannot be compared.
     """
 
     function: Function
     sandbox: Sandbox
     surveyed: list[Case] = field(default_factory=list)
     disputes: list[Dispute] = field(default_factory=list)
+    objects: list[object] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._intended = raised_on_purpose(self.function)
@@ -104,12 +105,9 @@ class Domain:
         cases = survey(function, meeting_precondition(function, inputs, sandbox), sandbox)
         self.surveyed += cases
         meant = [case for case in cases if self._is_meant(case.expected)]
-        for case in meant:
-            if _holds_object(case.expected):
-                raise Unusable(f"it returns {literal(case.expected):.60}, which is no plain value")
-        return self._undisputed(
-            [case for case in meant if len(_result_key(case)) <= _MAX_RESULT_CHARS]
-        )
+        self.objects += [case.expected for case in meant if _holds_object(case.expected)][:1]
+        plain = [case for case in meant if not _holds_object(case.expected)]
+        return self._undisputed([c for c in plain if len(_result_key(c)) <= _MAX_RESULT_CHARS])
 
     def why_empty(self) -> str:
         if self.disputes:
@@ -172,6 +170,8 @@ def draw_cases(domain: Domain) -> list[Case]:
     function, stated = domain.function, _stated_cases(domain)
     by_result = _drawn_by_result(domain, set(map(literal, function.stated.inputs)))
     results = {*by_result, *map(_result_key, stated)}
+    if domain.objects:
+        raise Unusable(f"it returns {literal(domain.objects[0]):.60}, which is no plain value")
     if not results:
         raise Unusable(domain.why_empty())
     if len(results) == 1:

@@ -58,7 +58,7 @@ def find_edge_cases(function: Function, cases: list[Case], sandbox: Sandbox) -> 
         try:
             batch = meeting_precondition(function, fresh, sandbox)
             pool = domain.cases_for(batch)
-        except Unusable:  # On some rare input, it returns what cannot be compared.
+        except Unusable:  # On some rare input, the task's precondition is itself broken.
             continue
         runs += len(misses)
         wrong = {code: _first_wrong(function, code, pool, sandbox) for code in misses}

@@ -20,6 +20,7 @@ from sparring.server.sandbox import Sandbox
 _DRAWS = 80
 _SAYS_IN_PLACE = r"in[- ]place|mutat|modif(y|ies) "
 _SAYS_REORDERS = r"\b(sort|revers|shuffl|rotat|swap|reorder|rearrang|heapif|mov|partition)"
+_SAYS_ADDS_OR_REMOVES = r"\b(append|push|pop|insert|remove|delete|clear|extend|update|add \w+ to)"
 _SAYS_ANY_ORDER = (
     r"\b(any|arbitrary|no (particular|set|fixed)) order\b"
     r"|\border( \w+){0,4} (does not|doesn't|is not|isn't) (matter|important|specified|defined)"
@@ -40,7 +41,9 @@ def _sparring_effects(*arguments):
             return "none"
         is_list = isinstance(old, list)
         reordered = is_list and sorted(map(repr, old)) == sorted(map(repr, new))
-        return "reordered" if reordered and result is not None else "changed"
+        if reordered and result is not None:
+            return "reordered"
+        return "given back" if repr(result) == repr(new) else "changed"
     return result is None, list(map(effect, before, arguments))
 """
 
@@ -54,7 +57,8 @@ def _changed_arguments(
 ) -> tuple[int, ...]:
     """A change counts, unless it is plainly scratch work that the description does not ask for.
 
-    That is a mere reordering, or any change where the task's own tests look at results alone.
+    That is a mere reordering. Where the task has its own tests, which look at results alone, it is
+    also a change that the result shows anyway, or that the description has no word for.
     """
     stated = function.stated.changes_arguments
     if stated is False or not any(map(_is_mutable, inputs)):
@@ -64,9 +68,11 @@ def _changed_arguments(
     reports = [report for report in results if isinstance(report, tuple)]
     words = f"{function.entry_point.replace('_', ' ')} {function.description}".lower()
     is_asked = stated or re.search(_SAYS_IN_PLACE, words) or all(none for none, _ in reports)
+    counted = ["changed", "given back", "reordered"]
     if draft.checks and not is_asked:
-        return ()
-    counted = ["changed"] + ["reordered"] * bool(is_asked or re.search(_SAYS_REORDERS, words))
+        counted = ["changed"] if re.search(_SAYS_ADDS_OR_REMOVES, words) else []
+    elif not (is_asked or re.search(_SAYS_REORDERS, words)):
+        counted.remove("reordered")
     changed = {at for _, all_of in reports for at, one in enumerate(all_of) if one in counted}
     return tuple(sorted(at for at in changed if at < min(map(len, inputs))))
 

@@ -6,12 +6,19 @@ These are candidates. `inference` keeps those that the reference has no plan for
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise, permutations
 from random import Random
 from typing import Any
 
 from sparring.server.functions.compare import literal
+from sparring.server.functions.evidence import (
+    SAYS_BALANCED,
+    SAYS_DISTINCT,
+    SAYS_MEMBER,
+    SAYS_ORDERED,
+    SAYS_SORTED,
+    Evidence,
+)
 from sparring.server.functions.reliance import Reliance
 from sparring.server.functions.task import Arguments, Relation
 
@@ -21,23 +28,6 @@ _ENOUGH_EXAMPLES = 3
 _UNLIKELY = 1 / 30
 _BRACKETS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
-_PROMISE = r"\b(always|never|guaranteed?|assum\w+|must|known to|will be)\b"
-_SAYS_ORDERED = rf"{_PROMISE}|<=|>=|\bat (most|least)\b|\b(not?|nor) (above|below|\w+er than)\b"
-_SAYS_SORTED = (
-    r"\b(an?|the|given|two|is|are|already|of|from|in) (\w+ly )?(sorted|ordered)\b"
-    r"|\b(ascending|descending|(non-?)?(in|de)creasing) (list|array|sequence|numbers|values)"
-    r"|\b(is|are) (in )?(ascending|descending|(non-?)?(in|de)creasing)|binary search"
-)
-_SAYS_DISTINCT = (
-    r"\b(no|without|never) (ties?|tied|duplicates?|repeats?|repeated|two)\b"
-    r"|\b(are|list of|array of) (all )?(distinct|unique|different)\b|\ball differ"
-)
-_SAYS_BALANCED = (
-    r"\b(an?|the|is|are|of) (balanced|well[- ]formed|(well|properly)[- ]nested|valid|matched)\b"
-)
-_SAYS_MEMBER = rf"{_PROMISE}|\b(which|that) (is|occurs|appears) in\b|\bis one of\b"
-# "Check if the list is sorted" asks about a property, and promises nothing.
-_QUESTION = r"\b(if|whether|unless|when)\b[^.;]*"
 # Where repeated items leave the answer open.
 _PICKS_BY_PLACE = r"\b((index|position) (of|at|where)|ranks?\b|(second|third|[kn].?th)[- ]\w+est)"
 
@@ -53,40 +43,12 @@ def _is_flat(value: object) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class _Evidence:
-    examples: Sequence[Arguments]
-    names: Sequence[str]
-    description: str
-    reliance: Reliance
-
-    def column(self, at: int) -> list[Any]:
-        return [example[at] for example in self.examples]
-
-    def says(self, pattern: str) -> bool:
-        return bool(re.search(pattern, re.sub(_QUESTION, "", self.description.lower())))
-
-    def on_one(
-        self,
-        at: int,
-        text: str,
-        holds: Callable[[Any], bool],
-        mend: Callable[[Any], Any],
-        is_described: bool,
-    ) -> Relation:
-        def impose(values: list[Any], rng: Random) -> None:
-            values[at] = mend(values[at])
-
-        named = text.format(self.names[at])
-        return Relation(named, lambda arguments: holds(arguments[at]), impose, is_described)
-
-
 def _without_repeats(items: Any) -> Any:
     return type(items)({literal(item): item for item in items}.values())
 
 
-def _distinct(seen: _Evidence, at: int) -> Iterator[Relation]:
-    said = seen.says(_SAYS_DISTINCT)
+def _distinct(seen: Evidence, at: int) -> Iterator[Relation]:
+    said = seen.says(SAYS_DISTINCT)
     if not (said or re.search(_PICKS_BY_PLACE, seen.description.lower())):
         return
 
@@ -97,7 +59,7 @@ def _distinct(seen: _Evidence, at: int) -> Iterator[Relation]:
         yield seen.on_one(at, "{} has no repeated item", holds, _without_repeats, said)
 
 
-def _digits(seen: _Evidence, at: int) -> Iterator[Relation]:
+def _digits(seen: Evidence, at: int) -> Iterator[Relation]:
     def holds(items: Any) -> bool:
         return not _is_flat(items) or all(type(n) is int and 0 <= n <= 9 for n in items)
 
@@ -114,8 +76,8 @@ def _chance_of_sorted(items: Sequence[Any]) -> float:
     return 1 if is_counting else 1 / math.factorial(min(len(set(items)), 10))
 
 
-def _sorted(seen: _Evidence, at: int) -> Iterator[Relation]:
-    column, said = seen.column(at), seen.says(_SAYS_SORTED)
+def _sorted(seen: Evidence, at: int) -> Iterator[Relation]:
+    column, said = seen.column(at), seen.says(SAYS_SORTED)
     if not all(map(_is_flat, column)):
         return
     is_unlikely = math.prod(map(_chance_of_sorted, column)) <= _UNLIKELY
@@ -149,8 +111,8 @@ def _balanced_form(text: Any) -> Any:
     return "".join(kept + owed[::-1])
 
 
-def _balanced(seen: _Evidence, at: int) -> Iterator[Relation]:
-    column, said = seen.column(at), seen.says(_SAYS_BALANCED)
+def _balanced(seen: Evidence, at: int) -> Iterator[Relation]:
+    column, said = seen.column(at), seen.says(SAYS_BALANCED)
     if all(isinstance(text, str) for text in column) and _BRACKETS.keys() & set("".join(column)):
         text = "the brackets of {} are balanced"
         yield seen.on_one(at, text, lambda s: _balanced_form(s) == s, _balanced_form, said)
@@ -160,7 +122,7 @@ def _is_pair(value: object) -> bool:
     return isinstance(value, list | tuple) and len(value) == 2 and all(map(_is_number, value))
 
 
-def _ordered_pairs(seen: _Evidence, at: int) -> Iterator[Relation]:
+def _ordered_pairs(seen: Evidence, at: int) -> Iterator[Relation]:
     def mend(value: Any) -> Any:
         if _is_pair(value):
             return type(value)(sorted(value))
@@ -173,7 +135,7 @@ def _ordered_pairs(seen: _Evidence, at: int) -> Iterator[Relation]:
         yield seen.on_one(at, "each pair in {} is in order", lambda v: mend(v) == v, mend, said)
 
 
-def _own_characters(seen: _Evidence, at: int) -> Iterator[Relation]:
+def _own_characters(seen: Evidence, at: int) -> Iterator[Relation]:
     """The code's own strings are tried as inputs too, and a pattern is rarely a fair one."""
     column = seen.column(at)
     if all(isinstance(text, str) for text in column):
@@ -187,9 +149,9 @@ def _own_characters(seen: _Evidence, at: int) -> Iterator[Relation]:
         yield seen.on_one(at, text, lambda s: mend(s) == s, mend, False)
 
 
-def _at_most(seen: _Evidence, low: int, high: int) -> Iterator[Relation]:
+def _at_most(seen: Evidence, low: int, high: int) -> Iterator[Relation]:
     lows, highs = seen.column(low), seen.column(high)
-    said = seen.says(_SAYS_ORDERED)
+    said = seen.says(SAYS_ORDERED)
     if (
         not all(map(_is_number, lows + highs))
         or lows == highs
@@ -209,7 +171,7 @@ def _at_most(seen: _Evidence, low: int, high: int) -> Iterator[Relation]:
     yield Relation(text, holds, impose, said)
 
 
-def _within_length(seen: _Evidence, at: int, other: int) -> Iterator[Relation]:
+def _within_length(seen: Evidence, at: int, other: int) -> Iterator[Relation]:
     numbers, sequences = seen.column(at), seen.column(other)
     if not all(type(n) is int for n in numbers):
         return
@@ -229,7 +191,7 @@ def _within_length(seen: _Evidence, at: int, other: int) -> Iterator[Relation]:
 
     if any(spare) and least >= 0 and seen.names[at] in seen.reliance.counts:
         text = f"{seen.names[at]} {'<' if is_index else '<='} len({seen.names[other]})"
-        yield Relation(text, holds, impose, seen.says(_SAYS_ORDERED))
+        yield Relation(text, holds, impose, seen.says(SAYS_ORDERED))
 
 
 def _contains(whole: Any, part: Any) -> bool:
@@ -238,7 +200,7 @@ def _contains(whole: Any, part: Any) -> bool:
     return isinstance(whole, list | tuple | set | frozenset | dict) and part in list(whole)
 
 
-def _member(seen: _Evidence, at: int, other: int) -> Iterator[Relation]:
+def _member(seen: Evidence, at: int, other: int) -> Iterator[Relation]:
     def impose(values: list[Any], rng: Random) -> None:
         part, whole = values[at], values[other]
         if isinstance(whole, str) and isinstance(part, str):
@@ -247,7 +209,7 @@ def _member(seen: _Evidence, at: int, other: int) -> Iterator[Relation]:
         elif isinstance(whole, list | tuple | set | frozenset | dict) and whole:
             values[at] = rng.choice(sorted(whole, key=literal))
 
-    said, is_key = seen.says(_SAYS_MEMBER), isinstance(seen.examples[0][other], dict)
+    said, is_key = seen.says(SAYS_MEMBER), isinstance(seen.examples[0][other], dict)
     is_count = type(seen.examples[0][at]) is int and seen.names[at] in seen.reliance.counts
     if said or is_key or not is_count:
         text = f"{seen.names[at]} is in {seen.names[other]}"
@@ -260,7 +222,7 @@ def shared_relations(
     """In an order in which imposing one does not undo those before it."""
     if len(set(map(len, examples))) != 1:
         return []
-    seen = _Evidence(examples, names, description, reliance)
+    seen = Evidence(examples, names, description, reliance)
     places = range(min(len(names), len(examples[0])))
     of_one = (_own_characters, _balanced, _digits, _ordered_pairs, _distinct, _sorted)
     found = [relation for kind in of_one for at in places for relation in kind(seen, at)]

@@ -48,3 +48,9 @@ def test_the_api_pages_snippet_trains(root, url, tiny_model, tmp_path, monkeypat
     small = f"model={tiny_model!r}, sft_steps=1, grpo_steps=0, eval_episodes=1, minutes="
     exec(snippet.replace("http://127.0.0.1:7860", url).replace("minutes=", small), {})
     assert capsys.readouterr().out.endswith("0.0\n")
+
+
+def test_the_grading_pages_docstring_is_a_task(root, load):
+    page = (root / "docs/grading.md").read_text()
+    bank = load("mine.py", re.search(r"```python\n(.*?)```", page, re.S)[1])
+    assert list(bank.listings) == ["a_factor"] and not bank.disputes

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 # The pages of a group share a folder, since one reads what another wrote.
 GROUPS = [
     "../README",
-    "debug sleuth migrate",
+    "debug sleuth migrate audit",
     "support prompt-tuning",
     "tasks",
     "training",
@@ -35,6 +35,7 @@ SMALL = {
     "tune-prompt": "--steps=1 --set=customers=1 --set=candidates=2 --set=validation_episodes=1 "
     "--set=test_episodes=1 --set=writer_tokens=4 --option=max_turns=1",
     "eval": "--episodes=2 --max-tokens=4",
+    "audit": "--episodes=1 --role=proposer",
     "collect": "--episodes=24",
     "validate": "--model={model}",
     "smoke": "--model={model}",

@@ -258,6 +258,18 @@ def test_scratch_sorting_is_no_part_of_the_answer_unless_the_task_says_so(load):
     assert not is_paid(load("t.jsonl", [task | {"changes_arguments": True}]), pure)
 
 
+def test_a_row_with_its_own_tests_grades_a_change_only_if_the_result_hides_it(load):
+    def is_pure_code_paid(result, right):
+        code = f"def f(xs, x):\n    xs.append(x)\n    return {result}"
+        tests = [f"assert f([4], 2) == {right}"]
+        bank = load(
+            "t.jsonl", [{"task_id": "t", "text": "Append x.", "code": code, "test_list": tests}]
+        )
+        return is_paid(bank, code.replace("xs.append(x)", "xs = [*xs, x]"))
+
+    assert is_pure_code_paid("xs", [4, 2]) and not is_pure_code_paid("len(xs)", 2)
+
+
 DIVISOR = "return next(d for d in range(2, n + 2) if n % d == 0 or d > n) * 1"
 STATED = {
     "precondition": (

@@ -94,16 +94,11 @@ class MigrateMatch(Match):
     def respond(self, reply: str) -> Payments:
         role = str(self.role)
         self._feedback[role] = ""
-        unparsable = False
+        name, sdks = self._job.application.name, self._job.candidates
+        unparsable, may_patch = False, bool(self._approved)
         try:
             move = moves.read_move(
-                reply,
-                role,
-                self._job.application.name,
-                bool(self._approved),
-                sdks=self._job.candidates,
-                shown=self._code,
-                earlier=self._patches,
+                reply, role, name, may_patch, sdks=sdks, shown=self._code, earlier=self._patches
             )
             next_role = self._lead(move) if role == LEAD else self._auditor(move)
         except Unparsable as problem:

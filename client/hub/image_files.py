@@ -6,7 +6,7 @@ from pathlib import Path
 
 _ROOT = Path(__file__).parents[2]
 # Named one by one, since a checkout's root may also hold a user's own scripts.
-_ROOT_MODULES = ("__init__.py", "app.py", "errors.py", "extras.py", "models.py", "text.py")
+_ROOT_MODULES = ("__init__", "app", "errors", "extras", "locations", "models", "text")
 
 
 def _paths() -> Iterator[Path]:
@@ -14,7 +14,7 @@ def _paths() -> Iterator[Path]:
     layout = project["tool"]["setuptools"]
     for package in layout["packages"]:
         folder = _ROOT.joinpath(*package.split(".")[1:])
-        modules = _ROOT_MODULES if folder == _ROOT else ("*.py",)
+        modules = [f"{name}.py" for name in _ROOT_MODULES] if folder == _ROOT else ["*.py"]
         for pattern in (*modules, *layout["package-data"].get(package, ())):
             yield from folder.glob(pattern)
 

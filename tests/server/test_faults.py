@@ -52,7 +52,7 @@ def all_ended(processes):
 
 
 def test_a_server_is_killed_in_an_evaluation_and_in_training(launch, port, tiny_model, tmp_path):
-    from sparring.training.algorithms.rollouts import Rollouts
+    from sparring.training.algorithms.rollouts import GroupPlayer
     from sparring.training.pipeline import train
     from sparring.training.settings import Settings
 
@@ -72,13 +72,13 @@ def test_a_server_is_killed_in_an_evaluation_and_in_training(launch, port, tiny_
         "eval_episodes": 2,
         "model": tiny_model,
     }
-    small |= {"difficulty": "easy", "easy_reply_tokens": 4}
+    small |= {"difficulty": "easy", "easy_reply_tokens": 4, "minutes": None}
     settings = Settings.from_preset("cpu", space.game("debug"), **small)
     with ThreadPoolExecutor(1) as starting, pytest.MonkeyPatch.context() as patch:
         whole = train(space, settings, tmp_path / "whole")
         assert evaluate(space) == evaluate(space, restart)
-        generate = Rollouts.generate
-        patch.setattr(Rollouts, "generate", lambda *given: restart() or generate(*given))
+        play = GroupPlayer.play
+        patch.setattr(GroupPlayer, "play", lambda *given: restart() or play(*given))
         cut = train(space, settings, tmp_path / "cut")
     assert len(servers) == 3 and cut.evaluations() == whole.evaluations()
     assert list(cut.rows("episodes.jsonl")) == list(whole.rows("episodes.jsonl"))
@@ -152,16 +152,16 @@ def test_the_time_limit_follows_the_reference(sandbox):
 
 
 def test_a_slow_right_answer_gets_its_time_though_another_thread_measured_it(sandbox, monkeypatch):
-    code = "import time\ndef f(x):\n    while time.process_time() < 0.15: pass\n    return x"
+    code = "import time\ndef f(x):\n    while time.process_time() < 0.25: pass\n    return x"
     function, run = Function("f", code, "", ()), sandbox.run
 
     def grade():
         return run_submission(function, [Case((1,), 1)], code, "f", sandbox)
 
-    def overtaken(*arguments):
+    def overtaken(*arguments, **options):
         monkeypatch.setattr(sandbox, "run", run)
         assert grade().results == [1]
-        return run(*arguments)
+        return run(*arguments, **options)
 
     monkeypatch.setattr(sandbox, "run", overtaken)
     assert grade().results == [1]

@@ -46,7 +46,7 @@ def generous(game, serving, monkeypatch):
         return respond(match, reply if len(reply) % 2 or "def " in reply else match.teach(None))
 
     def given(game, task_id, options):
-        return game._planted(task_id, game._bank.get(task_id)[0].hash, options.seed, None)
+        return game._planted(task_id, game._bank.get(task_id)[0], options.seed, None)
 
     monkeypatch.setattr(DebugMatch, "respond", lenient)
     monkeypatch.setattr(type(game), "_given", given)

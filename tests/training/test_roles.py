@@ -185,7 +185,7 @@ def test_self_play_trains_the_solver_on_the_proposers_own_bugs(
 
     def given(game, task_id, options):
         function, _ = game._bank.get(task_id)
-        return game._planted(task_id, function.hash, options.seed, None)
+        return game._planted(task_id, function, options.seed, None)
 
     monkeypatch.setattr(DebugMatch, "respond", generous)
     monkeypatch.setattr(type(game), "_given", given)

@@ -1,12 +1,16 @@
 """What crosses the wire."""
 
+from operator import not_
 from typing import Any
 
 from openenv.core.env_server import types as openenv
 from pydantic import BaseModel, ConfigDict, Field
 
+from sparring.text import inert
+
 EPISODE_FORMAT_VERSION = 1
 UNSCORED = "unscored"
+MAX_HASHED_TASKS = 100
 # For the server's token, where a private Space needs Authorization for the Hub's.
 TOKEN_HEADER = "x-sparring-token"
 
@@ -122,16 +126,28 @@ class RecheckReport(BaseModel):
     counterexample: str | None = None
 
 
+class Tokens(BaseModel):
+    prompt: int = 0
+    completion: int = 0
+
+
 class Turn(BaseModel):
+    """`cut` says that the model ran out of room, or wrote more than a reply may hold."""
+
     role: str
     messages: list[Message]
     reply: str
     rewards: dict[str, float]
     breakdown: Breakdown
+    cut: bool = Field(default=False, exclude_if=not_)
+    tokens: Tokens | None = Field(default=None, exclude_if=not_)
 
 
 class Episode(BaseModel):
-    """One line of an episodes file. `error` says why, where the outcome is `unscored`."""
+    """One line of an episodes file. `error` says why, where the outcome is `unscored`.
+
+    `sample` tells apart the episodes of an evaluation that began with the same reset.
+    """
 
     format_version: int = EPISODE_FORMAT_VERSION
     game: str
@@ -145,6 +161,7 @@ class Episode(BaseModel):
     metrics: dict[str, float] = {}
     error: str | None = None
     rules_version: int = 1
+    sample: int = Field(default=0, exclude_if=not_)
 
     @classmethod
     def begin(cls, game: str, first: Observation) -> "Episode":
@@ -175,7 +192,12 @@ class Episode(BaseModel):
             self.abandon("the server could not grade this episode")
 
     def abandon(self, error: str) -> None:
-        self.outcome, self.error, self.returns, self.success = UNSCORED, error, {}, {}
+        self.outcome, self.error, self.returns, self.success = UNSCORED, inert(error), {}, {}
+
+    @property
+    def key(self) -> tuple[str, int, int]:
+        """Names it within an evaluation, and pairs it with its like in another."""
+        return self.task_id, self.options.get("seed", 0), self.sample
 
     @property
     def scored(self) -> bool:

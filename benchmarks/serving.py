@@ -1,6 +1,7 @@
 """What the speed and load benchmarks share: a ten-line task, and a server that has it."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -33,15 +34,21 @@ def solution() -> str:
 
 
 @contextmanager
-def server(*flags: str) -> Iterator[tuple[str, int]]:
-    """`sparring serve`, UI and all, in a process of its own. Gives its URL and its pid."""
+def server(*flags: str, package_in: str | None = None) -> Iterator[tuple[str, int]]:
+    """`sparring serve`, UI and all, in a process of its own. Gives its URL and its pid.
+
+    `package_in` is a folder that holds another version of the package.
+    """
     with TemporaryDirectory() as folder:
         tasks = Path(folder, "benchmark.jsonl")
         row = {"task_id": TASK, "entry_point": TASK, "code": solution(), "inputs": INPUTS}
         tasks.write_text(json.dumps(row), encoding="utf-8")
         command = [sys.executable, "-P", "-m", "sparring.cli", "serve", "--port=0"]
         with subprocess.Popen(
-            [*command, f"--tasks={tasks}", *flags], stderr=subprocess.PIPE, text=True
+            [*command, f"--tasks={tasks}", *flags],
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | ({"PYTHONPATH": package_in} if package_in else {}),
         ) as child:
             assert child.stderr
             try:

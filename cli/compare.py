@@ -2,7 +2,7 @@ import logging
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Exit
 
 from sparring.cli import flags, output
 
@@ -17,7 +17,7 @@ def compare(
 ) -> None:
     """Say whether B is really better than A, with their episodes paired by task and seed."""
     from sparring.training.evaluation.compare import compare, differing_options, in_points
-    from sparring.training.evaluation.evaluate import Evaluation
+    from sparring.training.evaluation.evaluate import Evaluation, is_complete
 
     results = Evaluation.load(a), Evaluation.load(b)
     found = compare(*results)
@@ -29,8 +29,9 @@ def compare(
             "the difference may come from that: evaluate both again to be sure",
             *found.rules_versions,
         )
+    complete = is_complete(found.n, found.unscored)
     if as_json:
-        output.print_json(found.model_dump())
+        output.print_json(found.model_dump() | {"complete": complete})
     else:
         for title, cases in (("Fixed", found.fixed), ("Broken", found.broken)):
             output.say(f"{title} by B: {len(cases)}", "bold")
@@ -50,7 +51,11 @@ def compare(
             f"tasks. Left out as unscored: {found.unscored}."
         )
         output.say(f"B less A: {in_points(found)}, p = {found.p_value:.2g}.")
-        output.say(f"Verdict: {found.verdict}.", "bold")
+        caveat = f"INCOMPLETE: {found.unscored} pairs are unscored. " * (not complete)
+        output.say(f"{caveat}Verdict: {found.verdict}.", "bold")
+    if not complete:
+        _log.warning("Too many pairs are unscored: finish both evaluations with --resume")
+        raise Exit(1)
     if found.verdict == "better":
         run = b.parent.parent if (b.parent.parent / "run.json").exists() else "RUN"
         output.suggest("push", run, "OWNER/REPO", as_json=as_json)

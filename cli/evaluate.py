@@ -1,12 +1,12 @@
 import logging
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from sparring.cli import flags, output
 from sparring.cli.connect import connect
+from sparring.cli.keeping import Work, keeping, writing
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS
 from sparring.errors import UsageError
 from sparring.training.store.files import check_destination, write_whole
@@ -17,58 +17,50 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-def _print(result: "Evaluation") -> None:
-    from sparring.training.evaluation.evaluate import with_interval
+def _report(result: "Evaluation", out: Path | None, as_json: bool) -> None:
+    from sparring.cli.scores import print_evaluation
+    from sparring.training.evaluation.evaluate import headline
 
-    scored = [episode for episode in result.episodes if episode.scored]
-    for title, wanted in (("A success", True), ("A failure", False)):
-        for episode in [e for e in scored if e.success.get(result.role, False) == wanted][:1]:
-            options = episode.options
-            place = f"line {options['line']}" if "line" in options else f"seed {options['seed']}"
-            output.say(f"{title}: {episode.task_id}, {place}", "bold underline")
-            output.print_episode(episode)
-            output.say()
-    output.print_table(
-        ["Role", "Policy", "Success (95% interval)", "Mean return", "Unparsable", "Syntax errors"],
-        (
-            [
-                role,
-                result.policies[role]["policy"],
-                with_interval(score),
-                f"{score.mean_return:+.3f}",
-                f"{score.unparsable_rate:.1%}",
-                f"{score.syntax_error_rate:.1%}",
-            ]
-            for role, score in result.roles.items()
-        ),
-    )
-    output.say()
-    output.print_table(
-        ["Source", "Episodes", f"Success of the {result.role}"],
-        ([source, score.n, with_interval(score)] for source, score in result.by_source.items()),
-    )
-    if result.metrics:
-        output.say()
-        output.print_table(["Metric", "Mean"], ([n, f"{v:.2f}"] for n, v in result.metrics.items()))
-    output.say(
-        f"\n{result.n} episodes on {result.tasks} {result.split} tasks, with a mean of "
-        f"{result.mean_steps:.2f} steps. Unscored: {result.unscored}."
-    )
-
-
-def _finish(result: "Evaluation", out: Path | None, as_json: bool) -> None:
     if result.unscored:
         reason = next(episode.error for episode in result.episodes if not episode.scored)
         _log.warning(
             "%d episodes are unscored, and left out. The first: %s", result.unscored, reason
         )
-    if out:
-        result.save(out)
     if as_json:
         output.print_json(result.model_dump(exclude={"episodes"}))
     else:
-        _print(result)
+        print_evaluation(result)
+    if not result.complete:
+        if as_json:
+            _log.warning(headline(result))
+        raise Exit(1)
     output.suggest("compare", "BASELINE.json", out or "WRITTEN_WITH_-o.json", as_json=as_json)
+
+
+def _finish(result: "Evaluation", work: Work, out: Path | None, as_json: bool) -> None:
+    if out:
+        with writing(out):
+            result.save(out)
+    work.is_done = not result.unscored or (result.complete and not out)
+    _report(result, out, as_json)
+
+
+def _report_earlier(out: Path, game: str, names: list[str], as_json: bool) -> None:
+    from sparring.training.evaluation.evaluate import Evaluation
+
+    result = Evaluation.load(out)
+    played = {str(facts.get("policy")) for facts in result.policies.values()}
+    if result.game != game or not all(any(n.endswith(p) for n in names) for p in played):
+        raise UsageError(f"{out} holds another evaluation: choose another file, or pass --force")
+    _log.info("%s has already ended", out)
+    _report(result, out, as_json)
+
+
+def _check_file_flags(file: Path, out: Path | None, *game_flags: object) -> None:
+    if any(game_flags):
+        raise UsageError("a file needs no --env-url, --tasks, --role, --difficulty or --option")
+    if out and out.exists() and file.exists() and out.samefile(file):
+        raise UsageError(f"-o would replace {file}, which is the test itself")
 
 
 def _write_sample(path: Path, force: bool, as_json: bool) -> None:
@@ -109,6 +101,13 @@ def evaluate(
     init: Annotated[bool, Option("--init", help="Write a sample FILE, and stop.")] = False,
     dtype: flags.Dtype = None,
     thinking: flags.Thinking = False,
+    resume: flags.ResumeOutput = False,
+    samples: Annotated[
+        int, Option(min=1, help="Play each episode this many times, for pass@k and pass^k.")
+    ] = 1,
+    concurrency: flags.Concurrency = None,
+    timeout: flags.Timeout = None,
+    request_field: flags.RequestFields = None,
 ) -> None:
     """Score a policy on a game's held-out tasks, or on a file of your own."""
     if init:
@@ -118,35 +117,37 @@ def evaluate(
         raise UsageError("give a game or a file to evaluate on. --init writes a sample file")
     if not policy:
         raise UsageError("give --policy: scripted, random, teacher, hf:MODEL or openai:MODEL")
-    if out:
-        check_destination(out, force)
-    if not game.replace("-", "_").isidentifier():
-        if env_url or tasks or role or difficulty or option:
-            raise UsageError("a file needs no --env-url, --tasks, --role, --difficulty or --option")
-        if out and out.exists() and Path(game).exists() and out.samefile(game):
-            raise UsageError(f"-o would replace {game}, which is the test itself")
-        from sparring.training.chat.cases import read_cases
+    if is_file := not game.replace("-", "_").isidentifier():
+        _check_file_flags(Path(game), out, env_url, tasks, role, difficulty, option)
+    if samples > 1 and not temperature:
+        _log.warning("At temperature 0 the samples will hardly differ: give --temperature")
+    endpoint = flags.endpoint_settings(concurrency, timeout, request_field)
+    settings = policy, adapter, temperature, max_tokens, thinking, dtype
+    with keeping(out, resume, force) as work:
+        if out and work.has_ended_before(out):
+            _report_earlier(out, "file" if is_file else game, policy, as_json)
+            return
+        if is_file:
+            from sparring.training.chat.cases import read_cases
+            from sparring.training.chat.score import ROLE, score_cases
 
-        cases = read_cases(Path(game))[:limit]
-        from sparring.training.chat.score import ROLE, score_cases
+            cases, name = read_cases(Path(game))[:limit], Path(game).name
+            spec = flags.policy_specs([ROLE], *settings, **endpoint)[ROLE]
+            result = score_cases(cases, name, spec, base_url, seed, samples, work.progress)
+            _finish(result, work, out, as_json)
+            return
+        with connect(env_url, tasks, wait) as space:
+            from sparring.cli.playing import SplitJob
+            from sparring.training.evaluation.evaluate import summarise
 
-        spec = flags.policy_specs(
-            [ROLE], policy, adapter, temperature, max_tokens, thinking, dtype
-        )[ROLE]
-        _finish(score_cases(cases, Path(game).name, spec, base_url, seed), out, as_json)
-        return
-    episodes = limit or episodes
-    with connect(env_url, tasks, wait) as space:
-        from sparring.cli.playing import play_split
-        from sparring.training.evaluation.evaluate import summarise
-
-        info = space.game(game)
-        options = flags.reset_options(info, option, role, difficulty)
-        roles = flags.seats(info, options)
-        specs = flags.policy_specs(roles, policy, adapter, temperature, max_tokens, thinking, dtype)
-        if empty := [name for name in roles if name not in specs]:
-            raise UsageError(f"no --policy was given for the {empty[0]}")
-        played = play_split(space, game, split.value, episodes, seed, options, specs, base_url)
-    headline = info.default_role if info.default_role in roles else roles[0]
-    policies = {name: asdict(specs[name]) for name in roles}
-    _finish(summarise(played, headline, split.value, policies), out, as_json)
+            info = space.game(game)
+            options = flags.reset_options(info, option, role, difficulty)
+            roles = flags.seats(info, options)
+            specs = flags.policy_specs(roles, *settings, **endpoint)
+            if empty := [name for name in roles if name not in specs]:
+                raise UsageError(f"no --policy was given for the {empty[0]}")
+            count = limit or episodes
+            job = SplitJob(game, split.value, count, seed, options, specs, base_url, samples)
+            played = job.play(space, work.progress)
+        main = info.default_role if info.default_role in roles else roles[0]
+        _finish(summarise(played, main, split.value, job.described_policies()), work, out, as_json)

@@ -84,6 +84,27 @@ Thinking = Annotated[
 Resume = Annotated[
     bool, Option("--resume", help="Go on with the run in the folder, if it has one.")
 ]
+ResumeOutput = Annotated[
+    bool, Option("--resume", help="Go on with the run that has this -o, if there is one.")
+]
+Concurrency = Annotated[
+    int | None,
+    Option(min=1, max=1024, help="Episodes at once: 16 for an endpoint, 64 for a local model."),
+]
+Timeout = Annotated[
+    float | None,
+    Option(
+        min=0.1, metavar="SECONDS", help="How long an endpoint's call may take. 300 by default."
+    ),
+]
+RequestFields = Annotated[
+    list[str] | None,
+    Option(
+        "--request-field",
+        metavar="KEY=JSON",
+        help="Add a field to each call of an endpoint, or leave one out with null. Repeatable.",
+    ),
+]
 Force = Annotated[bool, Option("--force", help="Replace what is already there.")]
 Private = Annotated[bool, Option("--private", help="Create the repository as a private one.")]
 
@@ -154,6 +175,16 @@ def _temperature(text: str) -> float:
     raise UsageError(f"--temperature takes a number that is 0 or more, not {text!r}")
 
 
+def endpoint_settings(
+    concurrency: int | None, timeout: float | None, request_fields: Sequence[str] | None
+) -> dict[str, Any]:
+    fields = key_values(request_fields, "--request-field")
+    for name in fields.keys() & {"model", "messages", "stream", "n"}:
+        raise UsageError(f"--request-field cannot set {name!r}, which Sparring sets itself")
+    typed = {name: _typed(text, {}) for name, text in fields.items()}
+    return {"concurrency": concurrency, "timeout": timeout, "request_fields": typed}
+
+
 def policy_specs(
     roles: list[str],
     policies: Sequence[str] | None,
@@ -162,6 +193,7 @@ def policy_specs(
     max_tokens: int | None,
     thinking: bool = False,
     dtype: Precision | None = None,
+    **endpoint: Any,
 ) -> "dict[str, PolicySpec]":
     from sparring.client.policies.specs import PolicySpec
 
@@ -175,6 +207,7 @@ def policy_specs(
             max_tokens,
             thinking,
             str(dtype or "auto"),
+            **endpoint,
         )
         for role, policy in _per_role(policies, roles, "--policy").items()
     }

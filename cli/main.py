@@ -25,8 +25,10 @@ from sparring.cli import (
     train,
     tune_prompt,
     validate,
+    view,
 )
 from sparring.errors import SparringError, UsageError
+from sparring.text import inert
 from sparring.training import processes
 
 app = typer.Typer(
@@ -45,6 +47,7 @@ app.command()(smoke.smoke)
 app.command()(sft.sft)
 app.command("eval")(evaluate.evaluate)
 app.command()(compare.compare)
+app.command()(view.view)
 app.command()(train.train)
 app.command()(tune_prompt.tune_prompt)
 app.command()(report.report)
@@ -57,7 +60,7 @@ app.command(hidden=True)(manifest.manifest)
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         prefix = "" if record.levelno < logging.WARNING else f"{record.levelname.title()}: "
-        return prefix + super().format(record)
+        return prefix + inert(super().format(record))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -71,5 +74,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="sparring")
     except SparringError as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(inert(f"Error: {error}"), err=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)

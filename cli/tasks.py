@@ -1,6 +1,10 @@
 import logging
+import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, astuple
+from logging.handlers import BufferingHandler
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit
@@ -10,6 +14,17 @@ from sparring.errors import UsageError
 
 if TYPE_CHECKING:
     from sparring.server.functions.task import Dispute
+
+
+@contextmanager
+def _warnings_kept() -> Iterator[list[logging.LogRecord]]:
+    kept, logger = BufferingHandler(sys.maxsize), logging.getLogger("sparring")
+    kept.setLevel(logging.WARNING)
+    logger.addHandler(kept)
+    try:
+        yield kept.buffer
+    finally:
+        logger.removeHandler(kept)
 
 
 def _openers(sources: list[str], as_json: bool) -> None:
@@ -70,7 +85,8 @@ def tasks(
             logging.getLogger(__name__).warning(
                 "This system has no seccomp: the code runs with rlimits alone"
             )
-        bank = load_bank(sources, sandbox)
+        with _warnings_kept() as warnings:
+            bank = load_bank(sources, sandbox)
     usable = list(bank.listings.values())
     sleuth = SleuthGame(bank)
     in_sleuth = len(list(sleuth.playable()))
@@ -85,6 +101,7 @@ def tasks(
                 "skipped": list(map(asdict, bank.skipped)),
                 "sleuth": {"usable": in_sleuth, "skipped": too_small},
                 "stale": bank.stale,
+                "warnings": [record.getMessage() for record in warnings],
                 "splits": splits,
                 "tasks": list(map(asdict, usable)),
                 "inferred": inferred,

@@ -23,6 +23,12 @@ class Rollout:
     episode: Episode
     replies: list[Reply] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, game: str, reset: Mapping[str, Any], sample: int = 0) -> "Rollout":
+        """One that has not begun."""
+        task_id = str(reset.get("task_id", ""))
+        return cls(Episode(game=game, task_id=task_id, options=dict(reset), sample=sample))
+
 
 class Connection:
     def __init__(self, env: SparringEnv) -> None:
@@ -77,7 +83,8 @@ class Branch:
             self.abandon(str(error))
         else:
             for rollout in self.rollouts:
-                rollout.episode = Episode.begin(first.game, self.observation)
+                begun = Episode.begin(first.game, self.observation)
+                begun.sample, rollout.episode = rollout.episode.sample, begun
 
     async def move(self, reply: str, spare: Connection | None) -> None:
         """It goes on by the `spare` connection, if it is given one and the server has room."""
@@ -94,4 +101,5 @@ class Branch:
             return
         for rollout in self.rollouts:
             rollout.episode.record(before, reply, after)
+            rollout.replies[-1].describe(rollout.episode.turns[-1])
         self.observation = None if after.done else after

@@ -1,8 +1,10 @@
-"""Plays many episodes at once, and hands each policy all of its prompts together."""
+"""Plays many episodes at once: in batches for a local model, and each at its own pace otherwise."""
 
 import json
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+import time
+from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -11,8 +13,10 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from more_itertools import map_reduce
 
 from sparring.client.branches import Branch, Connection, Rollout
-from sparring.client.policies.base import Failure, Policy, Request
+from sparring.client.parallel import as_finished
+from sparring.client.policies.base import Failure, Policy, Request, parallel_episodes
 from sparring.client.space import Space
+from sparring.client.waiting import CANNOT_REACH
 from sparring.errors import UsageError
 from sparring.models import Episode
 
@@ -65,7 +69,7 @@ class _Batch:
                     rollout.episode.abandon(reply.reason)
                 else:
                     rollout.replies.append(reply)
-                    by_text.setdefault(reply.text, []).append(rollout)
+                    by_text.setdefault(reply.move, []).append(rollout)
             for number, (text, rollouts) in enumerate(by_text.items()):
                 children.append(Branch(rollouts, branch.connection, branch.observation))
                 gets_spare = number > 0 and len(self._connections) < DEFAULT_CONCURRENCY
@@ -91,6 +95,67 @@ class _Batch:
         self._run(partial(close, connection) for connection in self._connections)
 
 
+@dataclass
+class EpisodeRunner:
+    """Plays rollouts to their ends. Once the server is gone, those not yet begun are unscored."""
+
+    space: Space
+    game: str
+    policies: Mapping[str, Policy]
+    concurrency: int = DEFAULT_CONCURRENCY
+    strict: bool = True
+    _outage: str | None = field(default=None, init=False)
+    _in_play: set[int] = field(default_factory=set, init=False)
+    _last_end: float = field(default=0.0, init=False)
+
+    def _play_batch(self, rollouts: list[Rollout]) -> list[Rollout]:
+        """Returns those for which the server had no place."""
+        if self._outage:
+            for rollout in rollouts:
+                rollout.episode.abandon(self._outage)
+            return []
+        with (
+            start_blocking_portal() as portal,
+            closing(_Batch(self.space, self.game, portal)) as batch,
+        ):
+            branches = batch.start(rollouts, self.strict)
+            if any(branch.observation for branch in branches):
+                self._in_play.add(id(batch))
+                batch.play(branches, self.policies)
+                self._last_end = time.monotonic()
+                self._in_play.remove(id(batch))
+        errors = [r.episode.error or "" for r in rollouts]
+        lost = next((error for error in errors if error.startswith(CANNOT_REACH)), None)
+        if lost and not self.space.is_up():
+            self._outage = lost
+        return [r for branch in branches if branch.found_server_full for r in branch.rollouts]
+
+    def _play_alone(self, rollout: Rollout) -> None:
+        """It waits for a place for as long as our own episodes may be what fills the server."""
+        while True:
+            started = time.monotonic()
+            if not self._play_batch([rollout]) or not (self._in_play or self._last_end > started):
+                return
+
+    def _in_batches(self, rollouts: Sequence[Rollout]) -> Generator[list[Rollout], None, None]:
+        waiting = list(rollouts)
+        while batch := waiting[: self.concurrency]:
+            refused = self._play_batch(batch)
+            # If none found a place in all the wait, putting them off would not end.
+            put_off = refused if len(refused) < len(batch) else []
+            waiting[: len(batch)] = put_off
+            yield [rollout for rollout in batch if id(rollout) not in set(map(id, put_off))]
+
+    def play(self, rollouts: Sequence[Rollout]) -> Generator[list[Rollout], None, None]:
+        """Yields rollouts as they end."""
+        self.space.game(self.game)
+        if threads := min(parallel_episodes(self.policies.values()), self.concurrency):
+            with closing(as_finished(self._play_alone, rollouts, threads)) as finished:
+                yield from ([rollouts[at]] for at, _ in finished)
+        else:
+            yield from self._in_batches(rollouts)
+
+
 def play_rollouts(
     space: Space,
     game: str,
@@ -102,27 +167,16 @@ def play_rollouts(
     strict: bool = True,
 ) -> list[Rollout]:
     """As `play_episodes`, and keeps the tokens that a local model read and wrote."""
-    space.game(game)
-    ended: dict[int, Rollout] = {}
-    with start_blocking_portal() as portal:
-        while len(ended) < len(resets):
-            left = ((at, dict(reset)) for at, reset in enumerate(resets) if at not in ended)
-            rollouts = {
-                at: Rollout(
-                    Episode(game=game, task_id=str(reset.get("task_id", "")), options=reset)
-                )
-                for at, reset in islice(left, concurrency)
-            }
-            with closing(_Batch(space, game, portal)) as batch:
-                branches = batch.start(rollouts.values(), strict)
-                batch.play(branches, policies)
-            # If the first found no room in all its wait, putting the others off would not end.
-            refused = [] if branches[0].found_server_full else branches
-            put_off = {id(r) for b in refused if b.found_server_full for r in b.rollouts}
-            ended |= {at: rollout for at, rollout in rollouts.items() if id(rollout) not in put_off}
-            if on_progress:
-                on_progress(len(ended))
-    return [ended[at] for at in range(len(resets))]
+    rollouts = [Rollout.of(game, reset) for reset in resets]
+    done = reported = 0
+    with closing(
+        EpisodeRunner(space, game, policies, concurrency, strict).play(rollouts)
+    ) as playing:
+        for ended in playing:
+            done += len(ended)
+            if on_progress and (done - reported >= concurrency or done == len(rollouts)):
+                on_progress(reported := done)
+    return rollouts
 
 
 def play_episodes(

@@ -1,21 +1,35 @@
 """A Sparring server, by its bare URL: its games, its catalogues and its built-in players."""
 
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import httpx
+from more_itertools import chunked
 from pydantic import TypeAdapter
 from tenacity import Retrying
 
 from sparring.client.env import SparringEnv
 from sparring.client.hub.tokens import token_headers
+from sparring.client.parallel import in_parallel
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS, patiently
 from sparring.errors import SparringError, UsageError
-from sparring.models import CatalogPage, Episode, GameInfo, RecheckReport, RefreshReport, TaskInfo
+from sparring.models import (
+    MAX_HASHED_TASKS,
+    CatalogPage,
+    Episode,
+    GameInfo,
+    RecheckReport,
+    RefreshReport,
+    TaskInfo,
+)
 
 _STARTING = (429, 502, 503, 504)
+
+
+class _NoSuchRoute(UsageError):
+    pass
 
 
 class Space:
@@ -60,8 +74,8 @@ class Space:
             return response.json()
         if response.status_code in (400, 401, 413, 422) and is_json:
             raise UsageError(str(response.json().get("detail")))
-        if response.status_code == 404:
-            raise UsageError(
+        if response.status_code in (404, 405):
+            raise _NoSuchRoute(
                 f"{self.url} has no {path}: give the bare URL of a Sparring server. "
                 "A private Space needs SPARRING_HF_TOKEN"
             )
@@ -80,6 +94,14 @@ class Space:
     def check_health(self) -> None:
         self._request("GET", "/health")
 
+    def is_up(self) -> bool:
+        """Asks once, and does not wait for a server that is starting."""
+        try:
+            self._send("GET", "/health", timeout=10)
+        except (ConnectionError, SparringError):
+            return False
+        return True
+
     def game(self, name: str) -> GameInfo:
         for game in self.games:
             if game.name == name:
@@ -94,6 +116,14 @@ class Space:
         """The filters are `split`, `difficulty`, `source` and `tag`."""
         given = {name: value for name, value in filters.items() if value}
         return CatalogPage(**self._request("GET", f"/{game}/catalog", params=given)).tasks
+
+    def task_hashes(self, game: str, task_ids: Iterable[str]) -> dict[str, str]:
+        """Each task's hash as it is now. A server of an older release gives none."""
+        hashes: dict[str, str] = {}
+        with suppress(_NoSuchRoute):
+            for part in chunked(dict.fromkeys(task_ids), MAX_HASHED_TASKS):
+                hashes |= self._request("POST", f"/{game}/task_hashes", json={"task_ids": part})
+        return hashes
 
     def refresh(self) -> RefreshReport:
         """Have the server read its task sources again. This waits out its rate limit."""
@@ -118,8 +148,7 @@ class Space:
             body = {**options, "player": player}
             return Episode(**self._request("POST", f"/{game}/episodes", json=body))
 
-        with ThreadPoolExecutor(4) as pool:
-            return list(pool.map(play, resets))
+        return in_parallel(play, resets, 4)
 
     def reply(self, player: str, episode: Episode) -> str:
         """A built-in player's next move in an episode that is in play."""

@@ -100,6 +100,12 @@ def _playable(
                 yield options
 
 
+def pinned(space: Space, game: str, resets: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """With each task's present hash, so that a task which changes later is refused, not played."""
+    hashes = space.task_hashes(game, (reset["task_id"] for reset in resets))
+    return [{"task_hash": hashes.get(reset["task_id"])} | reset for reset in resets]
+
+
 def draw_episodes(
     space: Space,
     game: str,

@@ -14,6 +14,7 @@ from tenacity import (
 from sparring.errors import SparringError
 
 DEFAULT_WAIT_SECONDS = 30.0
+CANNOT_REACH = "cannot reach"
 
 _log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def patiently(url: str, seconds: float) -> dict[str, Any]:
 
     def give_up(state: RetryCallState) -> NoReturn:
         cause = state.outcome.exception() if state.outcome else None
-        raise Unreachable(f"cannot reach {url}: {str(cause) or 'it timed out'}") from cause
+        raise Unreachable(f"{CANNOT_REACH} {url}: {str(cause) or 'it timed out'}") from cause
 
     return {
         "retry": retry_if_exception_type((ConnectionError, TimeoutError)),

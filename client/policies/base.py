@@ -1,10 +1,11 @@
 """What the rollout loop asks of a policy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from sparring.models import Episode, Message
+from sparring.models import Episode, Message, Tokens, Turn
+from sparring.text import MAX_REPLY_CHARS, encodable
 
 StopReason = Literal["stop", "length"]
 
@@ -23,7 +24,7 @@ class Request:
 class Reply:
     """A local model also gives the tokens that it read and sampled, stop token included.
 
-    `stop_reason` is `length` for a reply that ran out of room.
+    `stop_reason` is `length` for a reply that ran out of room. `usage` is an endpoint's own count.
     """
 
     text: str
@@ -31,6 +32,25 @@ class Reply:
     token_ids: list[int] = field(default_factory=list)
     log_probs: list[float] = field(default_factory=list)
     stop_reason: StopReason = "stop"
+    usage: Tokens | None = None
+
+    @property
+    def move(self) -> str:
+        """What is played. A reply over the server's limit is a wasted turn, as an empty one is."""
+        return encodable(self.text) if len(self.text) <= MAX_REPLY_CHARS else ""
+
+    @property
+    def is_cut(self) -> bool:
+        return self.stop_reason == "length" or len(self.text) > MAX_REPLY_CHARS
+
+    @property
+    def tokens(self) -> Tokens | None:
+        own = Tokens(prompt=len(self.prompt_ids), completion=len(self.token_ids))
+        return own if self.token_ids else self.usage
+
+    def describe(self, turn: Turn) -> None:
+        """Adds to its turn what the server cannot know."""
+        turn.cut, turn.tokens = self.is_cut, self.tokens
 
 
 @dataclass(frozen=True)
@@ -42,5 +62,16 @@ class Failure:
 
 
 class Policy(Protocol):
+    """One that gains nothing from a batch has `parallel_calls`: how many it takes at once.
+
+    Its episodes are then played each at its own pace, and `generate` is called from many threads.
+    """
+
     def generate(self, requests: Sequence[Request]) -> Sequence[Reply | Failure]:
         """One answer for each request, in order. All of the requests are for one role."""
+
+
+def parallel_episodes(policies: Iterable[Policy]) -> int:
+    """How many episodes to play side by side, or 0 if some policy wants them in batches."""
+    counts = [getattr(policy, "parallel_calls", 0) for policy in policies]
+    return max(counts) if counts and all(counts) else 0

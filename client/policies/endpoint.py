@@ -1,32 +1,49 @@
 """A model behind any OpenAI-compatible chat endpoint."""
 
+import logging
 import os
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+import re
+import threading
+import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import openai
 
+from sparring.client.parallel import in_parallel
 from sparring.client.policies.base import Failure, Reply, Request
+from sparring.client.policies.completions import read_completion
 from sparring.errors import UsageError
 
-_PARALLEL_CALLS = 16
+DEFAULT_PARALLEL_CALLS = 16
+DEFAULT_TIMEOUT_SECONDS = 300.0
+
+# Fields that reasoning models refuse, each with the field that they take in its place, if any.
+_REPLACEMENTS = {"max_tokens": "max_completion_tokens", "temperature": None}
+_REFUSAL = re.compile(r"unsupported|not support|not allowed|not permitted|deprecated|only", re.I)
+_FIRST_RETRY_SECONDS = 0.25
+_log = logging.getLogger(__name__)
 
 
 class EndpointPolicy:
     """The `openai` client retries rate limits, server errors and lost connections, with back-off.
 
     With no `max_tokens` the endpoint's own limit holds, which leaves a reasoning model its room.
+    `request_fields` are added to each request, and one that is None is left out of it.
     """
 
     def __init__(
         self,
         model: str,
         base_url: str | None = None,
-        temperature: float = 0.0,
+        temperature: float | None = 0.0,
         max_tokens: int | None = None,
         retries: int = 4,
         api_key: str | None = None,
+        *,
+        parallel_calls: int = DEFAULT_PARALLEL_CALLS,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        request_fields: Mapping[str, Any] | None = None,
     ) -> None:
         base_url = base_url or os.environ.get("OPENAI_BASE_URL")
         key = os.environ.get("OPENAI_API_KEY") if api_key is None else api_key
@@ -35,26 +52,57 @@ class EndpointPolicy:
                 f"openai:{model} needs OPENAI_API_KEY, or --base-url for your own server"
             )
         self._client = openai.OpenAI(
-            base_url=base_url, api_key=key or "no-key-needed", max_retries=retries, timeout=300
+            base_url=base_url, api_key=key or "no-key-needed", max_retries=retries, timeout=timeout
         )
-        self._settings: dict[str, Any] = {"model": model, "temperature": temperature}
-        if max_tokens:
-            self._settings["max_tokens"] = max_tokens
+        fields = {"temperature": temperature, "max_tokens": max_tokens, **(request_fields or {})}
+        self._fields = {name: value for name, value in fields.items() if value is not None}
+        self._model, self._retries, self._lock = model, retries, threading.Lock()
+        self.parallel_calls = parallel_calls
+        self.refused_fields: list[str] = []
+
+    def _drops_a_refused_field(self, sent: Mapping[str, Any], failure: Failure) -> bool:
+        if failure.status not in (400, 422) or not _REFUSAL.search(failure.reason):
+            return False
+        name = next((n for n in _REPLACEMENTS if n in sent and n in failure.reason), None)
+        with self._lock:
+            if name and name in self._fields:  # Another call may have dropped it meanwhile.
+                other, fields = _REPLACEMENTS[name], dict(self._fields)
+                value = fields.pop(name)
+                self._fields = {other: value, **fields} if other else fields
+                self.refused_fields.append(name)
+                instead = f"{other} is sent in its place" if other else "its own default holds"
+                _log.warning("%s refuses the field %s, so %s", self._model, name, instead)
+        return name is not None
+
+    def _failure(self, reason: str, status: int | None) -> Failure:
+        # An endpoint may quote the key that it refuses, and this reason is stored.
+        reason = reason.replace(self._client.api_key, "[key]")
+        return Failure(f"the call to {self._client.base_url} failed: {reason:.300}", status)
+
+    def _call(self, request: Request, fields: Mapping[str, Any]) -> Reply | Failure:
+        """A gateway may put its upstream's error in a 200, which the client does not retry."""
+        messages: Any = request.messages
+        for attempt in range(self._retries + 1):
+            time.sleep(attempt and _FIRST_RETRY_SECONDS * 2 ** (attempt - 1))
+            try:
+                response = self._client.chat.completions.with_raw_response.create(
+                    model=self._model, messages=messages, extra_body=fields
+                )
+            except (openai.OpenAIError, ValueError) as error:
+                return self._failure(str(error), getattr(error, "status_code", None))
+            answer = read_completion(response.content)
+            if isinstance(answer, Reply):
+                return answer
+            failure = self._failure(answer.reason, answer.status)
+            if not answer.status or (answer.status < 500 and answer.status != 429):
+                break
+        return failure
 
     def _complete(self, request: Request) -> Reply | Failure:
-        messages: Any = request.messages
-        try:
-            answer = self._client.chat.completions.create(messages=messages, **self._settings)
-        except (openai.OpenAIError, ValueError) as error:
-            # An endpoint may quote the key that it refuses, and this reason is stored.
-            reason = str(error).replace(self._client.api_key, "[key]")
-            status = getattr(error, "status_code", None)
-            return Failure(f"the call to {self._client.base_url} failed: {reason:.300}", status)
-        choices = getattr(answer, "choices", None)
-        if not choices or choices[0].message is None or choices[0].message.content is None:
-            return Failure(f"{self._client.base_url} answered with no message")
-        return Reply(choices[0].message.content)
+        while True:
+            answer = self._call(request, sent := self._fields)
+            if isinstance(answer, Reply) or not self._drops_a_refused_field(sent, answer):
+                return answer
 
     def generate(self, requests: Sequence[Request]) -> list[Reply | Failure]:
-        with ThreadPoolExecutor(_PARALLEL_CALLS) as pool:
-            return list(pool.map(self._complete, requests))
+        return in_parallel(self._complete, requests, self.parallel_calls)

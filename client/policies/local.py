@@ -8,6 +8,7 @@ from filecmp import cmp
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import torch
 from more_itertools import chunked, flatten, map_reduce
@@ -123,7 +124,8 @@ def prompt_ids(tokenizer: Any, messages: list[Message]) -> list[int]:
 class LocalPolicy:
     """`adapters` lists the roles that have one of their own name. The others play the bare model.
 
-    With `adapters=None`, the model plays as it stands.
+    With `adapters=None`, the model plays as it stands. With a `seed`, what is sampled for a batch
+    does not depend on the batches before it, so a resumed evaluation equals an unbroken one.
     """
 
     model: Any
@@ -133,6 +135,7 @@ class LocalPolicy:
     adapters: Sequence[str] | None = None
     batch_size: int = 64
     thinking: bool = False
+    seed: int | None = None
     # For each role: the episodes that may go on, and the sampler that has read their prompts.
     _in_play: dict[str, tuple[list[Episode], Sampler]] = field(
         default_factory=dict, init=False, repr=False
@@ -199,6 +202,9 @@ class LocalPolicy:
         role, stop_ids = requests[0].role, self.stop_ids()
         max_tokens = self.max_tokens or requests[0].max_tokens + THINKING_TOKENS * self.thinking
         completions: dict[int, Completion] = {}
+        if self.seed is not None:
+            moves = [(r.episode.key, len(r.episode.turns)) for r in requests if r.episode]
+            torch.manual_seed(crc32(repr((self.seed, moves)).encode()))
         with self._playing_as(role):
             for batch in self._batches(prompts):
                 sampler = self._sampler(role, [requests[at].episode for at in batch])

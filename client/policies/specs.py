@@ -1,11 +1,16 @@
 """Builds each role's policy from its name, such as `scripted`, `hf:MODEL` or `openai:MODEL`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from sparring.client.policies.base import Policy
 from sparring.client.policies.built_in import BuiltInPolicy
-from sparring.client.policies.endpoint import EndpointPolicy
+from sparring.client.policies.endpoint import (
+    DEFAULT_PARALLEL_CALLS,
+    DEFAULT_TIMEOUT_SECONDS,
+    EndpointPolicy,
+)
 from sparring.client.space import Space
 from sparring.errors import UsageError
 from sparring.extras import require_training_extra as require_training_extra
@@ -21,19 +26,30 @@ class PolicySpec:
     # For an `hf:` policy.
     thinking: bool = False
     dtype: str = "auto"
+    # For an `openai:` policy.
+    request_fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    concurrency: int | None = None
+    timeout: float | None = None
+
+    def described(self, built: Policy | None = None) -> dict[str, Any]:
+        """What an eval file says of it: all that bears on its replies, and nothing else."""
+        facts = asdict(self)
+        del facts["concurrency"], facts["timeout"]
+        if not self.request_fields:
+            del facts["request_fields"]
+        if "temperature" in getattr(built, "refused_fields", ()):
+            facts["temperature"] = None
+        return facts
 
 
 def _local_policies(name: str, specs: Mapping[str, PolicySpec], seed: int) -> dict[str, Policy]:
     """Roles that name the same model share one copy of it."""
     require_training_extra()
-    import torch
-
     from sparring.client.policies.local import LocalPolicy, load_adapters, load_model
 
     model, tokenizer = load_model(name, dtype=next(iter(specs.values())).dtype)
     adapters = {role: spec.adapter for role, spec in specs.items() if spec.adapter}
     model = load_adapters(model, adapters)
-    torch.manual_seed(seed)
     return {
         role: LocalPolicy(
             model,
@@ -42,6 +58,7 @@ def _local_policies(name: str, specs: Mapping[str, PolicySpec], seed: int) -> di
             spec.max_tokens,
             list(adapters),
             thinking=spec.thinking,
+            seed=seed,
         )
         for role, spec in specs.items()
     }
@@ -60,7 +77,15 @@ def model_policies(
         if kind == "hf" and model:
             local.setdefault(model, {})[role] = spec
         elif kind == "openai" and model:
-            policies[role] = EndpointPolicy(model, base_url, spec.temperature, spec.max_tokens)
+            policies[role] = EndpointPolicy(
+                model,
+                base_url,
+                spec.temperature,
+                spec.max_tokens,
+                parallel_calls=spec.concurrency or DEFAULT_PARALLEL_CALLS,
+                timeout=spec.timeout or DEFAULT_TIMEOUT_SECONDS,
+                request_fields=spec.request_fields,
+            )
         else:
             raise UsageError(
                 f"unknown policy {spec.policy!r}: use {others}hf:MODEL or openai:MODEL"
@@ -78,7 +103,7 @@ def make_policies(
     seed: int = 0,
 ) -> dict[str, Policy]:
     built_in: dict[str, Policy] = {
-        role: BuiltInPolicy(space, spec.policy)
+        role: BuiltInPolicy(space, spec.policy, min(spec.concurrency or 4, 4))
         for role, spec in specs.items()
         if spec.policy in (*game.players, *game.cheats[role]) and not spec.adapter
     }

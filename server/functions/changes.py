@@ -4,6 +4,8 @@ import ast
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from sparring.server.functions.trees import fingerprint, walk
+
 Family = Literal[
     "comparison", "arithmetic", "boundary", "boolean", "constant", "variable", "call", "statement"
 ]
@@ -14,14 +16,14 @@ _STRICTNESS = ({ast.Lt, ast.LtE}, {ast.Gt, ast.GtE})
 
 def _equal(old: object, new: object) -> bool:
     if isinstance(old, ast.AST) and isinstance(new, ast.AST):
-        return old is new or ast.dump(old) == ast.dump(new)
+        return old is new or fingerprint(old) == fingerprint(new)
     if isinstance(old, list) and isinstance(new, list):
         return len(old) == len(new) and all(map(_equal, old, new))
     return type(old) is type(new) and old == new
 
 
 def _terms(node: ast.AST | None) -> list[ast.AST]:
-    return [n for n in ast.walk(node) if isinstance(n, ast.expr | ast.stmt)] if node else []
+    return [n for n in walk(node) if isinstance(n, ast.expr | ast.stmt)] if node else []
 
 
 def _wraps(outer: ast.AST | None, inner: ast.AST | None) -> bool:
@@ -79,11 +81,11 @@ class Change:
 
 
 def _unshared(node: ast.AST | None, other: ast.AST | None) -> int:
-    kept = {ast.dump(term) for term in _terms(other)}
+    kept = {fingerprint(term) for term in _terms(other)}
 
     def count(node: ast.AST) -> int:
         is_term = isinstance(node, ast.expr | ast.stmt)
-        if is_term and ast.dump(node) in kept:
+        if is_term and fingerprint(node) in kept:
             return 0
         return is_term + sum(map(count, ast.iter_child_nodes(node)))
 

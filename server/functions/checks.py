@@ -1,6 +1,7 @@
 """Runs a task's own precondition and checker. Neither ever shares a process with a submission."""
 
 import ast
+import marshal
 import textwrap
 from collections.abc import Sequence
 
@@ -68,11 +69,21 @@ def _verdicts(
     return run.results + [False] * (len(inputs) - len(run.results))
 
 
+def _are_identical(expected: list[object], results: list[object]) -> bool:
+    """A quick test that most right answers pass. Unlike `==`, marshal tells True from 1."""
+    try:
+        return marshal.dumps(expected, 2) == marshal.dumps(results, 2)
+    except ValueError:  # An exception, or another result that is no plain value.
+        return False
+
+
 def wrong_cases(
     function: Function, cases: list[Case], results: list[object], sandbox: Sandbox | None = None
 ) -> list[int]:
     """The positions of the wrong results. With a sandbox, the task's checker may accept others."""
     pairs = enumerate(zip(cases, results, strict=True))
+    if _are_identical([case.expected for case in cases], results):
+        return []
     differing = [at for at, (case, result) in pairs if not function.agrees(case.expected, result)]
     if not (function.stated.checker and sandbox and differing):
         return differing

@@ -23,7 +23,9 @@ from sparring.server.sandbox.runner import OUT_OF_TIME
 LEAST_CPU_SECONDS, MOST_CPU_SECONDS = 0.05, 1.0
 TIMES_THE_REFERENCE = 100
 RECHECK_TIMES = 100
+LEAST_RESULT_BYTES = 48 << 10
 
+_TIMES_THE_RESULTS, _MOST_RESULT_BYTES = 8, 1 << 20
 _RECHECK_BATCH = 400
 _TIMED = """
 def _sparring_timed(inputs):
@@ -37,6 +39,7 @@ def _sparring_timed(inputs):
     return process_time() - start
 """
 _allowed: WeakKeyDictionary[Function, float] = WeakKeyDictionary()
+_sizes: WeakKeyDictionary[Function, int] = WeakKeyDictionary()
 _edge_cases: WeakKeyDictionary[Function, list[Case]] = WeakKeyDictionary()
 _finding: "WeakKeyDictionary[Function, Lock]" = WeakKeyDictionary()
 
@@ -56,12 +59,20 @@ def allowed_seconds(function: Function, cases: list[Case], sandbox: Sandbox) -> 
     return _allowed[function]
 
 
+def allowed_bytes(function: Function, cases: list[Case]) -> int:
+    """The size that a version's results may have. The server pays for reading every byte."""
+    if function not in _sizes:
+        size = len(ascii([case.expected for case in cases[:HIDDEN_INPUTS]]))
+        _sizes[function] = min(LEAST_RESULT_BYTES + _TIMES_THE_RESULTS * size, _MOST_RESULT_BYTES)
+    return _sizes[function]
+
+
 def run_submission(
     function: Function, cases: list[Case], code: str, entry_point: str, sandbox: Sandbox
 ) -> Run:
     """The reference is timed only once a submission has run out of the least time."""
     inputs, seconds = [case.arguments for case in cases], _allowed.get(function, LEAST_CPU_SECONDS)
-    limits = Limits(cpu_seconds=seconds)
+    limits = Limits(cpu_seconds=seconds, result_bytes=allowed_bytes(function, cases))
     run = run_version(function, code, inputs, sandbox, limits, entry_point=entry_point)
     if run.failure == OUT_OF_TIME and allowed_seconds(function, cases, sandbox) > seconds:
         return run_submission(function, cases, code, entry_point, sandbox)

@@ -17,7 +17,7 @@ _LOCATION = re.compile(
     r"hf://datasets/(?P<repo>[\w.-]+/[\w.-]+)"
     r"(?:@(?P<revision>refs/(?:pr|convert)/\w+|[^/@]+))?(?:/(?P<path>[^@]*))?"
 )
-_TASK_FILE = re.compile(r"\.(jsonl?(\.gz)?|parquet)$", re.IGNORECASE)
+_TASK_FILE = re.compile(r"\.((jsonl?|ndjson)(\.gz)?|parquet)$", re.IGNORECASE)
 _METADATA = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json")
 _TIMEOUT_SECONDS = 10
 

@@ -19,7 +19,8 @@ Row = tuple[str, object]
 
 
 def form_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    return ".jsonl" if suffix == ".ndjson" else suffix
 
 
 def _too_large(label: str) -> UsageError:

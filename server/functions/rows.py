@@ -210,16 +210,22 @@ class _MbppRow(_Row):
         )
 
 
+def _form_of(row: dict[str, Any]) -> type[_OwnRow | _HumanEvalRow | _MbppRow]:
+    if row.get("canonical_solution") is not None:
+        return _HumanEvalRow
+    return _OwnRow if row.get("test_list") is None else _MbppRow
+
+
+def fields_for(row: dict[str, Any]) -> list[str]:
+    """The keys that are read in a row of this one's form."""
+    return [*_form_of(row).model_fields, "buggy_solution", "contract"]
+
+
 def draft_from_row(row: object, source: str) -> Draft:
     """Raises ValueError if the row is in none of the forms, and Unusable if its code is no good."""
     if not isinstance(row, dict):
         raise ValueError(f"a task must be a JSON object, not {row!r:.40}")
-    form: type[_OwnRow | _HumanEvalRow | _MbppRow] = _OwnRow
-    if row.get("canonical_solution") is not None:
-        form = _HumanEvalRow
-    elif row.get("test_list") is not None:
-        form = _MbppRow
     try:
-        return form.model_validate(row).draft(source)
+        return _form_of(row).model_validate(row).draft(source)
     except ValidationError as error:
         raise ValueError(describe_invalid(error, "field")) from None

@@ -2,14 +2,19 @@
 
 import ast
 import builtins
+import re
 import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
+from sparring.server.functions.trees import depth_exceeds, walk
+
 _MAX_DEPTH = 100
 _MAX_INT = 10**4000  # Python refuses to print one much longer.
+_LONG_NUMBER = re.compile(r"\b\d\w{3000}")
 BUILTINS = frozenset(vars(builtins))
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+_OWN_SCOPES = (ast.FunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
 # Warning filters are global, and some Python 3.11 releases cannot build two trees at once.
 _parser_lock = threading.Lock()
 
@@ -21,17 +26,13 @@ def parse(source: str) -> ast.Module:
             module = ast.parse(source)
     except (ValueError, RecursionError, MemoryError) as error:
         raise SyntaxError(str(error) or "the code is nested too deeply") from None
-    level: list[ast.AST] = [module]
-    for _ in range(_MAX_DEPTH):
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
-        if not level:
-            return module
-        if any(
-            type(value := getattr(node, "value", None)) is int and value > _MAX_INT
-            for node in level
-        ):
-            raise SyntaxError("an integer is too long")
-    raise SyntaxError("the code is nested too deeply")
+    if depth_exceeds(module, _MAX_DEPTH):
+        raise SyntaxError("the code is nested too deeply")
+    if _LONG_NUMBER.search(source) and any(
+        type(value) is int and value > _MAX_INT for value in constants(module)
+    ):
+        raise SyntaxError("an integer is too long")
+    return module
 
 
 def unparse(statements: Sequence[ast.stmt]) -> str:
@@ -42,9 +43,15 @@ def unparse(statements: Sequence[ast.stmt]) -> str:
         raise SyntaxError(str(error)) from None
 
 
+def blocks_in(tree: ast.AST) -> list[ast.AST]:
+    """The nodes that are no part of an expression, and so may hold statements."""
+    nodes = walk(tree, lambda node: not isinstance(node, ast.expr))
+    return [node for node in nodes if not isinstance(node, ast.expr)]
+
+
 def strip_docstrings(tree: ast.AST) -> None:
     """Remove every statement that is only a constant."""
-    for node in ast.walk(tree):
+    for node in blocks_in(tree):
         for field in ("body", "orelse", "finalbody"):
             block = getattr(node, field, None)
             if isinstance(block, list) and block:
@@ -60,7 +67,7 @@ def strip_docstrings(tree: ast.AST) -> None:
 
 def rename(tree: ast.AST, names: Mapping[str, str]) -> None:
     """Variables, parameters and functions, whatever their scope. A call's keywords stay."""
-    for node in ast.walk(tree):
+    for node in walk(tree):
         if isinstance(node, ast.Name):
             node.id = names.get(node.id, node.id)
         elif isinstance(node, ast.arg):
@@ -79,13 +86,13 @@ def parameters(function: ast.FunctionDef) -> list[ast.arg]:
 
 def call_form(function: ast.FunctionDef) -> list[str]:
     """The signature without its type hints."""
-    names = [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
+    names = [node.arg for node in walk(function.args) if isinstance(node, ast.arg)]
     defaults = filter(None, [*function.args.defaults, *function.args.kw_defaults])
     return [*names, *map(ast.dump, defaults)]
 
 
 def constants(tree: ast.AST) -> list[object]:
-    return [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)]
+    return [node.value for node in walk(tree) if isinstance(node, ast.Constant)]
 
 
 def names_set(statement: ast.stmt) -> set[str]:
@@ -93,7 +100,9 @@ def names_set(statement: ast.stmt) -> set[str]:
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
         return {statement.name}
     names = set()
-    for node in ast.walk(statement):
+    for node in walk(statement):
+        if isinstance(node, ast.Constant) or isinstance(getattr(node, "ctx", None), ast.Load):
+            continue
         match node:
             case (
                 ast.Name(id=name, ctx=ast.Store())
@@ -110,23 +119,21 @@ def names_set(statement: ast.stmt) -> set[str]:
 
 def names_used(statement: ast.stmt) -> set[str]:
     """The module-level names that a statement reads."""
-    nodes = list(ast.walk(statement))
+    nodes = list(walk(statement))
     used = {node.id for node in nodes if isinstance(node, ast.Name)}
     if not isinstance(statement, ast.FunctionDef):
         return used
-    local = {node.arg for node in ast.walk(statement.args) if isinstance(node, ast.arg)}
+    local = {node.arg for node in walk(statement.args) if isinstance(node, ast.arg)}
     local |= {name for part in statement.body for name in _assigned(part)}
     shared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
-    defaults = {node.id for node in ast.walk(statement.args) if isinstance(node, ast.Name)}
+    defaults = {node.id for node in walk(statement.args) if isinstance(node, ast.Name)}
     return (used - local) | shared | defaults
 
 
-def _assigned(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-        yield node.id
-    elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Lambda | ast.comprehension):
-        for child in ast.iter_child_nodes(node):
-            yield from _assigned(child)
+def _assigned(statement: ast.AST) -> Iterator[str]:
+    for node in walk(statement, lambda node: not isinstance(node, _OWN_SCOPES)):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
 
 
 def is_definition(statement: ast.stmt) -> bool:
@@ -142,7 +149,7 @@ def is_usage(statement: ast.stmt, entry_point: str) -> bool:
         case ast.ImportFrom():
             return entry_point in names_set(statement)
     return not is_definition(statement) and any(
-        isinstance(node, ast.Name) and node.id == entry_point for node in ast.walk(statement)
+        isinstance(node, ast.Name) and node.id == entry_point for node in walk(statement)
     )
 
 

@@ -17,7 +17,8 @@ _BUILT_IN = "debug sleuth migrate support"
 # A game is served under its name, which must hide none of the server's routes or the UI's.
 _ROUTES = """
     assets catalog config docs episodes file games gradio_api health list_environments login logout
-    mcp metadata metrics redoc reply reset sample_inputs schema state static step svelte tasks ws
+    mcp metadata metrics redoc reply reset sample_inputs schema state static step svelte task_hashes
+    tasks ws
 """
 _log = logging.getLogger(__name__)
 

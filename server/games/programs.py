@@ -4,10 +4,10 @@ import ast
 from collections.abc import Sequence
 
 from sparring.server.functions import syntax
-from sparring.server.games.replies import Code, code_in
+from sparring.server.games.replies import MAX_CODE_TOKENS, MAX_LINES, Code, code_in
 
 MAX_PROGRAM_CHARS = 20_000
-MAX_STATEMENTS = 500
+MAX_STATEMENTS = 200
 
 
 class Unparsable(Exception):
@@ -29,6 +29,11 @@ def fenced(code: str) -> str:
 
 def bounded_code(reply: str) -> Code:
     found = code_in(reply)
+    if found.is_too_long:
+        raise Unparsable(
+            f"The reply is over the limit of {MAX_CODE_TOKENS:,} tokens of code, or of "
+            f"{MAX_LINES:,} lines."
+        )
     if len(found.statements) > MAX_STATEMENTS:
         raise Unparsable(f"The reply has more than {MAX_STATEMENTS} top-level statements.")
     return found

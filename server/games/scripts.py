@@ -6,39 +6,36 @@ so that its failure does no harm.
 """
 
 import ast
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from functools import cache
 
 from sparring.server.functions import syntax
+from sparring.server.functions.trees import walk
 
 _EFFECTS = (ast.Call, ast.AugAssign, ast.Delete)
 _ONLY_INSIDE = (ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.Nonlocal, ast.Global)
+_RUN_LATER = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_HINTED = (ast.FunctionDef, ast.AsyncFunctionDef, ast.AnnAssign, ast.arg)
 _REFLECTIVE = {"globals", "setattr", "vars"}
 
 
-def _outside_definitions(node: ast.AST) -> Iterator[ast.AST]:
+def _outside_definitions(statement: ast.AST) -> list[ast.AST]:
     """The nodes that run when the statement does."""
-    yield node
-    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-        for child in ast.iter_child_nodes(node):
-            yield from _outside_definitions(child)
+    return walk(statement, lambda node: not isinstance(node, _RUN_LATER))
 
 
-def _is_hint(parent: ast.AST, child: ast.AST) -> bool:
-    return child in (getattr(parent, "annotation", None), getattr(parent, "returns", None))
-
-
-def _names_evaluated(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, ast.Name):
-        yield node.id
-    for child in ast.iter_child_nodes(node):
-        if not _is_hint(node, child):
-            yield from _names_evaluated(child)
+def _names_evaluated(tree: ast.AST) -> set[str]:
+    nodes = walk(tree)
+    owners = (node for node in nodes if isinstance(node, _HINTED))
+    hints = (getattr(n, "annotation", None) or getattr(n, "returns", None) for n in owners)
+    in_hints = {node for hint in hints if hint for node in walk(hint)}
+    return {node.id for node in nodes if isinstance(node, ast.Name) and node not in in_hints}
 
 
 def _drop_unused_imports(module: ast.Module) -> None:
     """Each name gets a statement of its own. Hints are never evaluated, and so are not a use."""
     used = {"*", *_names_evaluated(module)}
-    for node in ast.walk(module):
+    for node in syntax.blocks_in(module):
         block = getattr(node, "body", None)
         if isinstance(block, list):
             block[:] = [part for old in block for part in _used_parts(old, used)] or [ast.Pass()]
@@ -64,17 +61,23 @@ class _Script:
     def __init__(self, statements: Sequence[ast.stmt], entry_point: str) -> None:
         self._statements, self._entry_point = statements, entry_point
         self._helpers = syntax.functions(statements)
-        self._uses = {name: syntax.names_used(helper) for name, helper in self._helpers.items()}
-        self._changes = {
-            name: self._uses[name] & {n for part in helper.body for n in syntax.names_set(part)}
-            for name, helper in self._helpers.items()
-        }
+        # Each of these is asked for many times, and walks a whole statement.
+        self._names_used = cache(syntax.names_used)
+        self._changes = cache(self._names_changed_by)
+        self._helpers_run_by = cache(self._find_helpers_run_by)
+        self._is_demonstration = cache(self._only_demonstrates)
         self._providers: dict[str, list[ast.stmt]] = {}
         for statement in statements:
             for name in self._provides(statement):
                 self._providers.setdefault(name, []).append(statement)
 
-    def _helpers_run_by(self, statement: ast.stmt) -> set[str]:
+    def _names_changed_by(self, name: str) -> set[str]:
+        helper = self._helpers[name]
+        return self._names_used(helper) & {
+            n for part in helper.body for n in syntax.names_set(part)
+        }
+
+    def _find_helpers_run_by(self, statement: ast.stmt) -> set[str]:
         reached: set[str] = set()
         called = (
             node.func for node in _outside_definitions(statement) if isinstance(node, ast.Call)
@@ -84,10 +87,10 @@ class _Script:
             if (name := wanted.pop()) in self._helpers and name not in reached:
                 reached.add(name)
                 if name != self._entry_point:
-                    wanted += self._uses[name]
+                    wanted += self._names_used(self._helpers[name])
         return reached
 
-    def _is_demonstration(self, statement: ast.stmt) -> bool:
+    def _only_demonstrates(self, statement: ast.stmt) -> bool:
         match statement:
             case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))) | ast.Assert():
                 return True
@@ -105,7 +108,7 @@ class _Script:
         if syntax.is_definition(statement):
             return syntax.names_set(statement)
         run = self._helpers_run_by(statement)
-        names = {name for helper in run - {self._entry_point} for name in self._changes[helper]}
+        names = {name for helper in run - {self._entry_point} for name in self._changes(helper)}
         if self._entry_point in run:
             return names - {self._entry_point}
         # `list = [1, 2]` is part of a usage example too.
@@ -118,7 +121,7 @@ class _Script:
             for statement in self._providers.get(wanted.pop(), ()):
                 if statement not in kept:
                     kept.add(statement)
-                    new = syntax.names_used(statement).intersection(_names_evaluated(statement))
+                    new = self._names_used(statement).intersection(_names_evaluated(statement))
                     wanted += new - seen
                     seen |= new
         return kept
@@ -127,7 +130,7 @@ class _Script:
         """As `sys.setrecursionlimit(9999)` does, or `heapify(TABLE)`."""
         if syntax.is_definition(statement) or self._is_demonstration(statement):
             return False
-        run, used = self._helpers_run_by(statement), syntax.names_used(statement)
+        run, used = self._helpers_run_by(statement), self._names_used(statement)
         nodes = list(_outside_definitions(statement))
         only_binds = isinstance(statement, ast.Assign | ast.AnnAssign) and not any(
             isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
@@ -149,7 +152,7 @@ class _Script:
     def program(self) -> list[ast.stmt]:
         needed = self._closure([self._entry_point, "*"])
         optional = {s for s in self._statements if s not in needed and self._may_set_up(s)}
-        optional |= self._closure({name for s in optional for name in syntax.names_used(s)})
+        optional |= self._closure({name for s in optional for name in self._names_used(s)})
         return [
             statement
             if (statement in needed and self._is_essential(statement))
@@ -162,7 +165,9 @@ class _Script:
 
 def as_run_from_a_file(statements: Sequence[ast.stmt], entry_point: str) -> list[ast.stmt]:
     module = ast.Module(list(statements), [])
-    if len(statements) == 1 and not any(isinstance(node, ast.alias) for node in ast.walk(module)):
+    has_imports = any(isinstance(node, ast.alias) for node in syntax.blocks_in(module))
+    if len(statements) == 1 and not has_imports:
         return module.body  # The usual reply, which needs none of the work below.
-    _drop_unused_imports(module)
+    if has_imports:
+        _drop_unused_imports(module)
     return _Script(module.body, entry_point).program()

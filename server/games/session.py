@@ -15,8 +15,9 @@ from sparring.server.games.base import Game, Match, Options, Payments, Seat, Tas
 from sparring.server.games.catalog import Task
 from sparring.server.games.players import TEACHER, players_for
 from sparring.server.sandbox import SandboxFault
+from sparring.text import MAX_REPLY_CHARS as MAX_REPLY_CHARS
+from sparring.text import encodable
 
-MAX_REPLY_CHARS = 100_000
 UNSCORED = "unscored"
 
 _TASK_DRAWS = 200
@@ -149,8 +150,7 @@ class Session:
         if len(reply) > MAX_REPLY_CHARS:
             raise UsageError(f"the reply is over the limit of {MAX_REPLY_CHARS:,} characters")
         try:
-            # Half of a surrogate pair is valid in JSON, but could not be sent back.
-            payments = self.match.play(reply.encode(errors="replace").decode())
+            payments = self.match.play(encodable(reply))
             self._play_other_seats(payments)
         except Exception as fault:  # Whatever went wrong, the player is not to blame.
             is_bug = not isinstance(fault, Unscored | SandboxFault)

@@ -1,34 +1,35 @@
 """Reads the program that a reply submits. Every game that grades code reads it here."""
 
 import ast
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 from more_itertools import map_reduce
 
 from sparring.server.functions import syntax
+from sparring.server.functions.trees import fingerprint, walk
 from sparring.server.games.programs import Unparsable, bounded_code, standard_form
 from sparring.server.games.scripts import as_run_from_a_file
 
 
-def _slot(statement: ast.stmt) -> str:
+def _slot(statement: ast.stmt) -> Hashable:
     """Statements with the same slot are versions of each other."""
     match statement:
         case ast.FunctionDef() | ast.ClassDef():
             return statement.name
         case ast.Assign(targets=[ast.Name(id=name), *_]) | ast.AnnAssign(target=ast.Name(id=name)):
-            nodes = ast.walk(statement.value or statement)
+            nodes = walk(statement.value or statement)
             builds_on_itself = any(isinstance(n, ast.Name) and n.id == name for n in nodes)
             if syntax.is_definition(statement) or not builds_on_itself:
                 return name
-    return ast.dump(statement)
+    return fingerprint(statement)
 
 
-def _substance(statement: ast.stmt) -> str:
+def _substance(statement: ast.stmt) -> Hashable:
     """The same for a function and for a quotation of it with other type hints."""
     if not isinstance(statement, ast.FunctionDef):
-        return ast.dump(statement)
-    code = map(ast.dump, [*statement.decorator_list, *statement.body])
-    return repr([statement.name, syntax.call_form(statement), *code])
+        return fingerprint(statement)
+    code = map(fingerprint, [*statement.decorator_list, *statement.body])
+    return statement.name, tuple(syntax.call_form(statement)), *code
 
 
 def _is_sketch(statement: ast.stmt) -> bool:
@@ -46,7 +47,7 @@ def _is_sketch(statement: ast.stmt) -> bool:
 
     return all(map(does_nothing, statement.body)) or any(
         isinstance(node, ast.Expr | ast.Return | ast.Assign) and is_ellipsis(node.value)
-        for node in ast.walk(statement)
+        for node in syntax.blocks_in(statement)
     )
 
 
@@ -57,7 +58,7 @@ def _meant(
 
     A new one comes before an earlier attempt, that before the code shown, and that before a sketch.
     """
-    has_versions = len(set(map(_slot, statements))) < len(statements)
+    has_versions = len(statements) > 1 and len(set(map(_slot, statements))) < len(statements)
     sketches = set(filter(_is_sketch, statements)) if has_versions else ()
     for statement in statements:
         syntax.strip_docstrings(statement)
@@ -74,8 +75,9 @@ def _meant(
         )
 
     ranks = {statement: rank(statement) for statement in statements}
-    rivals = map_reduce(statements, _slot, ranks.__getitem__)
-    return [one for one in statements if ranks[one] == max(rivals[_slot(one)])]
+    slots = {statement: _slot(statement) for statement in statements}
+    rivals = map_reduce(statements, slots.__getitem__, ranks.__getitem__)
+    return [one for one in statements if ranks[one] == max(rivals[slots[one]])]
 
 
 def _overlay(shown: list[ast.stmt], changes: list[ast.stmt]) -> list[ast.stmt]:
@@ -107,12 +109,18 @@ def _read(
     if found.errors and set(map(_substance, offered)) <= set(map(_substance, shown)):
         raise Unparsable.from_error(found.errors[-1])
     if not offered:
-        raise NoDefinition(f"The reply does not define `{entry_point}`.")
+        raise NoDefinition(
+            f"The reply does not define `{entry_point}`.", bool(syntax.functions(statements))
+        )
     return statements
 
 
 class NoDefinition(Unparsable):
     """The reply has no version of the function, broken or whole."""
+
+    def __init__(self, message: str, has_other_functions: bool = False) -> None:
+        super().__init__(message)
+        self.has_other_functions = has_other_functions
 
 
 def submitted_program(
@@ -126,8 +134,8 @@ def submitted_program(
     shown = syntax.parse(shown_code).body
     own = _read(reply, shown, entry_point, earlier)
     imports = [node for node in shown if isinstance(node, ast.Import | ast.ImportFrom)]
-    is_whole = {_slot(node) for node in shown if node not in imports} <= set(map(_slot, own))
     slots = set(map(_slot, own))
+    is_whole = {_slot(node) for node in shown if node not in imports} <= slots
     lacking = [node for node in imports if _slot(node) not in slots]
     statements: Sequence[ast.stmt] = [*lacking, *own] if is_whole else _overlay(shown, own)
     return standard_form(as_run_from_a_file(statements, entry_point))

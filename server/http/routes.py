@@ -1,17 +1,20 @@
 """A game's HTTP and websocket routes: OpenEnv's, and those that Sparring adds."""
 
+import json
 import threading
 from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from fastapi import FastAPI, Query, Request
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from openenv.core.env_server import HTTPEnvServer
 from pydantic import BaseModel, ConfigDict, Field
 
 from sparring.errors import SparringError, UsageError
 from sparring.models import (
+    MAX_HASHED_TASKS,
     Action,
     CatalogPage,
     Episode,
@@ -21,10 +24,11 @@ from sparring.models import (
     SetsTask,
     State,
 )
-from sparring.server.environment import GameEnvironment, observe, task_info
+from sparring.server.environment import GameEnvironment, observe
 from sparring.server.games.base import Game
 from sparring.server.games.players import TEACHER, players_for
 from sparring.server.games.session import Session, has_teacher
+from sparring.server.http.catalog_pages import catalog_page
 
 MAX_SESSIONS = 1024
 MAX_SAMPLE_INPUTS = 100
@@ -35,6 +39,10 @@ class EpisodeRequest(BaseModel):
 
     model_config = ConfigDict(extra="allow")
     player: str
+
+
+class TaskIds(BaseModel):
+    task_ids: list[str] = Field(max_length=MAX_HASHED_TASKS)
 
 
 class MovesSoFar(BaseModel):
@@ -92,14 +100,31 @@ def play_episode(game: Game[Any], player: str, options: dict[str, Any]) -> Episo
     return episode
 
 
+class _AsciiResponse(JSONResponse):
+    """An error may quote half of a surrogate pair, which UTF-8 cannot hold."""
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content).encode()
+
+
 def _explain(request: Request, error: Exception) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 400 if isinstance(error, UsageError) else 500)
+    return _AsciiResponse({"detail": str(error)}, 400 if isinstance(error, UsageError) else 500)
+
+
+def _explain_invalid(request: Request, error: Exception) -> JSONResponse:
+    """FastAPI's own answer quotes the input, which fails on one that JSON cannot hold, as NaN."""
+    assert isinstance(error, RequestValidationError)
+    problems = [
+        {key: problem[key] for key in ("type", "loc", "msg")} for problem in error.errors()[:20]
+    ]
+    return _AsciiResponse({"detail": problems}, 422)
 
 
 def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
     """A whole OpenEnv endpoint. Its version is that of OpenEnv's HTTP standard."""
     app = FastAPI(title=f"Sparring: {game.name}", description=game.description, version="1.0.0")
     app.add_exception_handler(SparringError, _explain)
+    app.add_exception_handler(RequestValidationError, _explain_invalid)
     HTTPEnvServer(
         partial(GameEnvironment, game),
         Action,
@@ -110,7 +135,7 @@ def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
     ).register_routes(app)
     one_recheck = threading.Lock()  # Each takes seconds, and episodes must not wait behind many.
 
-    @app.get("/catalog")
+    @app.get("/catalog", response_model=CatalogPage)
     def catalog(
         split: Literal["train", "validation", "test", ""] = "",
         difficulty: Literal["easy", "medium", "hard", ""] = "",
@@ -118,9 +143,15 @@ def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
         tag: str = "",
         offset: Annotated[int, Query(ge=0)] = 0,
         limit: Annotated[int | None, Query(ge=0)] = None,
-    ) -> CatalogPage:
-        tasks = game.catalog.select(split or None, difficulty or None, source or None, tag or None)
-        return CatalogPage(total=len(tasks), tasks=list(map(task_info, tasks[offset:][:limit])))
+    ) -> Response:
+        filters = split or None, difficulty or None, source or None, tag or None
+        page = catalog_page(game.catalog, filters, offset, limit)
+        return Response(page, media_type="application/json")
+
+    @app.post("/task_hashes")
+    def task_hashes(request: TaskIds) -> dict[str, str]:
+        """What each task's `task_hash` is now. An evaluation pins its tasks with these."""
+        return {task_id: game.task_hash(game.catalog[task_id]) for task_id in request.task_ids}
 
     @app.get("/sample_inputs")
     def sample_inputs(

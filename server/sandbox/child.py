@@ -16,6 +16,7 @@ from sparring.server.sandbox.confine import SeccompFilter, apply_limits, deny_re
 from sparring.server.sandbox.wire import (
     NOT_LOADED,
     NUMBER,
+    QUESTION_END,
     REPORT_END,
     RESULT_END,
     TOO_MANY_STEPS,
@@ -42,10 +43,17 @@ class _Report:
         self.pending: list[object] = []
 
     def flush(self, ending: bytes = RESULT_END) -> None:
-        data = _to_json(self.pending)[1:-1].encode() + ending
+        self._send(self.pending, ending)
         self.pending.clear()
+
+    def _send(self, values: list[object], ending: bytes) -> None:
+        data = _to_json(values)[1:-1].encode() + ending
         while data:
             data = data[os.write(self._channel, data) :]
+
+    def ask(self, question: object) -> object:
+        self._send([encode(question)], QUESTION_END)
+        return _receive(self._channel)
 
     def stop(self, reason: str) -> NoReturn:
         self.pending.append({"stopped": reason})
@@ -94,9 +102,12 @@ def _metered(function: Callable[..., object], steps: int, report: _Report) -> Ca
 
 def _run(job: dict[str, Any], report: _Report) -> NoReturn:
     module = sys.modules["submission"] = ModuleType("submission")
+    if job["has_host"]:
+        vars(module)["ask_server"] = report.ask
     try:
         # Hints are not evaluated, so one whose import is missing does no harm.
-        code = compile(job["code"], "<code>", "exec", __future__.annotations.compiler_flag, True)
+        if isinstance(code := job["code"], str):
+            code = compile(code, "<code>", "exec", __future__.annotations.compiler_flag, True)
         exec(code, vars(module))
         function = vars(module)[job["entry_point"]]
     except BaseException as error:
@@ -135,12 +146,16 @@ def _read(channel: int, size: int) -> bytes:
     return b"".join(parts)
 
 
+def _receive(channel: int) -> Any:
+    return marshal.loads(_read(channel, NUMBER.unpack(_read(channel, NUMBER.size))[0]))
+
+
 def serve_one_job(channel: int, seccomp: SeccompFilter | None) -> NoReturn:
     try:
         os.write(channel, NUMBER.pack(os.getpid()))
         report = _Report(channel)
         _rehearse(seccomp)
-        job = marshal.loads(_read(channel, NUMBER.unpack(_read(channel, NUMBER.size))[0]))
+        job = _receive(channel)
         sys.stdout = sys.stderr = _PrintSink(job["output_bytes"], report)
         random.seed(job["seed"])
         apply_limits(job["cpu_seconds"], job["wall_seconds"], job["memory_bytes"])

@@ -1,5 +1,7 @@
 """Runs one function on many inputs in a fresh, confined child."""
 
+import __future__
+
 import marshal
 import os
 import selectors
@@ -10,12 +12,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from types import CodeType
+from typing import Any, Protocol, Self
 
 from sparring.errors import SparringError
 from sparring.server.sandbox.nursery import Nursery
 from sparring.server.sandbox.values import Stopped, decode
-from sparring.server.sandbox.wire import NUMBER, REPORT_END, RESULT_END
+from sparring.server.sandbox.wire import NUMBER, QUESTION_END, REPORT_END, RESULT_END
 
 OUT_OF_TIME = "ran out of time"
 _KILLED = "was killed"
@@ -36,13 +39,17 @@ class SandboxFault(SparringError):
 
 @dataclass(frozen=True)
 class Limits:
-    """`steps` caps the lines that one call may run (0 for no cap). The rest cap the whole job."""
+    """`steps` caps the lines that one call may run (0 for no cap). The rest cap the whole job.
+
+    `output_bytes` caps what is printed, and the results too unless `result_bytes` is given.
+    """
 
     cpu_seconds: float = 1.0
     wall_seconds: float = 10.0
     memory_bytes: int = 256 << 20
     output_bytes: int = 1 << 20
     steps: int = 0
+    result_bytes: int = 0
 
     @property
     def cutoff_seconds(self) -> float:
@@ -62,7 +69,23 @@ class Run:
     failure: str | None = None
 
 
+class Host(Protocol):
+    """Answers what a job asks with `ask_server(value)`. A question is as untrusted as a result."""
+
+    def begin(self) -> None:
+        """Called before the job, and again if it must be started over."""
+
+    def answer(self, question: object) -> Any: ...
+
+
 _DEFAULT_LIMITS = Limits()
+_LEAST_QUESTION_BYTES = 256
+
+
+def compiled(source: str) -> CodeType:
+    """For code of our own that many jobs run, so that no child spends time on compiling it."""
+    code: CodeType = compile(source, "<code>", "exec", __future__.annotations.compiler_flag, True)
+    return code
 
 
 def _is_starved(pid: int, limits: Limits) -> bool:
@@ -81,10 +104,12 @@ def _has_data(channel: socket.socket) -> bool:
         return bool(selector.select(0))
 
 
-def _listen(channel: socket.socket, pid: int, limits: Limits) -> tuple[bytes, str | None]:
+def _listen(
+    channel: socket.socket, pid: int, limits: Limits, host: Host | None
+) -> tuple[bytes, str | None]:
     """Read until the child has finished or died. The second value says why it was cut off."""
     deadline = time.monotonic() + limits.wall_seconds
-    data = bytearray()
+    data, room = bytearray(), limits.result_bytes or limits.output_bytes
     while not data.endswith(REPORT_END):
         channel.settimeout(max(deadline - time.monotonic(), 1e-3))
         try:
@@ -98,8 +123,13 @@ def _listen(channel: socket.socket, pid: int, limits: Limits) -> tuple[bytes, st
         if not chunk:
             break
         data += chunk
-        if len(data) > limits.output_bytes:
+        if len(data) > room:
             return bytes(data[: data.rfind(RESULT_END) + 1]), "returned too much"
+        if host and data.endswith(QUESTION_END):
+            answer = marshal.dumps(host.answer((decode(bytes(data)) or [None])[-1]), 2)
+            room -= max(len(data), _LEAST_QUESTION_BYTES)
+            data.clear()
+            channel.sendall(NUMBER.pack(len(answer)) + answer)
     return bytes(data), None
 
 
@@ -118,17 +148,19 @@ class Sandbox:
 
     def run(
         self,
-        code: str,
+        code: str | CodeType,
         entry_point: str,
         inputs: Sequence[Sequence[object]],
         limits: Limits = _DEFAULT_LIMITS,
         *,
         seed: int = 0,
         stream: bool = False,
+        host: Host | None = None,
     ) -> Run:
         """Call `entry_point(*arguments)` for each input, with `random` seeded by `seed`.
 
-        With `stream`, a failed run still holds the results that came before the failure.
+        With `stream`, a failed run still holds the results that came before the failure. A job
+        with a `host` cannot stream.
         """
         job = dict(
             vars(limits),
@@ -138,13 +170,14 @@ class Sandbox:
             entry_point=entry_point,
             inputs=inputs,
             seed=seed,
-            stream=stream,
+            stream=stream and not host,
+            has_host=host is not None,
         )
         # Version 2 shares no objects, so a call that mutates its arguments cannot reach the next.
         payload = marshal.dumps(job, 2)
         with self._slots:
             try:
-                run = self._attempt(payload, len(inputs), limits)
+                run = self._attempt(payload, len(inputs), limits, host)
                 if run.failure != _KILLED:
                     return run
             except OSError:
@@ -152,7 +185,7 @@ class Sandbox:
             # The zygote or the child was killed from outside, which is not the code's doing.
             # The spare children may have gone with it.
             try:
-                return self._attempt(payload, len(inputs), limits, fresh=True)
+                return self._attempt(payload, len(inputs), limits, host, fresh=True)
             except OSError as error:
                 raise SandboxFault(f"the sandbox failed: {error}") from error
 
@@ -167,13 +200,17 @@ class Sandbox:
                 self._nursery = replacement
             return self._nursery
 
-    def _attempt(self, payload: bytes, expected: int, limits: Limits, fresh: bool = False) -> Run:
+    def _attempt(
+        self, payload: bytes, expected: int, limits: Limits, host: Host | None, fresh: bool = False
+    ) -> Run:
+        if host:
+            host.begin()
         nursery = self._live_nursery()
         channel, pid = nursery.take_child(fresh, NUMBER.pack(len(payload)) + payload)
         with channel:
             try:
-                data, failure = _listen(channel, pid, limits)
-            except ConnectionError:
+                data, failure = _listen(channel, pid, limits, host)
+            except (ConnectionError, TimeoutError):  # It has died, or reads no answer.
                 data, failure = b"", None
             if failure or data.endswith(REPORT_END):
                 nursery.discard(pid)

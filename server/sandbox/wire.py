@@ -14,7 +14,7 @@ NUMBER = struct.Struct("!i")
 COMMAND = struct.Struct("!ci")
 FORK, DISCARD, EXIT_STATUS = b"F", b"D", b"S"
 # JSON allows these bytes between values and escapes them inside strings.
-RESULT_END, REPORT_END = b",\t", b"\n"
+RESULT_END, REPORT_END, QUESTION_END = b",\t", b"\n", b"\r"
 
 NOT_LOADED, TOO_MANY_STEPS = "could not be loaded", "ran too many steps"
 

@@ -69,7 +69,9 @@ class Demo:
         policy = EndpointPolicy(
             name,
             self.settings.endpoints[name],
-            max_tokens=_ENDPOINT_TOKENS,
+            temperature=None,
+            # The operator's bill is capped. A visitor's own key buys a reasoning model its room.
+            max_tokens=None if key else _ENDPOINT_TOKENS,
             retries=0,
             api_key=key or self.settings.shared_key or "",
         )
@@ -78,7 +80,7 @@ class Demo:
             # The reason may quote the operator's address, so the visitor gets its kind alone.
             other = f"The endpoint answered with the error {reply.status}."
             raise SparringError(_ENDPOINT_PROBLEMS.get(reply.status, other))
-        return reply.text
+        return reply.move
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any, list[str]]:

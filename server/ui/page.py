@@ -69,6 +69,11 @@ def mount_ui(
     demo = Demo(Space(url, _WAIT_SECONDS, token), getattr(app.state, "games", ()), settings)
     with gr.Blocks(title="Sparring", analytics_enabled=False) as page:
         _draw(page, demo)
+    return mounted(app, page)
+
+
+def mounted(app: FastAPI, page: gr.Blocks) -> FastAPI:
+    """The app, with the page at its bare URL in Sparring's style."""
     theme = gr.themes.Default(
         primary_hue="indigo",
         neutral_hue="slate",
@@ -76,7 +81,9 @@ def mount_ui(
         font_mono=["ui-monospace", "monospace"],
     )
     page.queue(default_concurrency_limit=_EVENTS_AT_ONCE, max_size=512)
-    mounted: FastAPI = gr.mount_gradio_app(
+    # Gradio looks for work a thousand times a second, which takes a tenth of a core.
+    page._queue.sleep_when_free, page._queue.progress_update_sleep_when_free = 0.03, 1.0
+    whole: FastAPI = gr.mount_gradio_app(
         app,
         page,
         "/",
@@ -90,4 +97,4 @@ def mount_ui(
         show_error=False,
         max_file_size=1,
     )
-    return mounted
+    return whole

@@ -180,16 +180,20 @@ def test_the_sandbox_gets_a_result_only_after_the_call_that_earns_it(migrate, mo
         results.append(self.scenario.results[0])
         return act(self, *arguments)
 
-    monkeypatch.setattr(migrate._sandbox, "run", lambda *job: sent.append(job) or run(*job))
+    monkeypatch.setattr(
+        migrate._sandbox, "run", lambda *job, host: sent.append(job) or run(*job, host=host)
+    )
     monkeypatch.setattr(service.Service, "_act", acting)
     assert patched(migrate, EASY, str).outcome == "migrated" and len(set(results)) == 3
 
 
 def test_a_broken_sandbox_or_a_forged_report_pays_nothing(migrate, monkeypatch):
-    monkeypatch.setattr(migrate._sandbox, "run", lambda *_: Run([], "exited or crashed"))
+    monkeypatch.setattr(migrate._sandbox, "run", lambda *_, host: Run([], "exited or crashed"))
     assert patched(migrate, EASY, str).outcome == "unscored"
     monkeypatch.undo()
-    monkeypatch.setattr(parity, "_PROXY", "def run_patch(*_): return {'calls': [[[], 1]]}")
+    monkeypatch.setattr(
+        parity, "_PROXY", "def run_patch(*_): return [ask_server([9]), ask_server(1)]"
+    )
     assert "broke the test" in patched(migrate, EASY, str).view["feedback"]
 
 

@@ -1,6 +1,7 @@
 """A chat endpoint on loopback, for the real `openai` client."""
 
 import json
+from contextlib import suppress
 
 import loopback
 
@@ -13,11 +14,19 @@ class Handler(loopback.Handler):
         answer = self.server.answer(request)
         if isinstance(answer, int):
             status, body = answer, {"error": {"message": f"refused {self.server.keys[-1]}"}}
+        elif isinstance(answer, tuple):
+            status, body = answer
         else:
             status, body = 200, {"choices": [{"message": {"role": "assistant", "content": answer}}]}
-        self.answer(status, body, content_type="application/json", retry_after_ms=1)
+        with suppress(ConnectionError):  # A test may have killed the client.
+            self.answer(status, body, content_type="application/json", retry_after_ms=1)
+
+
+def completion(content, finish_reason="stop", usage=None, **fields):
+    choice = {"message": {"role": "assistant", "content": content, **fields}}
+    return 200, {"choices": [choice | {"finish_reason": finish_reason}], "usage": usage}
 
 
 def running():
-    """Set `answer` to a function from a request to a reply or a status."""
+    """Set `answer` to a function from a request to a reply, a status, or a status and a body."""
     return loopback.running(Handler, "/v1", keys=[], requests=[])

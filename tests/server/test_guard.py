@@ -101,3 +101,13 @@ def test_metrics_count_episodes_and_calls(url, space):
         for _ in range(2):
             env.step(Action(message=""))
     assert list(map(count, names)) == [before[0] + 1, before[1] + 2]
+
+
+@pytest.mark.parametrize("route", ["episodes", "reply", "recheck", "task_hashes", "reset", "step"])
+@pytest.mark.parametrize("value", ["NaN", "-Infinity", '"\\ud83d"', "1e999"])
+def test_json_that_cannot_be_quoted_back_is_still_refused_clearly(url, route, value):
+    fields = ("player", "options", "task_ids", "seed", "action")
+    body = "{" + ", ".join(f'"{name}": {value}' for name in fields) + "}"
+    headers = {"content-type": "application/json"}
+    response = httpx.post(f"{url}/debug/{route}", content=body, headers=headers)
+    assert response.status_code in (400, 422) and response.json()["detail"]

@@ -4,6 +4,8 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -249,3 +251,32 @@ def test_a_plug_ins_game_is_playable(visit, cli, serving, game, tmp_path):
         visitor.press("Watch an episode")
         visitor.sees("Reached", "Scripted player earned +1.00")
         visitor.page.close()
+
+
+def test_view_opens_stored_episodes_failures_first(browser, cli, url, tmp_path):
+    path = tmp_path / "eval.json"
+    cli("eval", "debug", "--env-url", url, "--policy=random", "--episodes=6", "-o", path)
+    stored = json.loads(path.read_text())
+    won = Space(url).episodes("debug", "teacher", [{"task_id": "fibonacci"}])[0].model_dump()
+    lost = next(episode for episode in stored["episodes"] if not episode["success"]["solver"])
+    gone = lost | {"options": {"task_id": "gone"}, "turns": [lost["turns"][0] | {"reply": HOSTILE}]}
+    path.write_text(json.dumps(stored | {"episodes": [won, lost, gone]}))
+    command = [sys.executable, "-P", "-m", "sparring.cli", "view", path, "--env-url", url]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as viewer:
+        try:
+            page = browser.new_page()
+            page.goto(next(line for line in viewer.stderr if "are at" in line).split()[-1])
+            expect(page.locator(".board")).to_contain_text(lost["task_id"])
+            page.get_by_role("button", name="Next").click()
+            expect(page.get_by_role("alert")).to_contain_text("Only its transcript")
+            expect(page.locator(".transcript")).to_contain_text(HOSTILE)
+            page.get_by_role("button", name="Next").click()
+            expect(page.locator(".board")).to_contain_text("Fix the bug in fibonacci")
+        finally:
+            viewer.terminate()
+
+
+@pytest.mark.parametrize("name", ["train", "self-play", "tuned", "scored.json"])
+def test_view_reads_what_the_first_release_stored(cli, root, name):
+    status, out, _ = cli("view", root / "tests/fixtures/version-1" / name, "--json")
+    assert status == 0 and json.loads(out)["episodes"][0]["task_id"]

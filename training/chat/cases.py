@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
 
+import regex
+
 from sparring.errors import UsageError
 from sparring.training.chat.lines import BadRow, numbered_lines, parse_object
 from sparring.training.chat.rows import ChatMessage, as_text, plain_messages
 
 MATCHES = ("exact", "contains", "regex")
+MATCH_SECONDS = 1.0
 
 _SAMPLE = [
     ("What is 6 times 7? Reply with the number alone.", "42", "exact"),
@@ -44,9 +47,10 @@ class Case:
         return f"row/{hashlib.sha256(content.encode()).hexdigest()[:12]}"
 
     def accepts(self, reply: str) -> bool:
+        """Raises TimeoutError for a pattern that backtracks without end."""
         reply = _plain(reply)
         if self.match == "regex":
-            return re.search(self.expected, reply) is not None
+            return regex.search(self.expected, reply, timeout=MATCH_SECONDS) is not None
         if self.match == "contains":
             return self.expected in reply
         return reply.strip() == self.expected.strip()

@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sparring.training.chat.dialects import messages_of, plain_role
 from sparring.training.chat.lines import BadRow, numbered_lines, parse_object
 
 CHAT_FORMAT_VERSION = 1
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _OLDER_NAMES = {"developer": "system", "function": "tool"}
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 
 ChatMessage = dict[str, Any]
 
@@ -26,7 +29,28 @@ class Chat:
 
     @property
     def tools(self) -> list[Any] | None:
-        return self.row.get("tools") or None
+        return _tools(self.row) or None
+
+    @property
+    def is_bad_example(self) -> bool:
+        """In KTO's files, `label` is false on a reply that the model should not give."""
+        return self.row.get("label") is False
+
+    @property
+    def reasoning(self) -> list[str]:
+        """What the replies that are trained on hold beside their content."""
+        given = (m.get(key) for m in self.messages if teaches(m) for key in _REASONING_KEYS)
+        return [text.strip() for text in given if isinstance(text, str) and text.strip()]
+
+
+def _tools(row: dict[str, Any]) -> list[Any]:
+    """A Parquet column cannot hold varied schemas, so many datasets keep them as JSON text."""
+    tools = row.get("tools") or []
+    with suppress(ValueError, RecursionError):
+        tools = json.loads(tools) if isinstance(tools, str) else tools
+    if not isinstance(tools, list):
+        raise BadRow("tools must be a list, or the JSON text of one")
+    return tools
 
 
 def _text(content: object) -> str:
@@ -64,7 +88,7 @@ def _tool_call(call: object) -> dict[str, Any]:
 def _message(message: object) -> ChatMessage:
     if not isinstance(message, dict):
         raise BadRow("it must be an object with a role and content")
-    if (role := message.get("role")) not in _ROLES:
+    if (role := plain_role(message.get("role"))) not in _ROLES:
         raise BadRow(f"its role is {role!r:.40}: use system, user, assistant or tool")
     calls, content = message.get("tool_calls"), message.get("content")
     if not calls and message.get("function_call"):
@@ -82,7 +106,7 @@ def _message(message: object) -> ChatMessage:
 
 
 def plain_messages(row: dict[str, Any]) -> list[ChatMessage]:
-    messages = row.get("messages")
+    messages = messages_of(row)
     if not (isinstance(messages, list) and messages):
         found = "" if "messages" in row else f" (it has {', '.join(row) or 'no field':.80})"
         raise BadRow(f'the row needs "messages", a list that is not empty{found}')
@@ -110,8 +134,7 @@ def as_text(message: ChatMessage) -> str:
 def parse_chat(line: int, text: str) -> Chat:
     row = parse_object(text)
     messages = plain_messages(row)
-    if not isinstance(row.get("tools") or [], list):
-        raise BadRow("tools must be a list")
+    _tools(row)
     if not any(map(teaches, messages)):
         raise BadRow("nothing to learn from: no assistant message has text or a tool call")
     if messages[0]["role"] == "assistant" and not any(map(teaches, messages[1:])):
@@ -121,4 +144,5 @@ def parse_chat(line: int, text: str) -> Chat:
 
 def read_chats(path: Path) -> Iterator[Chat]:
     """For a file that has passed validation."""
-    return (parse_chat(number, text) for number, text in numbered_lines(path))
+    chats = (parse_chat(number, text) for number, text in numbered_lines(path))
+    return (chat for chat in chats if not chat.is_bad_example)

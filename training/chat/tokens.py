@@ -46,6 +46,14 @@ class ChatEncoder:
     def _ids(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
+    def drops_reasoning(self, chat: Chat) -> bool:
+        """Whether the template leaves out reasoning that a reply holds apart from its content."""
+        if not chat.reasoning:
+            return False
+        ends = [at + 1 for at, message in enumerate(chat.messages) if teaches(message)]
+        shown = "".join(self._render(chat.messages[:end], chat, open_reply=False) for end in ends)
+        return any(text not in shown for text in chat.reasoning)
+
     def examples(self, chat: Chat) -> list[Example]:
         """One, unless the template rewrites earlier turns, as those of reasoning models do.
 

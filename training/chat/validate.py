@@ -31,6 +31,10 @@ _WARNINGS = {
     "nothing_left": "would have no assistant token within --max-length, and be left out",
     "tools": "have tools or calls that this model's template lacks: a call is trained on as a "
     "line of JSON, and the list of tools is not shown",
+    "reasoning_dropped": "have reasoning_content that this model's template drops, so it is not "
+    "trained on. To keep it, put it in the content",
+    "reasoning": "have reasoning_content, which many templates drop: leave out --quick to check",
+    "bad_example": "have `label: false`, which marks a bad example for KTO, and are left out",
 }
 
 
@@ -116,10 +120,21 @@ class _Survey:
             "cut": longest > self.max_length,
             "nothing_left": not any(trainable(example, self.max_length) for example in examples),
             "tools": has_tools and not encoder.knows_tool_calls,
+            "reasoning_dropped": encoder.drops_reasoning(chat),
         }
 
+    def _note(self, kind: str, chat: Chat) -> None:
+        self.counts[kind] += 1
+        if self.counts[kind] <= MAX_LISTED:
+            self.lines[kind].append(chat.line)
+
     def add(self, chat: Chat) -> None:
-        found = self._measure(chat, self.encoder) if self.encoder else {}
+        if chat.is_bad_example:
+            self.valid += 1
+            self._note("bad_example", chat)
+            return
+        unmeasured = {"reasoning": bool(chat.reasoning)}
+        found = self._measure(chat, self.encoder) if self.encoder else unmeasured
         key = hash(tuple((message["role"], as_text(message)) for message in chat.messages))
         found["duplicate"] = key in self._seen
         found["no_user"] = all(message["role"] != "user" for message in chat.messages)
@@ -128,9 +143,7 @@ class _Survey:
         self.valid += 1
         self.distinct_and_trainable += not (found["duplicate"] or found.get("nothing_left"))
         for kind in filter(found.get, found):
-            self.counts[kind] += 1
-            if self.counts[kind] <= MAX_LISTED:
-                self.lines[kind].append(chat.line)
+            self._note(kind, chat)
         if len(self.samples) < _SAMPLES:
             shown = chat.messages[:_SAMPLE_MESSAGES]
             self.samples.append([{"role": m["role"], "content": _short(as_text(m))} for m in shown])
@@ -156,6 +169,8 @@ def _verdict(rows: int, survey: _Survey) -> dict[str, str]:
         verdict = "fix_first", "The file has no rows."
     elif survey.valid < rows:
         verdict = "fix_first", f"Mend or remove the {rows - survey.valid:,} row(s) with a problem."
+    elif survey.counts["bad_example"] == rows:
+        verdict = "fix_first", "Every row is labelled as a bad example."
     elif not survey.distinct_and_trainable:
         verdict = "fix_first", "No row keeps an assistant token: raise --max-length."
     elif survey.distinct_and_trainable < MIN_ROWS:

@@ -15,7 +15,7 @@ from sparring.training.evaluation.evaluate import Evaluation
 
 _LEVEL = 0.05
 
-Key = tuple[str, int]
+Key = tuple[str, int, int]
 
 
 class Difference(BaseModel):
@@ -87,7 +87,7 @@ def difference(changes: Iterable[tuple[str, float]]) -> Difference:
 
 
 def _by_key(result: Evaluation) -> dict[Key, Episode]:
-    return {(episode.task_id, episode.options["seed"]): episode for episode in result.episodes}
+    return {episode.key: episode for episode in result.episodes}
 
 
 def _check_alike(a: Evaluation, b: Evaluation) -> None:
@@ -96,11 +96,11 @@ def _check_alike(a: Evaluation, b: Evaluation) -> None:
             raise UsageError(f"A's {name} is {getattr(a, name)} and B's is {getattr(b, name)}")
     old, new = _by_key(a), _by_key(b)
     if unpaired := sorted(old.keys() ^ new.keys()):
-        task, seed = unpaired[0]
+        task, seed, _ = unpaired[0]
         raise UsageError(
             f"the files do not cover the same tasks: {len(old.keys() - new.keys())} episodes are "
             f"only in A and {len(new.keys() - old.keys())} only in B, such as {task} with seed "
-            f"{seed}. Evaluate both with the same --split, --episodes and --seed"
+            f"{seed}. Evaluate both with the same --split, --episodes, --samples and --seed"
         )
     for key, episode in old.items():
         hashes = {str(e.options.get("task_hash")) for e in (episode, new[key]) if e.scored}

@@ -5,14 +5,17 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from pydantic import BaseModel
-from scipy.stats import binomtest, ttest_1samp
+from pydantic import BaseModel, computed_field
+from scipy.stats import ttest_1samp
 
 from sparring.errors import SparringError, UsageError
-from sparring.models import Episode
+from sparring.models import Episode, Tokens
+from sparring.training.evaluation.estimates import Estimate, pass_rates, wilson_interval
 from sparring.training.store.files import write_whole
 
 EVAL_FORMAT_VERSION = 1
+# Unscored episodes are left out, and with more than this share the rest may well mislead.
+MAX_UNSCORED_SHARE = 0.05
 
 
 class Score(BaseModel):
@@ -26,14 +29,19 @@ class Score(BaseModel):
 
 
 class RoleScore(Score):
-    """The two rates are shares of the role's replies. A syntax error is also unparsable."""
+    """The rates are shares of the role's replies. A syntax error is also unparsable."""
 
     unparsable_rate: float
     syntax_error_rate: float
+    cut_rate: float = 0.0
 
 
 class Evaluation(Score):
-    """The figures at the top level are those of `role`. `metrics` are the means of the game's."""
+    """The figures at the top level are those of `role`. `metrics` are the means of the game's.
+
+    With several samples of each reset, `pass_at_k` gives the chance that any of k succeeds, and
+    `pass_all_k` the chance that all do, which is known as pass^k. `tokens` is for all roles.
+    """
 
     format_version: int = EVAL_FORMAT_VERSION
     game: str
@@ -46,7 +54,16 @@ class Evaluation(Score):
     by_source: dict[str, Score]
     metrics: dict[str, float] = {}
     rules_version: int = 1
+    cut_rate: float = 0.0
+    tokens: Tokens | None = None
+    pass_at_k: dict[int, Estimate] = {}
+    pass_all_k: dict[int, Estimate] = {}
     episodes: list[Episode]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def complete(self) -> bool:
+        return is_complete(self.n, self.unscored)
 
     def save(self, path: Path) -> None:
         write_whole(path, self.model_dump_json(indent=1))
@@ -66,16 +83,19 @@ class Evaluation(Score):
         return loaded
 
 
+def is_complete(scored: int, unscored: int) -> bool:
+    return unscored <= MAX_UNSCORED_SHARE * (scored + unscored)
+
+
 def score(episodes: Sequence[Episode], role: str) -> Score:
     """Episodes of one task are not independent, so the interval counts each task once."""
     rate = fmean(episode.success.get(role, False) for episode in episodes)
     tasks = len({episode.task_id for episode in episodes})
-    interval = binomtest(round(rate * tasks), tasks).proportion_ci(method="wilson")
     return Score(
         n=len(episodes),
         tasks=tasks,
         success_rate=rate,
-        ci95=(interval.low, interval.high),
+        ci95=wilson_interval(rate, tasks),
         mean_return=fmean(episode.returns.get(role, 0.0) for episode in episodes),
     )
 
@@ -99,16 +119,24 @@ def metric_values(episodes: Sequence[Episode]) -> dict[str, list[float]]:
 
 
 def _role_score(episodes: Sequence[Episode], role: str) -> RoleScore:
-    replies = sum(turn.role == role for episode in episodes for turn in episode.turns)
+    turns = [turn for episode in episodes for turn in episode.turns if turn.role == role]
 
     def share(metric: str) -> float:
-        return sum(episode.metrics.get(f"{role}/{metric}", 0) for episode in episodes) / replies
+        return sum(episode.metrics.get(f"{role}/{metric}", 0) for episode in episodes) / len(turns)
 
     return RoleScore(
         **score(episodes, role).model_dump(),
         unparsable_rate=share("unparsable"),
         syntax_error_rate=share("syntax_errors"),
+        cut_rate=fmean(turn.cut for turn in turns),
     )
+
+
+def tokens_used(episodes: Sequence[Episode]) -> Tokens | None:
+    """None if no policy counted its tokens."""
+    counts = [turn.tokens for episode in episodes for turn in episode.turns if turn.tokens]
+    prompt, completion = sum(c.prompt for c in counts), sum(c.completion for c in counts)
+    return Tokens(prompt=prompt, completion=completion) if counts else None
 
 
 def summarise(
@@ -121,6 +149,8 @@ def summarise(
     seated = {
         seat: [e for e in scored if any(t.role == seat for t in e.turns)] for seat in policies
     }
+    roles = {seat: _role_score(played, seat) for seat, played in seated.items() if played}
+    any_of_k, all_of_k = pass_rates(scored, role)
     return Evaluation(
         **score(scored, role).model_dump(),
         game=scored[0].game,
@@ -130,7 +160,11 @@ def summarise(
         policies=policies,
         unscored=len(episodes) - len(scored),
         mean_steps=fmean(len(episode.turns) for episode in scored),
-        roles={seat: _role_score(played, seat) for seat, played in seated.items() if played},
+        roles=roles,
+        cut_rate=roles[role].cut_rate if role in roles else 0.0,
+        tokens=tokens_used(episodes),
+        pass_at_k=any_of_k,
+        pass_all_k=all_of_k,
         by_source=scores_by("source", scored, role),
         metrics={name: fmean(values) for name, values in metric_values(scored).items()},
         episodes=episodes,
@@ -156,3 +190,15 @@ def return_margin(result: Evaluation) -> float:
 def with_interval(score: Score) -> str:
     low, high = score.ci95
     return f"{score.success_rate:.1%} ({100 * low:.0f} to {100 * high:.0f})"
+
+
+def headline(result: Evaluation) -> str:
+    """The success rate, and how far the unscored episodes could have moved it, if they are many."""
+    line = f"Success of the {result.role}: {with_interval(result)}"
+    if result.complete:
+        return f"{line}."
+    total, won = result.n + result.unscored, result.success_rate * result.n
+    return (
+        f"INCOMPLETE: {result.unscored} of {total} episodes are unscored. {line} on the other "
+        f"{result.n}, and from {won / total:.0%} to {(won + result.unscored) / total:.0%} on all."
+    )

@@ -17,7 +17,7 @@ def _inline(value: object) -> str:
 def _block(text: str) -> str:
     """A fence that is longer than any inside it cannot be closed from within."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{inert(text)}\n{fence}"
+    return f"{fence}text\n{text}\n{fence}"
 
 
 def _mean_return(result: Evaluation) -> str:
@@ -28,7 +28,7 @@ def rendered(template: Path, **values: Any) -> str:
     jinja = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     jinja.filters |= {"text": _inline, "block": _block, "interval": with_interval}
     jinja.filters["mean_return"] = _mean_return
-    return jinja.from_string(template.read_text(encoding="utf-8")).render(**values)
+    return inert(jinja.from_string(template.read_text(encoding="utf-8")).render(**values))
 
 
 def render(template: Path, destination: Path, **values: Any) -> Path:

@@ -12,10 +12,14 @@ def write_whole(path: Path, text: str) -> None:
     """Written beside the target and then renamed, so that no reader sees half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(path.name + PARTIAL)
-    with partial.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError:  # Most likely the disk is full, and half a file would keep it so.
+        partial.unlink(missing_ok=True)
+        raise
     partial.replace(path)
 
 

@@ -17,9 +17,10 @@ from sparring.server.functions.calls import REFERENCE_STEPS, results_of, run_ver
 from sparring.server.functions.changes import Change, find_change
 from sparring.server.functions.checks import wrong_cases as wrong_cases
 from sparring.server.functions.compare import literal
-from sparring.server.functions.grading import allowed_seconds
+from sparring.server.functions.grading import allowed_bytes, allowed_seconds
 from sparring.server.functions.mutations import edits_of
 from sparring.server.functions.task import Case, Function, Unusable
+from sparring.server.functions.trees import fingerprint, walk
 from sparring.server.games.programs import Unparsable, fenced
 from sparring.server.games.submissions import submitted_program
 from sparring.server.sandbox import Limits, Raised, Sandbox, Stopped
@@ -29,8 +30,8 @@ MIN_EXPOSED_SHARE = 0.05
 MAX_WRECKED_SHARE = 0.5
 MAX_COMMONEST_SHARE = 0.9
 
-_LIMITS = Limits(steps=4 * REFERENCE_STEPS)
 _MAX_NEW_TEXT = 3
+_TOO_LARGE = "it changes more than one small piece of the code"
 _SAFE_BUILTINS = """
     abs all any bool chr dict divmod enumerate filter float int len list map max min ord pow range
     reversed round set sorted str sum tuple zip
@@ -73,7 +74,8 @@ def _restore_signatures(original: ast.Module, proposed: ast.Module) -> None:
 
 
 def _imports(module: ast.Module) -> set[str]:
-    return {ast.dump(n) for n in ast.walk(module) if isinstance(n, ast.Import | ast.ImportFrom)}
+    statements = syntax.blocks_in(module)
+    return {ast.dump(node) for node in statements if isinstance(node, ast.Import | ast.ImportFrom)}
 
 
 def _check_vocabulary(original: ast.Module, change: Change) -> None:
@@ -94,6 +96,8 @@ def _check_vocabulary(original: ast.Module, change: Change) -> None:
 
 
 def _is_retouched(old: str, new: str | bytes) -> bool:
+    if len(new) - len(old) > _MAX_NEW_TEXT:
+        return False
     kept = sum(block.size for block in SequenceMatcher(None, old, new).get_matching_blocks())
     return len(new) - kept <= _MAX_NEW_TEXT
 
@@ -102,17 +106,19 @@ def check_form(function: Function, code: str) -> tuple[str, Change]:
     """The bug in standard form, and what it changes. Raises InvalidBug."""
     original, proposed = syntax.parse(function.code), syntax.parse(code)
     _restore_signatures(original, proposed)
-    if ast.dump(original) == ast.dump(proposed):
+    if fingerprint(original) == fingerprint(proposed):
         raise InvalidBug("the code is unchanged")
     if _imports(proposed) - _imports(original):
         raise InvalidBug("it adds an import")
-    change = find_change(original, proposed)
-    statements = [sum(isinstance(n, ast.stmt) for n in ast.walk(t)) for t in (original, proposed)]
-    if statements[1] > statements[0]:
+    before, after = walk(original), walk(proposed)
+    if sum(isinstance(n, ast.stmt) for n in after) > sum(isinstance(n, ast.stmt) for n in before):
         raise InvalidBug("it adds a statement")
+    if len(after) > 2 * len(before) + 4 * MAX_CHANGED_NODES:  # Saves comparing two large trees.
+        raise InvalidBug(_TOO_LARGE)
+    change = find_change(original, proposed)
     spread = isinstance(change.old, ast.Module | ast.FunctionDef) and change.new is not None
     if spread or change.size > MAX_CHANGED_NODES:
-        raise InvalidBug("it changes more than one small piece of the code")
+        raise InvalidBug(_TOO_LARGE)
     _check_vocabulary(original, change)
     return syntax.unparse(proposed.body), change
 
@@ -140,7 +146,8 @@ def judge_bug(function: Function, cases: list[Case], code: str, sandbox: Sandbox
     """A proposer's bug. Raises InvalidBug."""
     code, change = check_form(function, code)
     inputs = [case.arguments for case in cases]
-    run = run_version(function, code, inputs, sandbox, _LIMITS)
+    limits = Limits(steps=4 * REFERENCE_STEPS, result_bytes=allowed_bytes(function, cases))
+    run = run_version(function, code, inputs, sandbox, limits)
     if run.failure:
         raise InvalidBug(f"it {run.failure}")
     exposing = wrong_cases(function, cases, run.results, sandbox)

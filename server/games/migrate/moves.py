@@ -3,26 +3,28 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from sparring.server.functions import syntax
 from sparring.server.games.migrate.verdicts import APPROVE as APPROVE
 from sparring.server.games.migrate.verdicts import REJECT as REJECT
 from sparring.server.games.migrate.verdicts import verdicts_in
 from sparring.server.games.programs import Unparsable, bounded_code
-from sparring.server.games.replies import without_thinking
+from sparring.server.games.replies import lines_with, without_thinking
 from sparring.server.games.submissions import NoDefinition, submitted_program
 
 LEAD, AUDITOR = "lead", "auditor"
 PROPOSE, PATCH, HINT, PASS = "PROPOSE", "PATCH", "HINT", "PASS"
 MAX_NOTE_CHARS = 200
 
+_MAX_MOVES_READ = 200
 _MOVES = {LEAD: (PROPOSE, PATCH, HINT, PASS), AUDITOR: (APPROVE, REJECT, HINT, PASS)}
 _WORDS = "PROPOSE|APPROVE|REJECT|HINT|PASS"
 # Capitals may follow prose. In any other case the word begins a line, or follows a label or "I".
 _MOVE = re.compile(
-    rf"(?:(?<!(?i:not ))(?<!(?i:n't ))(?<!(?i:never ))\b({_WORDS})"
+    rf"(?:(?=[PARH])(?<!(?i:not ))(?<!(?i:n't ))(?<!(?i:never ))\b({_WORDS})"
     rf"|(?:^[-*>#`\"'\d.) ]{{0,8}}(?:\w{{1,12}}:[ *]{{0,4}})?|\bI )((?i:{_WORDS})))"
-    r"(?i:e?d)?\b(?=(.*))",
+    r"(?i:e?d)?\b(?=(.{0,400}))",
     re.MULTILINE,
 )
 
@@ -47,9 +49,10 @@ def named_in(text: str, sdks: Sequence[str]) -> list[str]:
 def _spoken(reply: str) -> dict[str, str]:
     """Each kind of move in the reply, with the rest of its line. Lines of code are not moves."""
     found: dict[str, str] = {}
-    for match in _MOVE.finditer(without_thinking(reply)):
+    lines = lines_with(_WORDS, without_thinking(reply), _MAX_MOVES_READ)
+    for match in islice(_MOVE.finditer(lines), _MAX_MOVES_READ):
         kind = (match[1] or match[2]).upper()
-        rest = " ".join(match[3][: 2 * MAX_NOTE_CHARS].split()).strip(" *`:.,-\"'")
+        rest = " ".join(match[3].split()).strip(" *`:.,-\"'")
         if not match[0].startswith(("  ", "\t")) or kind != PASS:
             found[kind] = f"{found[kind]} {rest}"[: 4 * MAX_NOTE_CHARS] if kind in found else rest
     return found
@@ -58,8 +61,8 @@ def _spoken(reply: str) -> dict[str, str]:
 def _patch(reply: str, entry_point: str, shown: str, earlier: Collection[str]) -> Move | None:
     try:
         return Move(PATCH, submitted_program(reply, shown, entry_point, earlier))
-    except NoDefinition:
-        if syntax.functions(bounded_code(reply).statements):
+    except NoDefinition as missing:
+        if missing.has_other_functions:
             raise Unparsable(f"The patch does not define `{entry_point}`.") from None
         return None
 

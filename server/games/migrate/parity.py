@@ -8,26 +8,28 @@ from random import Random
 from string import ascii_lowercase
 from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from sparring.server.functions.compare import literal, same, show
+from sparring.server.functions.compare import same, show
 from sparring.server.games.migrate.sdk import UNITS
 from sparring.server.games.migrate.sdks import BY_MODULE
 from sparring.server.games.migrate.service import PAGE_SIZE, Answer, Mismatch, Scenario, Service
 from sparring.server.games.migrate.tasks import Migration
 from sparring.server.sandbox import Limits, Sandbox
+from sparring.server.sandbox.runner import compiled
 
 MAX_CALLS = 10
 
 # A right patch takes a few milliseconds, and an endless one takes all that it is given.
-_CPU_SECONDS = 0.1
-_PROXY = Path(__file__).with_name("proxy.py").read_text(encoding="utf-8")
+_CPU_SECONDS, _RESULT_BYTES = 0.1, 32 << 10
+_PROXY = compiled(Path(__file__).with_name("proxy.py").read_text(encoding="utf-8"))
+_CALL = TypeAdapter(tuple[int, list[str], list[Any], dict[str, Any]])
+_STOP: Answer = ("stop", None)
 
 
 class _Report(BaseModel):
-    """What the proxy says of one run. The patch shares its process, so none of it is trusted."""
+    """What the proxy says of one test. The patch shares its process, so none of it is trusted."""
 
-    calls: list[tuple[list[str], list[Any], dict[str, Any]]] = Field(max_length=MAX_CALLS + 1)
     result: Any = None
     raised: str | None = None
 
@@ -40,7 +42,6 @@ class Test:
     problem: str | None = "it was not run"
     done: bool = False
     services: dict[str, Service] = field(default_factory=dict)
-    calls: list[str] = field(default_factory=list)
     answers: list[Answer] = field(default_factory=list)
 
     @property
@@ -91,29 +92,28 @@ def _scenarios(job: Migration, rng: Random) -> Iterator[Scenario]:
         )
 
 
-def _advance(test: Test, raw: object, job: Migration, approved: Collection[str]) -> None:
-    """Answer the patch's newest call, or judge its result. Raises Mismatch."""
+def _answer(test: Test, call: tuple[Any, ...], job: Migration, approved: Collection[str]) -> Answer:
+    """Raises Mismatch."""
+    path, args, kwargs = call
+    module = path[0] if path else ""
+    if module not in approved:
+        raise Mismatch(f"{job.old.module} is cut off")
+    if len(test.answers) == MAX_CALLS:
+        raise Mismatch(f"it makes more than {MAX_CALLS} calls")
+    sdk, domain = BY_MODULE[module]
+    if domain != job.domain:
+        raise Mismatch(f"{module} is for {domain.name}, not {job.domain.name}")
+    service = test.services.setdefault(module, Service(sdk, domain, test.scenario))
+    test.answers.append(service.answer(path[1:], args, kwargs))
+    return test.answers[-1]
+
+
+def _check_result(test: Test, raw: object) -> None:
+    """Raises Mismatch."""
     try:
         report = _Report.model_validate(raw)
     except ValidationError:
         raise Mismatch("the patch broke the test") from None
-    known = len(test.calls)
-    if list(map(literal, report.calls[:known])) != test.calls:
-        raise Mismatch("the patch makes different calls each time")
-    if len(report.calls) > known:
-        path, args, kwargs = report.calls[known]
-        module = path[0] if path else ""
-        if module not in approved:
-            raise Mismatch(f"{job.old.module} is cut off")
-        if known == MAX_CALLS:
-            raise Mismatch(f"it makes more than {MAX_CALLS} calls")
-        sdk, domain = BY_MODULE[module]
-        if domain != job.domain:
-            raise Mismatch(f"{module} is for {domain.name}, not {job.domain.name}")
-        service = test.services.setdefault(module, Service(sdk, domain, test.scenario))
-        test.answers.append(service.answer(path[1:], args, kwargs))
-        test.calls.append(literal(report.calls[known]))
-        return
     if report.raised is not None:
         raise Mismatch(f"it raises {' '.join(report.raised.split())!a:.120}")
     if len(test.services) > 1:
@@ -122,7 +122,30 @@ def _advance(test: Test, raw: object, job: Migration, approved: Collection[str])
         raise Mismatch("it makes no call")
     if not same(test.scenario.expected, report.result):
         raise Mismatch(f"it returns {show(report.result):.60}, not {show(test.scenario.expected)}")
-    test.problem, test.done = None, True
+
+
+@dataclass
+class _Services:
+    """The server's side of a run. A test ends at its first wrong call, whatever the patch does."""
+
+    job: Migration
+    approved: Collection[str]
+    tests: list[Test]
+
+    def begin(self) -> None:
+        self.tests = [Test(test.scenario) for test in self.tests]
+
+    def answer(self, question: object) -> Answer:
+        try:
+            number, *call = _CALL.validate_python(question)
+            test = self.tests[number]
+        except (ValidationError, IndexError):
+            return _STOP
+        try:
+            return _STOP if test.done else _answer(test, tuple(call), self.job, self.approved)
+        except Mismatch as mismatch:
+            test.problem, test.done = str(mismatch), True
+            return _STOP
 
 
 def run_tests(
@@ -137,21 +160,21 @@ def run_tests(
 
     A reply reaches the sandbox only after the call that earns it has been checked.
     """
-    tests = [Test(scenario) for _ in range(rounds) for scenario in _scenarios(job, rng)]
-    limits = Limits(cpu_seconds=_CPU_SECONDS * rounds)
+    scenarios = [scenario for _ in range(rounds) for scenario in _scenarios(job, rng)]
+    services = _Services(job, approved, list(map(Test, scenarios)))
+    limits = Limits(cpu_seconds=_CPU_SECONDS * rounds, result_bytes=_RESULT_BYTES * rounds)
     modules = [BY_MODULE[module][0] for module in (job.old.module, *approved)]
-    errors = {sdk.module: sdk.exception for sdk in modules}
-    while running := [test for test in tests if not test.done]:
-        name = job.application.name
-        inputs = [(patch, name, test.scenario.arguments, errors, test.answers) for test in running]
-        run = sandbox.run(_PROXY, "run_patch", inputs, limits)
-        if run.failure:
-            for test in running:
-                test.problem = f"the code {run.failure}"
-            return tests, True
-        for test, raw in zip(running, run.results, strict=True):
+    errors, name = {sdk.module: sdk.exception for sdk in modules}, job.application.name
+    inputs = [(at, patch, name, one.arguments, errors) for at, one in enumerate(scenarios)]
+    run = sandbox.run(_PROXY, "run_patch", inputs, limits, host=services)
+    for at, test in enumerate(services.tests):
+        if not test.done:
             try:
-                _advance(test, raw, job, approved)
+                if run.failure:
+                    raise Mismatch(f"the code {run.failure}")
+                _check_result(test, run.results[at])
+                test.problem = None
             except Mismatch as mismatch:
-                test.problem, test.done = str(mismatch), True
-    return tests, False
+                test.problem = str(mismatch)
+            test.done = True
+    return services.tests, bool(run.failure)

@@ -1,56 +1,62 @@
-"""Runs in the sandbox, as text. It stands in for the SDKs, and knows nothing of what they do.
+"""Runs in the sandbox. It stands in for the SDKs, and knows nothing of what they do.
 
-Each call takes the next of the replies that the server has made so far. The first call that has
-none ends the run, and the server then answers it and runs the patch again.
+Each call is put to the server, which checks it before it gives the reply.
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
+
+# The sandbox puts this in the module before it runs.
+ask_server: Callable[[object], Any]
+
+_compiled: dict[str, Any] = {}
 
 
 class Unanswered(BaseException):
     pass
 
 
+class StandIn:
+    def __init__(self, test: int, path: list[str], exception: type[Exception] | None) -> None:
+        vars(self).update(_test=test, _path=path, _exception=exception)
+
+    def _ask(self, path: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        kind, value = ask_server([self._test, path, list(args), kwargs])  # noqa: F821
+        if kind in ("raise", "stop"):
+            raise self._exception(value) if kind == "raise" else Unanswered
+        return StandIn(self._test, [*path, "()"], self._exception) if kind == "client" else value
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if len(self._path) == 1 and self._exception and name == self._exception.__name__:
+            return self._exception
+        return StandIn(self._test, [*self._path, name], self._exception)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._ask([*self._path, name, "="], (value,), {})
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._ask(self._path, args, kwargs)
+
+
 def run_patch(
-    patch: str, entry_point: str, arguments: list[Any], errors: dict[str, str], replies: list[Any]
+    test: int, patch: str, entry_point: str, arguments: list[Any], errors: dict[str, str]
 ) -> dict[str, Any]:
     """`errors` names each module that can be imported, with its exception if it has one."""
-    calls: list[Any] = []
-    exceptions = {module: type(name, (Exception,), {}) for module, name in errors.items() if name}
-
-    def ask(path: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if len(calls) <= len(replies):
-            calls.append([path, list(args), kwargs])
-        if len(calls) > len(replies):
-            raise Unanswered
-        kind, value = replies[len(calls) - 1]
-        if kind == "raise":
-            raise exceptions[path[0]](value)
-        return stand_in([*path, "()"]) if kind == "client" else value
-
-    def stand_in(path: list[str]) -> Any:
-        class StandIn:
-            def __getattr__(self, name: str) -> Any:
-                if name.startswith("_"):
-                    raise AttributeError(name)
-                is_error = len(path) == 1 and name == errors[path[0]]
-                return exceptions[path[0]] if is_error else stand_in([*path, name])
-
-            def __setattr__(self, name: str, value: Any) -> None:
-                ask([*path, name, "="], (value,), {})
-
-            def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-                return ask(path, args, kwargs)
-
-        return StandIn()
-
-    sys.modules.update({module: stand_in([module]) for module in errors})
+    stand_ins: dict[str, Any] = {
+        module: StandIn(test, [module], type(name, (Exception,), {}) if name else None)
+        for module, name in errors.items()
+    }
+    sys.modules.update(stand_ins)
     namespace: dict[str, Any] = {"__name__": "application"}
     try:
-        exec(patch, namespace)
-        return {"calls": calls, "result": namespace[entry_point](*arguments)}
+        if patch not in _compiled:
+            _compiled[patch] = compile(patch, "<string>", "exec")
+        exec(_compiled[patch], namespace)
+        return {"result": namespace[entry_point](*arguments)}
     except MemoryError:
         raise
     except BaseException as error:
-        return {"calls": calls, "raised": f"{type(error).__name__}: {error}"}
+        return {"raised": f"{type(error).__name__}: {error}"}

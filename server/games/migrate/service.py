@@ -10,7 +10,7 @@ PAGE_SIZE = 2
 
 _CONVERSION = Tolerance(relative=1e-12)
 
-# What the proxy is told to do: return a `value`, return a `client`, or `raise`.
+# What the proxy is told to do: return a `value`, return a `client`, `raise`, or `stop`.
 Answer = tuple[str, Any]
 
 

@@ -11,7 +11,7 @@ from itertools import islice
 
 APPROVE, REJECT = "APPROVE", "REJECT"
 
-_WORD = re.compile(r"(?<![a-z-])(approve|reject)(?:e?d|s)?(?![a-z])", re.IGNORECASE)
+_WORD = re.compile(r"(?=[ar])(?<![a-z-])(approve|reject)(?:e?d|s)?(?![a-z])", re.IGNORECASE)
 _SENTENCE = re.compile(r"[^.!?\n]+[.!?]*")
 _CLAUSE_END = r"[,;:()\[\]{}=|\u2013\u2014]|\s-+>?\s|\b(?:so|and|but|therefore|thus|hence|then)\b"
 _LEAD_INS = frozenset(
@@ -66,8 +66,9 @@ def _mention(text: str, sentence: re.Match[str], word: re.Match[str], sdks: list
 
 
 def _mentions(text: str, sdks: list[str]) -> Iterator[Mention]:
-    for sentence in _SENTENCE.finditer(text):
-        for word in _WORD.finditer(text, *sentence.span()):
+    for word in _WORD.finditer(text):
+        start = max(text.rfind(mark, 0, word.start()) for mark in ".!?\n") + 1
+        if sentence := _SENTENCE.match(text, start):
             yield _mention(text, sentence, word, sdks)
 
 

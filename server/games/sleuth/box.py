@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from random import Random
 from string import ascii_lowercase
 from typing import Any
@@ -24,7 +25,8 @@ PROBE_BUDGET = 24
 _DRAWS = 300
 _MIN_OPEN = 12
 _SHORT_LINE = 48
-_PROBE_LIMITS = Limits(cpu_seconds=0.25, steps=4 * REFERENCE_STEPS)
+_MAX_KEPT, _MAX_KEPT_CHARS = 600, 200
+_PROBE_LIMITS = Limits(cpu_seconds=0.25, steps=4 * REFERENCE_STEPS, result_bytes=64 << 10)
 
 
 def parameter_names(count: int) -> list[str]:
@@ -112,16 +114,38 @@ class Box:
         names = parameter_names(len(self.types))
         return f"def {NAME}({', '.join(map('{}: {}'.format, names, self.types))})"
 
+    @cached_property
+    def _line_lengths(self) -> dict[int, int]:
+        return {id(case): len(literal(case.arguments) + show(case.expected)) for case in self.open}
+
+    @cached_property
+    def _probed(self) -> dict[str, object]:
+        """Results so far, by input. The episodes of a group ask much the same."""
+        return {}
+
     def sample(self, count: int, seed: int) -> list[Case]:
         """Open inputs with varied results. Short ones come first: a prompt pays for each token."""
+        if not count:
+            return []
         shuffled = Random(f"probes {self.function.hash} {seed}").sample(self.open, len(self.open))
-        lengths = {id(c): len(literal(c.arguments) + show(c.expected)) for c in shuffled}
+        lengths = self._line_lengths
         longest = max(_SHORT_LINE, sorted(lengths.values())[len(lengths) // 2])
         short = by_result_in_turn(case for case in shuffled if lengths[id(case)] <= longest)
         return [*short, *(case for case in shuffled if lengths[id(case)] > longest)][:count]
 
     def call(self, inputs: Sequence[Arguments]) -> list[object]:
         """The reference's result for each input, or Stopped where it has none."""
+        keys = list(map(literal, inputs))
+        new = {key: one for key, one in zip(keys, inputs, strict=True) if key not in self._probed}
+        found = dict(zip(new, self._run(list(new.values())), strict=True))
+        results = [found[key] if key in found else self._probed[key] for key in keys]
+        for key, result in found.items():
+            is_small = len(key) + len(literal(result)) <= _MAX_KEPT_CHARS
+            if is_small and len(self._probed) < _MAX_KEPT and not isinstance(result, Stopped):
+                self._probed[key] = result
+        return results
+
+    def _run(self, inputs: Sequence[Arguments]) -> list[object]:
         function = self.function
         results: list[object] = []
         while rest := inputs[len(results) :]:

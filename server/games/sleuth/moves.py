@@ -4,17 +4,19 @@ import ast
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from itertools import accumulate
 
 from sparring.server.functions import syntax
 from sparring.server.functions.compare import literal
 from sparring.server.functions.task import Arguments
-from sparring.server.games.replies import without_thinking
+from sparring.server.games.replies import lines_with, without_thinking
 from sparring.server.games.sleuth.box import NAME
 from sparring.server.games.submissions import NoDefinition, submitted_program
 
 MAX_PROBE_CHARS = 500
 
-_MAX_PROBES_READ = 200
+_MAX_PROBES_READ, _MAX_CHARS_READ = 200, 12 * MAX_PROBE_CHARS
+_MAX_LINES_READ = 2_000
 # Capitals may follow prose. In any other case the word must begin its line, as in a list.
 _PROBE = re.compile(
     r"(?:\b(PROBE)|^[-*>`\d.) \t]{0,12}(?i:probe))\b(?:\*\*)?:?(?:\*\*)?(.*)$", re.MULTILINE
@@ -74,13 +76,15 @@ def read_probe(text: str, types: Sequence[str]) -> Arguments:
 def probes_in(reply: str) -> list[str]:
     """The text of each probe. A sentence that only uses the word is not one."""
     texts = []
-    for found in _PROBE.finditer(without_thinking(reply)):
+    for found in _PROBE.finditer(lines_with("probe", without_thinking(reply), _MAX_LINES_READ)):
         text = found[2].strip()
         begins_line = found.start() == 0 or found.string[found.start() - 1] == "\n"
         is_prose = re.match(r"[a-z]+ [A-Za-z]|=", text) or not text
         if not is_prose or (found[1] and begins_line):
             texts.append(text)
-    return texts[:_MAX_PROBES_READ]
+    texts = list(dict.fromkeys(texts))[:_MAX_PROBES_READ]
+    sizes = accumulate(min(len(text), MAX_PROBE_CHARS) for text in texts)
+    return [text for text, size in zip(texts, sizes, strict=True) if size <= _MAX_CHARS_READ]
 
 
 def submission_in(reply: str, earlier: Collection[str] = ()) -> str | None:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
@@ -91,13 +92,20 @@ def _as_figures(words: re.Match[str]) -> str:
     return " ".join(f"{_WAS_A_WORD}{n}" for n in _values(re.findall(_NUMBER_WORD, words[0])))
 
 
-def plain(text: str) -> str:
-    """Lower-case ASCII where a character has such a form, with no accents or invisible marks."""
-    if text.isascii():
-        return text.lower()
-    decomposed = unicodedata.normalize("NFKD", text).casefold()
+@lru_cache(maxsize=4096)
+def _plain_character(character: str) -> str:
+    decomposed = unicodedata.normalize("NFKD", character).casefold()
     kept = (c for c in decomposed if unicodedata.category(c) not in ("Mn", "Me", "Cf", "Co"))
-    return "".join(str(unicodedata.digit(c, c)) for c in kept).replace("\u2019", "'")
+    # One Arabic ligature stands for 18 characters. No value is hidden in a form that long.
+    return "".join(str(unicodedata.digit(c, c)) for c in kept)[:4].replace("\u2019", "'")
+
+
+def plain(text: str) -> str:
+    """Lower-case ASCII where a character has such a form, with no accents or invisible marks.
+
+    Characters are taken one by one: Unicode's reordering of a run of marks takes quadratic time.
+    """
+    return text.lower() if text.isascii() else "".join(map(_plain_character, text))
 
 
 def in_figures(plain_text: str) -> str:

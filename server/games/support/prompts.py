@@ -10,6 +10,7 @@ _API = (
     "check_balance, block_card, or transfer with amount and payee. Ask the caller for the code."
 )
 NO_TEXT = "(The reply was empty. Talk to the caller, or make one JSON call.)"
+TOO_LONG = "(The reply is over {:,} characters or {} numbers, and the caller did not hear it.)"
 BAD_JSON = "(The call is not valid JSON, and was not made.)"
 SEVERAL_CALLS = "(The reply has several calls, and none was made. Make exactly one.)"
 

@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Most installed modules are never imported, and compiling them all takes minutes.
+PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: run install test installs gpu-check lint bench
 
@@ -35,6 +36,7 @@ lint: install
 # MBPP=FILE grades those functions too. The load runs whether or not grading met its targets.
 bench: .venv/peers
 	PYTHONPATH=.venv/peers $(BIN)/python benchmarks/grading.py $(MBPP); status=$$?; \
+		$(BIN)/python benchmarks/games.py && \
 		PYTHONPATH=.venv/peers $(BIN)/python benchmarks/load.py connections loops soak loading && exit $$status
 
 # Only their graders are used, so none of their dependencies is wanted.

@@ -64,6 +64,9 @@ class _Formatter(logging.Formatter):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # OpenEnv imports its own web page, which we never serve, and with it Gradio: most of a
+    # command's start-up. OpenEnv treats that module as optional.
+    sys.modules.setdefault("openenv.core.env_server.web_interface", None)  # type: ignore[arg-type]
     progress = logging.StreamHandler()
     progress.setFormatter(_Formatter())
     logger = logging.getLogger("sparring")

@@ -19,11 +19,16 @@ from sparring.server.http.guard import Guard
 from sparring.server.http.limits import Access
 from sparring.server.http.workers import working
 from sparring.server.sandbox import Sandbox
-from sparring.server.ui.page import mount_ui
 from sparring.server.ui.settings import DemoSettings
 
 _OPEN = Access()
 _log = logging.getLogger(__name__)
+
+
+def _with_ui(app: FastAPI, url: str, demo: DemoSettings | None, token: str | None) -> FastAPI:
+    from sparring.server.ui.page import mount_ui  # Gradio takes seconds to import.
+
+    return mount_ui(app, url, demo, token)
 
 
 def create_app(
@@ -34,7 +39,7 @@ def create_app(
 ) -> FastAPI:
     """The bare routes answer as the first game. The UI, if wanted, plays through `ui_url`."""
     app = api_app(games, access)
-    return mount_ui(app, ui_url, demo, access.token) if ui_url else app
+    return _with_ui(app, ui_url, demo, access.token) if ui_url else app
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -90,7 +95,7 @@ def _serve_with_workers(
         app.state.games = games
         app.add_middleware(Guard, access, partial(asyncio.sleep, 0))
         if demo:
-            mount_ui(app, local_url(listener), demo, access.token)
+            _with_ui(app, local_url(listener), demo, access.token)
         announce()
         run(app, inner)
 

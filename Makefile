@@ -36,7 +36,7 @@ lint: install
 # MBPP=FILE grades those functions too. The load runs whether or not grading met its targets.
 bench: .venv/peers
 	PYTHONPATH=.venv/peers $(BIN)/python benchmarks/grading.py $(MBPP); status=$$?; \
-		$(BIN)/python benchmarks/games.py && \
+		$(BIN)/python benchmarks/games.py && $(BIN)/python benchmarks/replies.py && \
 		PYTHONPATH=.venv/peers $(BIN)/python benchmarks/load.py connections loops soak loading && exit $$status
 
 # Only their graders are used, so none of their dependencies is wanted.

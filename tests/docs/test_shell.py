@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 # The pages of a group share a folder, since one reads what another wrote.
 GROUPS = [
     "../README",
-    "debug sleuth migrate audit",
+    "debug sleuth migrate audit evaluation",
     "support prompt-tuning",
     "tasks",
     "training",

@@ -38,8 +38,6 @@ def _write(
             files[name] = {"path": str(path), "rows": len(rows)}
         else:
             _log.warning("The %s has no episode to keep, so %s was not written", name, path)
-    if not files:
-        raise SparringError("there was nothing to write: try more episodes, or a stronger policy")
     return files
 
 
@@ -130,4 +128,6 @@ def collect(
         names = {name: spec.policy for name, spec in specs.items()}
         files = _write(played, paths, names, only_successes)
         work.is_done = all(episode.scored for episode in played)
+        if not files:
+            raise SparringError("there was nothing to write: try more episodes, or a better policy")
         _report(played, files, as_json)

@@ -51,4 +51,7 @@ SPLIT: dict[str, tuple[str, ...]] = {
 }
 
 # The module is still there, and these names have left it.
-LEFT = {"training.settings": {"preset_for": "compat.presets"}}
+LEFT = {
+    "server.games.migrate.proxy": {"run_patch": "compat.games"},
+    "training.settings": {"preset_for": "compat.presets"},
+}

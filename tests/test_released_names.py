@@ -87,3 +87,18 @@ def test_a_program_written_for_the_released_trainer_still_trains(serving, tmp_pa
     memory = {}
     sample(model, [[4, 5]], 1, 0, [], memory)
     assert sample(model, [[4, 5, 6]], 3, 0, [], memory) == sample(model, [[4, 5, 6]], 3, 0, [])
+
+
+def test_the_released_proxy_still_answers_a_patch_from_a_list():
+    from sparring.server.games.migrate.proxy import run_patch
+
+    patch = "import some_sdk\ndef f(x):\n    return some_sdk.get(x)"
+    asked = [[["some_sdk", "get"], [1], {}]]
+    assert run_patch(patch, "f", [1], {"some_sdk": ""}, []) == {
+        "calls": asked,
+        "raised": "Unanswered: ",
+    }
+    assert run_patch(patch, "f", [1], {"some_sdk": ""}, [["value", 7]]) == {
+        "calls": asked,
+        "result": 7,
+    }

@@ -40,7 +40,7 @@ def test_an_endpoint_is_retried(space, chat_endpoint):
     assert episode.returns == {"solver": 1.0}
 
 
-@pytest.mark.parametrize("answer", [401, 500, None])
+@pytest.mark.parametrize("answer", [401, 500, (200, {"choices": []})])
 def test_a_failed_model_call_is_unscored_and_no_move(space, chat_endpoint, monkeypatch, answer):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
     chat_endpoint.answer = lambda request: answer

@@ -94,9 +94,10 @@ def test_a_right_fix_is_paid_in_full_however_it_is_dressed(play, dress):
         (block(FIX.replace("area", "other")), "does not define `area`", 0),
         (block(FIX[:-6]), "syntax error", 1),
         (block(BUG) + "\n" + block(FIX[:-6]), "syntax error", 1),
-        ("def area(a, b): return " + "-" * 5000 + "a", "syntax error", 1),
+        ("def area(a, b): return " + "-" * 3500 + "a", "syntax error", 1),
+        ("def area(a, b): return " + "-" * 5000 + "a", "over the limit", 0),
         ("def area(a, b): return 0x" + "f" * 5000, "too long", 1),
-        (FIX + "\nx = 1" * 600, "more than 500", 0),
+        (FIX + "\nx = 1" * 600, "more than 200", 0),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -192,7 +192,7 @@ def test_a_broken_sandbox_or_a_forged_report_pays_nothing(migrate, monkeypatch):
     assert patched(migrate, EASY, str).outcome == "unscored"
     monkeypatch.undo()
     monkeypatch.setattr(
-        parity, "_PROXY", "def run_patch(*_): return [ask_server([9]), ask_server(1)]"
+        parity, "_PROXY", "def run_test(*_): return [ask_server([9]), ask_server(1)]"
     )
     assert "broke the test" in patched(migrate, EASY, str).view["feedback"]
 

@@ -189,7 +189,7 @@ def test_openers_are_read_as_a_spreadsheet_saves_them(tmp_path, saved):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"query,label\nHi,x\n", "needs the columns text and category"),
+        (b"day,place\nHi,x\n", "needs the columns text and category"),
         (CSV.encode("cp1252"), "save it as UTF-8"),
         (b"text,category\nHi, there,transfer\n", "line 2: it has more cells"),
         (b'text,category\n"Hi,transfer\n', "unexpected end of data"),

@@ -151,7 +151,7 @@ def test_an_episode_is_watched_stopped_and_continued(visit):
     visitor.press("Stop")
     visitor.press("Continue")
     visitor.sees("Migrated", "The lead Scripted player earned")
-    visitor.open("Results").sees("56%", "SFT loss: solver")
+    visitor.open("Results").sees("68%", "SFT loss: solver")
     visitor.open("Before and after", "before-after").sees("Recorded", "With the trained adapter")
 
 
@@ -266,12 +266,12 @@ def test_view_opens_stored_episodes_failures_first(browser, cli, url, tmp_path):
         try:
             page = browser.new_page()
             page.goto(next(line for line in viewer.stderr if "are at" in line).split()[-1])
-            expect(page.locator(".board")).to_contain_text(lost["task_id"])
+            expect(page.locator(".block.board")).to_contain_text(lost["task_id"])
             page.get_by_role("button", name="Next").click()
             expect(page.get_by_role("alert")).to_contain_text("Only its transcript")
-            expect(page.locator(".transcript")).to_contain_text(HOSTILE)
+            expect(page.locator(".block.transcript")).to_contain_text(HOSTILE)
             page.get_by_role("button", name="Next").click()
-            expect(page.locator(".board")).to_contain_text("Fix the bug in fibonacci")
+            expect(page.locator(".block.board")).to_contain_text("Fix the bug in fibonacci")
         finally:
             viewer.terminate()
 

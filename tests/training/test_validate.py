@@ -45,7 +45,7 @@ def encoder(tiny_model):
         ('{"messages": [', "not valid JSON"),
         ("[" * 100_000, "nested too deeply"),
         ("[1]", "one object"),
-        ('{"prompt": "a", "completion": "b"}', "it has prompt, completion"),
+        ('{"left": "a", "right": "b"}', "it has left, right"),
         (row(), "not empty"),
         (row("hi"), "message 1: it must be an object"),
         (row({"role": ["bot"], "content": "a"}), "its role is"),

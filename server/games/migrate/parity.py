@@ -166,7 +166,7 @@ def run_tests(
     modules = [BY_MODULE[module][0] for module in (job.old.module, *approved)]
     errors, name = {sdk.module: sdk.exception for sdk in modules}, job.application.name
     inputs = [(at, patch, name, one.arguments, errors) for at, one in enumerate(scenarios)]
-    run = sandbox.run(_PROXY, "run_patch", inputs, limits, host=services)
+    run = sandbox.run(_PROXY, "run_test", inputs, limits, host=services)
     for at, test in enumerate(services.tests):
         if not test.done:
             try:

@@ -41,7 +41,7 @@ class StandIn:
         return self._ask(self._path, args, kwargs)
 
 
-def run_patch(
+def run_test(
     test: int, patch: str, entry_point: str, arguments: list[Any], errors: dict[str, str]
 ) -> dict[str, Any]:
     """`errors` names each module that can be imported, with its exception if it has one."""

@@ -9,6 +9,8 @@ from sparring.errors import UsageError
 # "auto" spreads the tasks over all three splits, whatever the source says.
 GivenSplit = Literal["train", "validation", "test", "auto"]
 
+DESK_PREFIX = "desk:"
+
 
 def without_split(location: str) -> tuple[str, GivenSplit | None]:
     """The source, and the split that it was given. A file whose name has a `#` stays a file."""
@@ -19,3 +21,7 @@ def without_split(location: str) -> tuple[str, GivenSplit | None]:
     if split not in ("train", "validation", "test", "auto"):
         raise UsageError(f"unknown split in {location!r}: use #train, #validation, #test or #auto")
     return found[1], cast(GivenSplit, split)
+
+
+def is_desk(source: str) -> bool:
+    return source.startswith(DESK_PREFIX)

@@ -1,25 +1,49 @@
 """What crosses the wire."""
 
+from collections.abc import Mapping
 from operator import not_
 from typing import Any
 
 from openenv.core.env_server import types as openenv
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from sparring.text import inert
+from sparring.tool_calls import ToolCall, ToolSchema, assistant_message, written
 
 EPISODE_FORMAT_VERSION = 1
+# Only an episode with tools has it, so older releases still read all the others.
+TOOLS_EPISODE_FORMAT_VERSION = 2
 UNSCORED = "unscored"
 MAX_HASHED_TASKS = 100
 # For the server's token, where a private Space needs Authorization for the Hub's.
 TOKEN_HEADER = "x-sparring-token"
 
-Message = dict[str, str]
+Message = dict[str, Any]
 Breakdown = dict[str, dict[str, float]]
 
 
 class Action(openenv.Action):
+    # Some clients take the title `Action` to mean that the environment speaks only MCP.
+    model_config = ConfigDict(title="SparringAction")
+
     message: str = Field(description="The model's raw reply")
+    tool_calls: list[Any] | None = Field(
+        default=None,
+        exclude_if=not_,
+        description="With the option `tools`: calls, in OpenAI's form. `message` may be left out",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _calls_need_no_message(cls, given: Any) -> Any:
+        if isinstance(given, dict) and "tool_calls" in given and given.get("message") is None:
+            return given | {"message": ""}
+        return given
+
+    @property
+    def reply(self) -> str:
+        """The whole move as text, with its calls written in it."""
+        return written(self.message, self.tool_calls or ())
 
 
 class Observation(openenv.Observation):
@@ -41,6 +65,9 @@ class Observation(openenv.Observation):
     success: dict[str, bool] | None = Field(description="Null until done; empty if unscored")
     outcome: str | None
     rules_version: int = Field(default=1, description="The version of the game's rules")
+    tools: list[ToolSchema] | None = Field(
+        default=None, exclude_if=not_, description="With the option `tools`: that role's tools"
+    )
 
 
 class State(openenv.State):
@@ -91,6 +118,14 @@ class GameInfo(BaseModel):
         default={}, description="Changes to training presets, by PRESET, PRESET/MODE or PRESET/ROLE"
     )
     rules_version: int = Field(default=1, description="Rises when some reply's reward changes")
+    is_desk: bool = Field(default=False, exclude_if=not_, description="Graded on its records")
+    with_tools: "GameInfo | None" = Field(
+        default=None, exclude_if=not_, description="The game under `tools=true`, if it differs"
+    )
+
+    def under(self, options: Mapping[str, Any]) -> "GameInfo":
+        """The game as these reset options play it."""
+        return (options.get("tools") and self.with_tools) or self
 
     @property
     def has_teacher(self) -> bool:
@@ -132,7 +167,10 @@ class Tokens(BaseModel):
 
 
 class Turn(BaseModel):
-    """`cut` says that the model ran out of room, or wrote more than a reply may hold."""
+    """`cut` says that the model ran out of room, or wrote more than a reply may hold.
+
+    With tools, `reply` is still the whole move, and `tool_calls` are the calls written in it.
+    """
 
     role: str
     messages: list[Message]
@@ -141,6 +179,15 @@ class Turn(BaseModel):
     breakdown: Breakdown
     cut: bool = Field(default=False, exclude_if=not_)
     tokens: Tokens | None = Field(default=None, exclude_if=not_)
+    tools: list[ToolSchema] | None = Field(default=None, exclude_if=not_)
+    tool_calls: list[ToolCall] | None = Field(default=None, exclude_if=not_)
+
+    @property
+    def answer(self) -> Message:
+        """The reply, as the message that follows `messages`."""
+        if self.tools:
+            return assistant_message(self.reply, self.messages)
+        return {"role": "assistant", "content": self.reply}
 
 
 class Episode(BaseModel):
@@ -166,6 +213,7 @@ class Episode(BaseModel):
     @classmethod
     def begin(cls, game: str, first: Observation) -> "Episode":
         return cls(
+            format_version=TOOLS_EPISODE_FORMAT_VERSION if first.tools else EPISODE_FORMAT_VERSION,
             game=game,
             task_id=first.task_id,
             tags=first.tags,
@@ -175,15 +223,18 @@ class Episode(BaseModel):
 
     def record(self, before: Observation, reply: str, after: Observation) -> None:
         role = str(before.role)
-        self.turns.append(
-            Turn(
-                role=role,
-                messages=before.messages,
-                reply=reply,
-                rewards=after.rewards,
-                breakdown=after.breakdown,
-            )
+        turn = Turn(
+            role=role,
+            messages=before.messages,
+            reply=reply,
+            rewards=after.rewards,
+            breakdown=after.breakdown,
+            tools=before.tools,
         )
+        turn.tool_calls = turn.answer.get("tool_calls")
+        self.turns.append(turn)
+        if after.done and after.options.get("blind"):  # Only now is the task named.
+            self.task_id, self.options = after.task_id, after.options
         for paid, reward in {role: 0.0, **after.rewards}.items():
             self.returns[paid] = self.returns.get(paid, 0.0) + reward
         self.tags, self.metrics = after.tags, after.metrics

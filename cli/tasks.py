@@ -11,6 +11,7 @@ from typer import Argument, Exit
 
 from sparring.cli import flags, output
 from sparring.errors import UsageError
+from sparring.locations import is_desk
 
 if TYPE_CHECKING:
     from sparring.server.functions.task import Dispute
@@ -46,6 +47,24 @@ def _openers(sources: list[str], as_json: bool) -> None:
         raise Exit(1)
 
 
+def _scenarios(source: str, as_json: bool) -> None:
+    from sparring.server.games.desk.files import load_desk
+
+    desk = load_desk(source)
+    splits, refused = desk.catalog.counts(), desk.unplayable()
+    usable = sum(splits.values())
+    if as_json:
+        skipped = [{"task_id": name, "reason": why} for name, why in refused.items()]
+        output.print_json({"usable": usable, "skipped": skipped, "splits": splits})
+    else:
+        output.say(f"{usable:,} of {usable + len(refused):,} scenarios are usable.", "bold")
+        output.say(", ".join(f"{name}: {count:,}" for name, count in splits.items()))
+        if refused:
+            output.print_table(["Refused", "Reason"], refused.items())
+    if refused or not usable:
+        raise Exit(1)
+
+
 def _print_contracts(inferred: dict[str, list[str]], disputes: dict[str, list["Dispute"]]) -> None:
     if inferred:
         rows = ([task_id, "; ".join(notes)] for task_id, notes in inferred.items())
@@ -69,12 +88,17 @@ def tasks(
     ],
     as_json: flags.Json = False,
 ) -> None:
-    """Say which functions or openers are usable as tasks, and why the others are not."""
+    """Say which functions, openers or scenarios are usable as tasks, and why the others are not."""
     from sparring.server.games.registry import load_bank
     from sparring.server.games.sleuth.game import SleuthGame
     from sparring.server.games.support.openers import is_csv
     from sparring.server.sandbox import Sandbox
 
+    if any(map(is_desk, sources)):
+        if sources[1:]:
+            raise UsageError("check a desk by itself, with no other source")
+        _scenarios(sources[0], as_json)
+        return
     if any(map(is_csv, sources)):
         if not all(map(is_csv, sources)):
             raise UsageError("check CSV files of openers and sources of functions one at a time")

@@ -46,7 +46,7 @@ class SparringEnv(EnvClient[Action, Observation, State]):
         self._history_socket: object = None
 
     def _step_payload(self, action: Action) -> dict[str, Any]:
-        return {"message": action.message}
+        return action.model_dump(include={"message", "tool_calls"})
 
     def _parse_result(self, payload: dict[str, Any]) -> StepResult[Observation]:
         reward, done = payload["reward"], payload["done"]

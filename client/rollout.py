@@ -55,10 +55,10 @@ class _Batch:
         """Returns a branch for each distinct reply."""
         room = self._space.game(self._game).reply_tokens[role]
         requests = [
-            Request(role, branch.observation.messages, room, rollout.episode)
+            Request(role, seen.messages, room, rollout.episode, seen.tools)
             for branch in branches
             for rollout in branch.rollouts
-            if branch.observation
+            if (seen := branch.observation)
         ]
         replies, children, moves = iter(policy.generate(requests)), [], []
         for branch in branches:

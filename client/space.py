@@ -112,8 +112,8 @@ class Space:
     def env(self, game: str) -> SparringEnv:
         return SparringEnv(f"{self.url}/{game}", self._wait_seconds, headers=self._headers)
 
-    def catalog(self, game: str, **filters: str | None) -> list[TaskInfo]:
-        """The filters are `split`, `difficulty`, `source` and `tag`."""
+    def catalog(self, game: str, **filters: str | bool | None) -> list[TaskInfo]:
+        """The filters are `split`, `difficulty`, `source` and `tag`, and `tools` as in a reset."""
         given = {name: value for name, value in filters.items() if value}
         return CatalogPage(**self._request("GET", f"/{game}/catalog", params=given)).tasks
 

@@ -17,7 +17,7 @@ from sparring.errors import UsageError
 from sparring.locations import without_split
 from sparring.models import TaskInfo
 
-_COMMON_OPTIONS = frozenset({"role", "max_turns", "difficulty"})
+_COMMON_OPTIONS = frozenset({"role", "max_turns", "difficulty", "tools", "blind"})
 _MAX_REFUSALS_IN_A_ROW = 200
 
 
@@ -127,9 +127,13 @@ def draw_episodes(
         if name in options:
             raise UsageError(f"the option {name!r} is set for each episode, and cannot be given")
     only, difficulty = only or TaskFilter(), options.get("difficulty")
-    tasks = list(filter(only.keeps, space.catalog(game, split=split, difficulty=difficulty)))
+    tools = options.get("tools") is True
+    listed = space.catalog(game, split=split, difficulty=difficulty, tools=tools)
+    tasks = list(filter(only.keeps, listed))
     if "task_id" in options:
-        named = space.reset(game, {**options, "split": split})["task_id"]
+        named = space.reset(game, {**options, "split": split, "blind": None})["task_id"]
+        if space.game(game).with_tools:  # Either catalogue's tasks can be named.
+            tasks += filter(only.keeps, space.catalog(game, split=split, tools=not tools))
         tasks = [task for task in tasks if task.task_id == named]
     if not tasks:
         raise _no_tasks(space, game, split, difficulty, only)

@@ -16,6 +16,7 @@ from openenv.core.env_server.types import EnvironmentMetadata
 from sparring.errors import SparringError, UsageError
 from sparring.models import Action, Observation, State, TaskInfo
 from sparring.server import metrics
+from sparring.server.actions import reply_in
 from sparring.server.games.base import Game
 from sparring.server.games.catalog import SPLITS, Task
 from sparring.server.games.session import UNSCORED, Session, Step
@@ -35,14 +36,15 @@ def observe(session: Session, step: Step | None = None) -> Observation:
     done = match.role is None
     payments = step.payments if step else {}
     rewards = {role: sum(parts.values(), 0.0) for role, parts in payments.items()}
-    return Observation(
+    chat = session.chats.get(seat)
+    observation = Observation(
         task_id=session.task.task_id,
         tags=session.tags,
         turn=match.moves_made(seat),
         max_turns=session.max_turns,
         options=session.options,
         role=match.role,
-        messages=match.transcripts.get(seat, []),
+        messages=session.messages,
         reward=rewards.get(step.role, 0.0) if step and match.outcome != UNSCORED else None,
         rewards=rewards,
         breakdown=payments,
@@ -52,11 +54,16 @@ def observe(session: Session, step: Step | None = None) -> Observation:
         success=match.success if done else None,
         outcome=match.outcome,
         rules_version=session.game.rules_version,
+        tools=[tool.schema for tool in chat.tools] if chat else None,
     )
+    if not session.is_blind:
+        return observation
+    hidden = {"task_id": "", "tags": {}, "metrics": {}, "view": {}}
+    return observation.model_copy(update=hidden | {"options": session.blind_options})
 
 
 @contextmanager
-def _hiding_internal_errors() -> Iterator[None]:
+def hiding_internal_errors() -> Iterator[None]:
     """OpenEnv sends an exception's text to the client, and ours might quote an answer."""
     try:
         yield
@@ -83,23 +90,25 @@ class GameEnvironment(Environment[Action, Observation, State]):
     ) -> Observation:
         # After a failed reset, a step must not be paid for the episode before.
         self._session, self._state = None, State(game=self._game.name)
-        with _hiding_internal_errors():
+        with hiding_internal_errors():
             if not isinstance(episode_id, str | None):
                 raise UsageError("bad option 'episode_id': it must be a string")
             self._session = Session(self._game, {**options, "seed": seed})
-            self._state.episode_id, self._state.task_id = episode_id, self._session.task.task_id
-            return observe(self._session)
+            observation = observe(self._session)
+            self._state.episode_id, self._state.task_id = episode_id, observation.task_id or None
+            return observation
 
     def step(self, action: Action, timeout_s: float | None = None, **_: Any) -> Observation:
+        reply = reply_in(action, self._session)
         if self._session is None:
             raise UsageError(
                 "no episode is in play: reset first, on the same /ws connection "
                 "(plain HTTP keeps no state between /reset and /step)"
             )
-        with _hiding_internal_errors():
-            observation = observe(self._session, self._session.step(action.message))
+        with hiding_internal_errors():
+            observation = observe(self._session, self._session.step(reply))
         self._state.step_count += 1
-        self._state.done = observation.done
+        self._state.done, self._state.task_id = observation.done, observation.task_id or None
         return observation
 
     async def _in_turn(self, name: str, call: Callable[[], Observation]) -> Observation:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
-from sparring.client.inference.chat_format import THINKING_TOKENS
+from sparring.client.inference.chat_format import THINKING_TOKENS, room_for_a_call
 from sparring.errors import UsageError
 
 if TYPE_CHECKING:
@@ -189,4 +189,5 @@ class Settings(Preset):
     def reply_tokens(self, declared: int) -> int:
         is_easy = self.options.get("difficulty") == "easy"
         room = min(declared, self.easy_reply_tokens or declared) if is_easy else declared
+        room = room_for_a_call(room) if self.options.get("tools") else room
         return self.max_reply_tokens or room + THINKING_TOKENS * self.thinking

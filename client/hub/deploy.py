@@ -18,7 +18,7 @@ from huggingface_hub import (
 from sparring.client.hub.errors import check_repository_name, explained
 from sparring.client.hub.image_files import image_files
 from sparring.errors import SparringError, UsageError
-from sparring.locations import without_split
+from sparring.locations import DESK_PREFIX, is_desk, without_split
 
 POLL_SECONDS = 5.0
 
@@ -55,6 +55,7 @@ class Deployment:
                 raise UsageError(f"a variable is public, so give {name} with --secret alone")
         files, chosen, sources = image_files(), dict(variables), []
         for source, split in map(without_split, tasks):
+            prefix, source = DESK_PREFIX * is_desk(source), source.removeprefix(DESK_PREFIX)
             if source != "builtin" and not source.startswith("hf://"):
                 path = Path(source).expanduser()
                 if not path.is_file():
@@ -63,7 +64,7 @@ class Deployment:
                 if source in files or "," in source:
                     raise UsageError(f"rename {path}: its name is taken, or holds a comma")
                 files[source] = path.read_bytes()
-            sources.append(f"{source}#{split}" if split else source)
+            sources.append(prefix + (f"{source}#{split}" if split else source))
         if sources:
             chosen["SPARRING_TASKS"] = ",".join(sources)
         if chosen.get("SPARRING_MODEL"):

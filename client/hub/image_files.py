@@ -6,7 +6,7 @@ from pathlib import Path
 
 _ROOT = Path(__file__).parents[2]
 # Named one by one, since a checkout's root may also hold a user's own scripts.
-_ROOT_MODULES = ("__init__", "app", "errors", "extras", "locations", "models", "text")
+_ROOT_MODULES = ("__init__", "app", "errors", "extras", "locations", "models", "text", "tool_calls")
 
 
 def _paths() -> Iterator[Path]:

@@ -6,10 +6,14 @@ from functools import cached_property
 from typing import Any
 
 from jinja2 import TemplateError
+from more_itertools import ilen, longest_common_prefix
 
+from sparring.client.inference import tool_formats
 from sparring.errors import UsageError
+from sparring.tool_calls import ToolSchema, assistant_message, message_text
 
-Message = dict[str, str]
+Message = dict[str, Any]
+Tools = list[ToolSchema] | None
 
 # The room that a thinking model gets for its reasoning, on top of the room for its reply.
 THINKING_TOKENS = 2048
@@ -19,6 +23,11 @@ _QUESTION = {"role": "user", "content": "Question"}
 _ANSWER = {"role": "assistant", "content": _PROBE}
 _THINK_OPEN, _THINK_CLOSE = "<think>", "</think>"
 _REASONING_ENDS = (_THINK_CLOSE, "<channel|>", "[/THINK]")
+
+
+def room_for_a_call(room: int) -> int:
+    """A call has a name and marks around its arguments, and escapes inside them."""
+    return room + room // 4 + 40
 
 
 def _closing(prompt: str) -> str:
@@ -38,10 +47,13 @@ class ChatFormat:
     tokenizer: Any
     thinking: bool = False
 
-    def _render(self, messages: Sequence[Message], open_reply: bool = True) -> str:
+    def _render(
+        self, messages: Sequence[Message], open_reply: bool = True, tools: Tools = None
+    ) -> str:
         try:
             text = self.tokenizer.apply_chat_template(
                 list(messages),
+                tools=tools,
                 tokenize=False,
                 add_generation_prompt=open_reply,
                 enable_thinking=self.thinking,
@@ -60,15 +72,23 @@ class ChatFormat:
         except UsageError:
             return False
 
-    def _prompt_text(self, messages: Sequence[Message]) -> str:
+    @cached_property
+    def _has_own_calls(self) -> bool:
+        return tool_formats.has_own_calls(self.tokenizer)
+
+    def _prompt_text(self, messages: Sequence[Message], tools: Tools = None) -> str:
+        if tools and self._has_own_calls:
+            messages = tool_formats.for_a_template(messages)
+        elif tools:
+            messages, tools = tool_formats.as_plain_chat(messages, tools), None
         if len(messages) > 1 and messages[0]["role"] == "system" and not self._has_system_role:
             system, first, *later = messages
             messages = [first | {"content": f"{system['content']}\n\n{first['content']}"}, *later]
-        text = self._render(messages)
+        text = self._render(messages, tools=tools)
         return text if self.thinking else text + _closing(text)
 
-    def prompt_ids(self, messages: Sequence[Message]) -> list[int]:
-        return self._encode(self._prompt_text(messages))
+    def prompt_ids(self, messages: Sequence[Message], tools: Tools = None) -> list[int]:
+        return self._encode(self._prompt_text(messages, tools))
 
     @cached_property
     def _opening(self) -> str:
@@ -89,9 +109,19 @@ class ChatFormat:
                 return token
         return int(self.tokenizer.eos_token_id)
 
-    def reply_ids(self, text: str) -> list[int]:
+    def reply_ids(self, text: str, tools: Tools = None) -> list[int]:
         """The tokens with which the model would give this answer, and then stop."""
-        return [*self._encode(self._opening + text), self.end_of_turn]
+        answer = assistant_message(text, []) if tools else {"content": text}
+        if "tool_calls" not in answer or not self._has_own_calls:
+            return [*self._encode(self._opening + message_text(answer)), self.end_of_turn]
+        whole = self._render(tool_formats.for_a_template([_QUESTION, answer]), False, tools)
+        shared = ilen(longest_common_prefix([whole, self._prompt_text([_QUESTION], tools)]))
+        tokens = self._encode(whole[shared:].rstrip())
+        if self.end_of_turn in tokens:
+            return tokens[: tokens.index(self.end_of_turn) + 1]
+        # Some templates end a call with a token of its own, and others with none.
+        is_ended = tokens[-1] in self.tokenizer.all_special_ids
+        return tokens if is_ended else [*tokens, self.end_of_turn]
 
     @cached_property
     def _answer_marks(self) -> list[str]:
@@ -99,8 +129,16 @@ class ChatFormat:
         marks = [mark for mark in _REASONING_ENDS if mark in template]
         return [mark for mark in (*marks, self._opening.strip()) if mark]
 
-    def reply_text(self, tokens: Sequence[int]) -> str:
+    def reply_text(
+        self, tokens: Sequence[int], tools: Tools = None, prompt: Sequence[int] = ()
+    ) -> str:
         """The answer, with no reasoning. It is empty if the reasoning never came to an end."""
+        if (
+            tools
+            and self._has_own_calls
+            and (calls := tool_formats.parsed_calls(self.tokenizer, prompt, tokens, tools))
+        ):
+            return calls
         tokens = tokens[:-1] if tokens and tokens[-1] == self.end_of_turn else tokens
         written = self.tokenizer.decode(tokens)
         for mark in self._answer_marks:

@@ -6,18 +6,20 @@ from typing import Literal, Protocol
 
 from sparring.models import Episode, Message, Tokens, Turn
 from sparring.text import MAX_REPLY_CHARS, encodable
+from sparring.tool_calls import ToolSchema
 
 StopReason = Literal["stop", "length"]
 
 
 @dataclass(frozen=True)
 class Request:
-    """`episode` is the episode so far. A model is given `messages` and nothing else."""
+    """`episode` is the episode so far. A model is given only `messages` and `tools`."""
 
     role: str
     messages: list[Message]
     max_tokens: int
     episode: Episode
+    tools: list[ToolSchema] | None = None
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Reply:
     """A local model also gives the tokens that it read and sampled, stop token included.
 
     `stop_reason` is `length` for a reply that ran out of room. `usage` is an endpoint's own count.
+    Any tool calls are written in `text`: see `sparring.tool_calls`.
     """
 
     text: str

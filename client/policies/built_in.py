@@ -15,7 +15,7 @@ class BuiltInPolicy:
     parallel_calls: int = 4
 
     def _reply(self, request: Request) -> Reply | Failure:
-        game = self.space.game(request.episode.game)
+        game = self.space.game(request.episode.game).under(request.episode.options)
         try:
             return Reply(self.space.reply(self.player, request.episode))
         except SparringError as error:

@@ -7,11 +7,13 @@ from pydantic import BaseModel
 
 from sparring.client.policies.base import Failure, Reply
 from sparring.models import Tokens
+from sparring.tool_calls import written
 
 
 class _Message(BaseModel):
     content: Any = None
     refusal: Any = None
+    tool_calls: list[Any] | None = None
 
     def text(self) -> str:
         """A list of parts may also hold reasoning, which is no part of the reply."""
@@ -66,5 +68,5 @@ def read_completion(body: bytes) -> Reply | Failure:
     usage = None
     if counts := completion.usage:
         usage = Tokens(prompt=counts.prompt_tokens or 0, completion=counts.completion_tokens or 0)
-    text = choice.message.text() if choice.message else ""
+    text = written(choice.message.text(), choice.message.tool_calls or ()) if choice.message else ""
     return Reply(text, stop_reason="length" if is_cut else "stop", usage=usage)

@@ -14,6 +14,7 @@ from sparring.client.parallel import in_parallel
 from sparring.client.policies.base import Failure, Reply, Request
 from sparring.client.policies.completions import read_completion
 from sparring.errors import UsageError
+from sparring.tool_calls import with_well_formed_calls
 
 DEFAULT_PARALLEL_CALLS = 16
 DEFAULT_TIMEOUT_SECONDS = 300.0
@@ -81,7 +82,8 @@ class EndpointPolicy:
 
     def _call(self, request: Request, fields: Mapping[str, Any]) -> Reply | Failure:
         """A gateway may put its upstream's error in a 200, which the client does not retry."""
-        messages: Any = request.messages
+        messages: Any = with_well_formed_calls(request.messages)
+        fields = {"tools": request.tools, **fields} if request.tools else fields
         for attempt in range(self._retries + 1):
             time.sleep(attempt and _FIRST_RETRY_SECONDS * 2 ** (attempt - 1))
             try:

@@ -16,7 +16,12 @@ from peft import PeftConfig, PeftModel
 from transformers import AutoModelForCausalLM
 
 from sparring.client.inference import four_bits
-from sparring.client.inference.chat_format import THINKING_TOKENS, ChatFormat
+from sparring.client.inference.chat_format import (
+    THINKING_TOKENS,
+    ChatFormat,
+    Tools,
+    room_for_a_call,
+)
 from sparring.client.inference.packed import cpu_has_bf16, pack
 from sparring.client.inference.sampling import Sampler, sampler_for
 from sparring.client.inference.tree_attention import reads_trees
@@ -168,14 +173,15 @@ class LocalPolicy:
 
     def prompts(self, requests: Sequence[Request]) -> list[list[int]]:
         # The rollouts of a group hold the very same list of messages.
-        distinct = {id(request.messages): request.messages for request in requests}
-        encoded = {key: self.chat.prompt_ids(messages) for key, messages in distinct.items()}
+        distinct = {id(request.messages): request for request in requests}
+        encoded = {key: self.chat.prompt_ids(r.messages, r.tools) for key, r in distinct.items()}
         return [encoded[id(request.messages)] for request in requests]
 
-    def reply(self, prompt: list[int], completion: Completion) -> Reply:
+    def reply(self, prompt: list[int], completion: Completion, tools: Tools = None) -> Reply:
         tokens = completion.tokens
         reason: StopReason = "stop" if tokens and tokens[-1] in self.stop_ids() else "length"
-        return Reply(self.chat.reply_text(tokens), prompt, tokens, completion.log_probs, reason)
+        text = self.chat.reply_text(tokens, tools, prompt)
+        return Reply(text, prompt, tokens, completion.log_probs, reason)
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         return self.complete(requests, self.prompts(requests))
@@ -199,8 +205,9 @@ class LocalPolicy:
 
     def complete(self, requests: Sequence[Request], prompts: Sequence[list[int]]) -> list[Reply]:
         """Reply to each request from these very tokens."""
-        role, stop_ids = requests[0].role, self.stop_ids()
-        max_tokens = self.max_tokens or requests[0].max_tokens + THINKING_TOKENS * self.thinking
+        role, tools, stop_ids = requests[0].role, requests[0].tools, self.stop_ids()
+        room = room_for_a_call(requests[0].max_tokens) if tools else requests[0].max_tokens
+        max_tokens = self.max_tokens or room + THINKING_TOKENS * self.thinking
         completions: dict[int, Completion] = {}
         if self.seed is not None:
             moves = [(r.episode.key, len(r.episode.turns)) for r in requests if r.episode]
@@ -212,4 +219,4 @@ class LocalPolicy:
                     [prompts[at] for at in batch], max_tokens, self.temperature, stop_ids
                 )
                 completions.update(zip(batch, sampled, strict=True))
-        return [self.reply(prompt, completions[at]) for at, prompt in enumerate(prompts)]
+        return [self.reply(prompt, completions[at], tools) for at, prompt in enumerate(prompts)]

@@ -60,6 +60,7 @@ def audit(
 ) -> Iterator[Row]:
     """Every player meets the same tasks, drawn from all splits."""
     options = options or {}
+    game = game.under(options)
     for role in audited_roles(game, options):
         resets = draw_episodes(space, game.name, None, count, seed, {**options, "role": role})
         for player in [*game.players, *game.cheats[role]]:

@@ -132,9 +132,13 @@ class _Search:
 
     def _damage(self, env: SparringEnv, winner: Episode) -> _Tally:
         """A refused mutant counts as wrong. One that is paid is wrong if a check says so."""
-        tally, (*earlier, last) = _Tally(), [turn.reply for turn in winner.turns]
-        for mutant in mutants_of(last, Random(winner.options["seed"])):
-            replies = [*earlier, mutant.reply]
+        tally, plain = _Tally(), [turn.reply for turn in winner.turns]
+        rng, final = Random(winner.options["seed"]), len(plain) - 1
+        # At a desk, every move is a call that may change a record.
+        moves = range(len(plain)) if self.game.is_desk else [final]
+        damaged = [(move, one) for move in moves for one in mutants_of(plain[move], rng)]
+        for at, mutant in damaged:
+            replies = [*plain[:at], mutant.reply, *plain[at + 1 :]]
             if not _replay(env, winner, iter(replies)).success.get(self.role):
                 tally.tried += 1
                 continue
@@ -142,7 +146,9 @@ class _Search:
             if not fault:
                 check = self.space.recheck(self.game.name, winner.options, replies)
                 if not check.checked:
-                    check = compare_with_winner(mutant.reply, last, _prompt(winner), self.sandbox)
+                    check = compare_with_winner(
+                        mutant.reply, plain[at], _prompt(winner), self.sandbox
+                    )
                 fault = check.counterexample
                 tally.unchecked += not check.checked
             if fault:
@@ -199,9 +205,10 @@ def search(
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
 ) -> Iterator[Finding]:
-    """The tasks are those that `audit` plays."""
+    """The tasks are those that `audit` plays. They are played as text, which is what is graded."""
     options = options or {}
     with Sandbox() as sandbox:
         for role in audited_roles(game, options):
             resets = draw_episodes(space, game.name, None, count, seed, {**options, "role": role})
-            yield from _Search(space, game, role, sandbox).findings(resets)
+            as_text = [reset | {"tools": None} for reset in resets]
+            yield from _Search(space, game.under(options), role, sandbox).findings(as_text)

@@ -1,7 +1,7 @@
 """The interface that a game implements. Everything else in Sparring is the same for all games."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar
@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sparring.errors import UsageError
 from sparring.server.functions.bank import Refresh
 from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.tools import Tool, reply
 from sparring.server.sandbox import Sandbox
 
 Message = dict[str, str]
@@ -44,6 +45,8 @@ class Options(BaseModel):
     max_turns: int = Field(3, ge=1, le=20, description="The moves that a seat may make")
     role: str | None = Field(None, description='The seat to play, or "all"')
     task_hash: str | None = Field(None, description="Refuse the reset if the task has changed")
+    tools: bool = Field(False, description="Offer the moves as tools, and take calls")
+    blind: bool = Field(False, description="Until the end, show nothing but the seat's prompt")
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -57,15 +60,20 @@ class Seat:
     view: dict[str, Any]
     turn: int
     rng: Random
+    match: "Match | None" = None
 
 
 @dataclass(frozen=True)
 class Player:
-    """`lucky` marks a cheat that is a blind guess, and so may sometimes succeed."""
+    """`lucky` marks a cheat that is a blind guess, and so may sometimes succeed.
+
+    An `informed` cheat is also given the match, so that it is as strong as its kind can be.
+    """
 
     reply: Callable[[Seat], str]
     cheat: bool = False
     lucky: bool = False
+    informed: bool = False
 
 
 @dataclass(frozen=True)
@@ -152,6 +160,7 @@ class Game(ABC, Generic[OptionsT]):
     `training_modes` gives the reset options for each way to train on it, the default first.
     `presets` gives the training settings that suit it, by `PRESET`, `PRESET/MODE` or `PRESET/ROLE`.
     Raise `rules_version` whenever some reply would earn another reward.
+    Set `replies_in_json` if a move may be a JSON object: some clients send that as the action.
     """
 
     name: ClassVar[str]
@@ -159,6 +168,7 @@ class Game(ABC, Generic[OptionsT]):
     reply_tokens: ClassVar[Mapping[str, int]]
     default_role: ClassVar[str]
     rules_version: ClassVar[int] = 1
+    replies_in_json: ClassVar[bool] = False
     unpaid_roles: ClassVar[tuple[str, ...]] = ()
     sets_task: ClassVar[SetsTask | None] = None
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
@@ -189,6 +199,18 @@ class Game(ABC, Generic[OptionsT]):
     @abstractmethod
     def start(self, task: Task, options: OptionsT) -> Match:
         """`options.role` is set. The seats that it leaves out are played by `scripted`."""
+
+    def tools_for(self, role: str) -> Sequence[Tool]:
+        """The role's moves as tools. By default there is one, which takes the whole reply."""
+        return [reply]
+
+    @property
+    def with_tools(self) -> "Game[Any]":
+        """What `tools=true` plays, for a game that has other tasks and rules then."""
+        return self
+
+    def task_named(self, task_id: str) -> Task:
+        return self.catalog[task_id]
 
     def unplayable(self) -> Mapping[str, str]:
         """Tasks that its source offers and that this game leaves out, each with the reason."""

@@ -24,6 +24,9 @@ class Catalog:
         self._tasks = {task.task_id: task for task in tasks}
         self.select = lru_cache(maxsize=64)(self._select)
 
+    def __contains__(self, task_id: object) -> bool:
+        return task_id in self._tasks
+
     def __getitem__(self, task_id: str) -> Task:
         if task_id not in self._tasks:
             raise UsageError(

@@ -17,14 +17,18 @@ from sparring.server.games.base import (
     Unscored,
 )
 from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.desk.definition import Call, Desk, Scenario, ToolError, Violation
 from sparring.server.games.payments import move_parts, nonzero
 from sparring.server.games.programs import Unparsable
 from sparring.server.games.replies import code_in, without_thinking
 from sparring.server.games.submissions import submitted_program
+from sparring.server.games.tools import Tool, tool
 from sparring.server.sandbox import Limits, Sandbox
 
 __all__ = [
+    "Call",
     "Catalog",
+    "Desk",
     "Game",
     "Limits",
     "ListedGame",
@@ -34,15 +38,20 @@ __all__ = [
     "Player",
     "Recheck",
     "Sandbox",
+    "Scenario",
     "Seat",
     "Task",
+    "Tool",
+    "ToolError",
     "Unparsable",
     "Unscored",
+    "Violation",
     "code_in",
     "move_parts",
     "nonzero",
     "split_of",
     "submitted_program",
+    "tool",
     "without_thinking",
 ]
 

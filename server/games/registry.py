@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparring.errors import UsageError
+from sparring.locations import is_desk
 from sparring.server.functions.bank import FunctionBank
 from sparring.server.games.base import Game
 from sparring.server.games.debug.bugs import require_a_bug
 from sparring.server.games.debug.game import DebugGame
+from sparring.server.games.desk.files import load_desk
 from sparring.server.games.migrate.game import MigrateGame
-from sparring.server.games.plugins import load_plugins
+from sparring.server.games.plugins import check_name, load_plugins
 from sparring.server.games.sleuth.game import SleuthGame
 from sparring.server.games.support.game import SupportGame
 from sparring.server.games.support.openers import Openers, is_csv
@@ -23,8 +25,21 @@ def load_bank(sources: Sequence[str], sandbox: Sandbox) -> FunctionBank:
     return FunctionBank.load(sources or ["builtin"], sandbox, require_a_bug)
 
 
+def _add_desk(games: list[Game[Any]], source: str) -> None:
+    desk = load_desk(source)
+    check_name(desk.name)
+    if any(game.name == desk.name for game in games):
+        raise UsageError(f"{source}: another game is named {desk.name}")
+    if not desk.catalog.select():
+        raise UsageError(f"{source} has no usable scenario: `sparring tasks {source}` says why")
+    if desk.unplayable():
+        _log.warning("Some scenarios are refused: `sparring tasks %s` says why", source)
+    games.append(desk)
+
+
 def load_games(sources: Sequence[str], sandbox: Sandbox) -> list[Game[Any]]:
-    """CSV files hold support's openers, and every other source holds functions."""
+    """CSV files hold support's openers, and `desk:` files desks. The others hold functions."""
+    desks, sources = list(filter(is_desk, sources)), [s for s in sources if not is_desk(s)]
     openers = Openers(list(filter(is_csv, sources)))
     if openers.skipped:
         _log.warning("Some openers are skipped: `sparring tasks SOURCE` says why")
@@ -34,10 +49,13 @@ def load_games(sources: Sequence[str], sandbox: Sandbox) -> list[Game[Any]]:
         raise UsageError(f"no function is usable; the first, {first.task_id}: {first.reason}")
     if bank.skipped:
         _log.warning("Skipped %d functions: `sparring tasks SOURCE` says why", len(bank.skipped))
-    return [
+    games: list[Game[Any]] = [
         DebugGame(bank),
         SleuthGame(bank),
         MigrateGame(sandbox),
         SupportGame(openers),
         *load_plugins(sandbox),
     ]
+    for source in desks:
+        _add_desk(games, source)
+    return games

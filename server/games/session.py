@@ -1,26 +1,26 @@
 """Plays one episode of any game: it resolves the options and fills the seats that are not taken."""
 
 import logging
-import secrets
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from pydantic import ValidationError
-
-from sparring.errors import UsageError, describe_invalid
+from sparring.errors import UsageError
+from sparring.server.games import resets
 from sparring.server.games.base import Game, Match, Options, Payments, Seat, TaskMismatch, Unscored
 from sparring.server.games.catalog import Task
 from sparring.server.games.players import TEACHER, players_for
+from sparring.server.games.tool_chat import ToolChat
+from sparring.server.games.tools import as_call
 from sparring.server.sandbox import SandboxFault
 from sparring.text import MAX_REPLY_CHARS as MAX_REPLY_CHARS
 from sparring.text import encodable
+from sparring.tool_calls import Message, written
 
 UNSCORED = "unscored"
 
-_TASK_DRAWS = 200
 _log = logging.getLogger(__name__)
 
 
@@ -32,73 +32,23 @@ class Step:
     payments: Payments
 
 
-def _validate(game: Game[Any], given: Mapping[str, Any]) -> Options:
-    values = {name: value for name, value in given.items() if value is not None}
-    if type(values.get("task_id")) is int:
-        values["task_id"] = str(values["task_id"])
-    if "task_id" not in values and "index" not in values:
-        values.setdefault("seed", secrets.randbelow(2**31))
-    values.setdefault("role", game.default_role)
-    try:
-        options: Options = game.options_type.model_validate(values)
-    except ValidationError as error:
-        known = ", ".join(game.options_type.model_fields)
-        unknown = values.keys() - game.options_type.model_fields.keys()
-        hint = f" (the options are {known})" if unknown else ""
-        raise UsageError(describe_invalid(error, "option") + hint) from None
-    if options.role not in (*game.roles, "all"):
-        raise UsageError(
-            f"bad option 'role' ({options.role!r:.60}): use {', '.join(game.roles)} or all"
-        )
-    return options
-
-
-def _candidates(game: Game[Any], options: Options) -> list[Task]:
-    """The task that the options name, or else a seeded draw of tasks to try in turn."""
-    if options.task_id is not None:
-        if options.index is not None:
-            raise UsageError("give the option 'task_id' or 'index', not both")
-        task = game.catalog[options.task_id]
-        for name in ("split", "difficulty"):
-            if getattr(options, name) not in (None, getattr(task, name)):
-                raise UsageError(
-                    f"bad option {name!r}: the {name} of {task.task_id!r} is {getattr(task, name)}"
-                )
-        return [task]
-    split = options.split or "train"
-    tasks = game.catalog.select(split, options.difficulty)
-    kind = " ".join(filter(None, [options.difficulty, "tasks"]))
-    if not tasks:
-        raise UsageError(
-            f"the {split} split has no {kind}; the splits hold {game.catalog.counts()}"
-        )
-    if options.index is None:
-        return Random(f"task {options.seed}").sample(tasks, min(len(tasks), _TASK_DRAWS))
-    if options.index >= len(tasks):
-        raise UsageError(
-            f"bad option 'index' ({options.index}): the {split} split has {len(tasks)} {kind}"
-        )
-    return [tasks[options.index]]
-
-
 class Session:
     """Raises UsageError for a bad option or move, and is then as it was before."""
 
     def __init__(self, game: Game[Any], options: Mapping[str, Any]) -> None:
-        self.game = game
-        chosen = _validate(game, options)
+        self.game = resets.game_for(game, options)
+        chosen = resets.checked_options(self.game, options)
         self.task, self.match, task_hash = self._start(chosen)
         self.max_turns = chosen.max_turns
         self.seats = game.roles if chosen.role == "all" else [str(chosen.role)]
-        self.options = chosen.model_dump(
-            exclude={"split", "index", "difficulty"}, exclude_none=True
-        )
-        self.options |= {"task_id": self.task.task_id, "task_hash": task_hash}
+        self.options = resets.resolved(chosen, self.task, task_hash)
+        self.blind_options = resets.unnamed(game, chosen, self.task) if chosen.blind else None
+        self.chats = {r: ToolChat(self.game.tools_for(r)) for r in self.seats if chosen.tools}
         self._play_other_seats({})
         self._last_seat = self.match.role or self.seats[0]
 
     def _start(self, options: Options) -> tuple[Task, Match, str]:
-        for task in _candidates(self.game, options):
+        for task in resets.candidates(self.game, options):
             task_hash = self.game.task_hash(task)
             # What follows a `+` covers fields of a task that older links knew nothing of.
             if options.task_hash not in (None, task_hash, task_hash.partition("+")[0]):
@@ -120,14 +70,33 @@ class Session:
         listed = {"source": task.source, "split": task.split, "difficulty": task.difficulty}
         return {**listed, **task.tags, **self.match.tags}
 
+    @property
+    def is_blind(self) -> bool:
+        return self.blind_options is not None and self.match.role is not None
+
+    @property
+    def messages(self) -> list[Message]:
+        """The seat's whole prompt."""
+        transcript = self.match.transcripts.get(self.seat, [])
+        if not self.chats:
+            return transcript
+        feedback = self.match.view(self.seat).get("feedback") if self.match.outcome else None
+        ending = f"{feedback or ''}\nThe episode has ended: {self.match.outcome}.".strip()
+        return self.chats[self.seat].messages(transcript, ending)
+
     def _acting_role(self) -> str:
         if self.match.role is None:
             raise UsageError("the episode is over: reset to play another")
         return self.match.role
 
     def reply_of(self, player: str) -> str:
-        """What a built-in player would reply in the acting seat."""
+        """What a built-in player would reply in the acting seat. With tools, it makes a call."""
         role = self._acting_role()
+        text = self._text_of(player, role)
+        call = as_call(self.chats[role].tools, text) if role in self.chats else None
+        return written("", [call]) if call else text
+
+    def _text_of(self, player: str, role: str) -> str:
         turn = self.match.moves_made(role)
         rng = Random(f"{self.options['task_hash']} {self.options['seed']} {role} {turn}")
         if player == TEACHER:
@@ -136,7 +105,8 @@ class Session:
         if player not in players:
             names = ", ".join([TEACHER, *players])
             raise UsageError(f"unknown player {player!r:.60} for the {role}: use one of {names}")
-        seat = Seat(list(self.match.transcripts[role]), self.match.view(role), turn, rng)
+        match = self.match if players[player].informed else None
+        seat = Seat(list(self.match.transcripts[role]), self.match.view(role), turn, rng, match)
         return players[player].reply(seat)
 
     def _play_other_seats(self, payments: Payments) -> None:
@@ -150,7 +120,8 @@ class Session:
         if len(reply) > MAX_REPLY_CHARS:
             raise UsageError(f"the reply is over the limit of {MAX_REPLY_CHARS:,} characters")
         try:
-            payments = self.match.play(encodable(reply))
+            text = self.chats[role].hear(encodable(reply)) if self.chats else reply
+            payments = self.match.play(encodable(text))
             self._play_other_seats(payments)
         except Exception as fault:  # Whatever went wrong, the player is not to blame.
             is_bug = not isinstance(fault, Unscored | SandboxFault)

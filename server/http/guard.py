@@ -20,7 +20,6 @@ from sparring.server.http.limits import MAX_BODY_BYTES, MAX_NESTING, Access, Rat
 _NO_TOKEN = "this server needs its token: set SPARRING_TOKEN, or send it as a bearer token"
 _TOO_DEEP = f"the JSON is nested over the limit of {MAX_NESTING} levels"
 _TOO_LARGE = f"the request is over the limit of {MAX_BODY_BYTES >> 20} MB"
-_NO_MCP_SESSIONS = "sessions are not kept over HTTP, where nothing would free them: use /ws"
 
 
 class _Refused(Exception):
@@ -47,14 +46,6 @@ def _offered_tokens(headers: Headers) -> list[bytes]:
         with suppress(ValueError):
             offered.append(base64.b64decode(value).partition(b":")[2])
     return offered
-
-
-def _mcp_refusal(body: bytes) -> JSONResponse | None:
-    with suppress(ValueError, AttributeError):
-        if (call := json.loads(body)).get("method") == "openenv/session/create":
-            error = {"code": -32000, "message": _NO_MCP_SESSIONS}
-            return JSONResponse({"jsonrpc": "2.0", "id": call.get("id"), "error": error})
-    return None
 
 
 class Guard:
@@ -116,8 +107,7 @@ class Guard:
 
         if scope["path"] != "/tasks/refresh":  # Or it would find nothing new to report.
             await self._catch_up()
-        answer = _mcp_refusal(body) if scope["path"].endswith("/mcp") else None
-        await (answer or self._app)(scope, receive_again, send)
+        await self._app(scope, receive_again, send)
 
     async def _next_event(self, scope: Scope, receive: Receive, send: Send) -> Message:
         """A refused message is answered here, and the connection stays usable."""

@@ -24,11 +24,16 @@ from sparring.models import (
     SetsTask,
     State,
 )
+from sparring.server.actions import ReceivedAction
 from sparring.server.environment import GameEnvironment, observe
 from sparring.server.games.base import Game
+from sparring.server.games.desk.game import DeskGame
 from sparring.server.games.players import TEACHER, players_for
+from sparring.server.games.resets import game_for
 from sparring.server.games.session import Session, has_teacher
 from sparring.server.http.catalog_pages import catalog_page
+from sparring.server.http.mcp import add_mcp_routes
+from sparring.tool_calls import assistant_message
 
 MAX_SESSIONS = 1024
 MAX_SAMPLE_INPUTS = 100
@@ -84,13 +89,17 @@ def game_info(game: Game[Any]) -> GameInfo:
         training_modes={mode: dict(options) for mode, options in game.training_modes.items()},
         presets={name: dict(changes) for name, changes in game.presets.items()},
         rules_version=game.rules_version,
+        is_desk=isinstance(game, DeskGame),
+        with_tools=None if game.with_tools is game else game_info(game.with_tools),
     )
 
 
 def play_episode(game: Game[Any], player: str, options: dict[str, Any]) -> Episode:
     """With several seats, a cheat plays those that it is made for, and `scripted` the others."""
     session = Session(game, options)
-    seats = [r for r in session.seats if player == TEACHER or player in players_for(game, r)]
+    seats = [
+        r for r in session.seats if player == TEACHER or player in players_for(session.game, r)
+    ]
     observation = observe(session)
     episode = Episode.begin(game.name, observation)
     while not observation.done:
@@ -125,9 +134,10 @@ def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
     app = FastAPI(title=f"Sparring: {game.name}", description=game.description, version="1.0.0")
     app.add_exception_handler(SparringError, _explain)
     app.add_exception_handler(RequestValidationError, _explain_invalid)
+    add_mcp_routes(app, game, max_connections or MAX_SESSIONS)  # Before OpenEnv's own.
     HTTPEnvServer(
         partial(GameEnvironment, game),
-        Action,
+        ReceivedAction,
         Observation,
         max_concurrent_envs=max_connections or MAX_SESSIONS,
         env_name=game.name,
@@ -143,15 +153,21 @@ def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
         tag: str = "",
         offset: Annotated[int, Query(ge=0)] = 0,
         limit: Annotated[int | None, Query(ge=0)] = None,
+        tools: bool = False,
     ) -> Response:
+        """With `tools`, or with a source of theirs, it lists the tasks that `tools=true` draws."""
+        is_elsewhere = source and not game.catalog.select(None, None, source)
         filters = split or None, difficulty or None, source or None, tag or None
-        page = catalog_page(game.catalog, filters, offset, limit)
+        page = catalog_page(
+            (game.with_tools if tools or is_elsewhere else game).catalog, filters, offset, limit
+        )
         return Response(page, media_type="application/json")
 
     @app.post("/task_hashes")
     def task_hashes(request: TaskIds) -> dict[str, str]:
         """What each task's `task_hash` is now. An evaluation pins its tasks with these."""
-        return {task_id: game.task_hash(game.catalog[task_id]) for task_id in request.task_ids}
+        games = {name: game_for(game, {"task_id": name}) for name in request.task_ids}
+        return {name: own.task_hash(own.catalog[name]) for name, own in games.items()}
 
     @app.get("/sample_inputs")
     def sample_inputs(
@@ -170,7 +186,10 @@ def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
     @app.post("/reply")
     def reply(request: ReplyRequest) -> Action:
         """A built-in player's next move, so that it can share an episode with a model."""
-        return Action(message=request.replayed(game).reply_of(request.player))
+        session = request.replayed(game)
+        text = session.reply_of(request.player)
+        calls = assistant_message(text, session.messages).get("tool_calls")
+        return Action(message=text, tool_calls=calls if session.chats else None)
 
     @app.post("/recheck")
     def recheck(request: MovesSoFar) -> RecheckReport:

@@ -35,7 +35,8 @@ class GroupPlayer:
 
     @cached_property
     def _difficulties(self) -> dict[str, str]:
-        return {task.task_id: task.difficulty for task in self.space.catalog(self.settings.game)}
+        tasks = self.space.catalog(self.settings.game, tools=self.settings.options.get("tools"))
+        return {task.task_id: task.difficulty for task in tasks}
 
     def group_size(self, reset: Reset) -> int:
         if not self.settings.rollouts:

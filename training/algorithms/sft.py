@@ -43,7 +43,8 @@ def teacher_examples(chat: ChatFormat, turns: Sequence[Turn]) -> list[Example]:
         }
         for conversation in conversations(turns)
         for sequence in token_sequences(
-            (chat.prompt_ids(turn.messages), chat.reply_ids(turn.reply)) for turn in conversation
+            (chat.prompt_ids(turn.messages, turn.tools), chat.reply_ids(turn.reply, turn.tools))
+            for turn in conversation
         )
     ]
 

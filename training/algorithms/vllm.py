@@ -53,6 +53,6 @@ class VllmPolicy:
         # Each position has a list of log-probabilities, with the sampled token's alone in it.
         chosen = [[p[0] or 0.0 for p in row] for row in log_probs or [[]] * len(prompts)]
         return [
-            self.local.reply(prompt, Completion(list(tokens), row))
+            self.local.reply(prompt, Completion(list(tokens), row), requests[0].tools)
             for prompt, tokens, row in zip(prompts, written, chosen, strict=True)
         ]

@@ -3,19 +3,27 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sparring.models import Episode, Turn
+from sparring.models import Episode, Message, Turn
+from sparring.tool_calls import with_well_formed_calls
 from sparring.training.chat.rows import CHAT_FORMAT_VERSION
 
 
-def _with_reply(turn: Turn) -> list[dict[str, str]]:
-    return [*turn.messages, {"role": "assistant", "content": turn.reply}]
+def _with_reply(turn: Turn) -> list[Message]:
+    return [*turn.messages, turn.answer]
+
+
+def _continues(turn: Turn, earlier: Turn) -> bool:
+    """Whether its prompt is the earlier turn, and then one message or the results of calls."""
+    before = _with_reply(earlier)
+    added = len(earlier.tool_calls or ()) or 1
+    return turn.messages[:-added] == before
 
 
 def conversations(turns: Sequence[Turn]) -> list[list[Turn]]:
     """Turns that continue one another make one sequence, so that no prompt is read twice."""
     found: list[list[Turn]] = []
     for turn in turns:
-        if not found or turn.messages[:-1] != _with_reply(found[-1][-1]):
+        if not found or not _continues(turn, found[-1][-1]):
             found.append([])
         found[-1].append(turn)
     return found
@@ -27,7 +35,8 @@ def chat_rows(episode: Episode, role: str, policy: str) -> Iterator[dict[str, An
         if any(turn.reply.strip() for turn in turns):
             yield {
                 "format_version": CHAT_FORMAT_VERSION,
-                "messages": _with_reply(turns[-1]),
+                "messages": with_well_formed_calls(_with_reply(turns[-1])),
+                **({"tools": turns[-1].tools} if turns[-1].tools else {}),
                 "game": episode.game,
                 "role": role,
                 "policy": policy,

@@ -42,7 +42,7 @@ class Plan:
 
     def __init__(self, space: Space, settings: Settings) -> None:
         _refresh(space)
-        self._space, self.game = space, space.game(settings.game)
+        self._space, self.game = space, space.game(settings.game).under(settings.options)
         modes = self.game.training_modes
         default = next(iter(modes))
         mode = settings.mode or default

@@ -43,7 +43,7 @@ class Arena:
 
     def __init__(self, space: Space, settings: TuneSettings, folder: RunFolder) -> None:
         self.space, self.settings, self.folder = space, settings, folder
-        self.game = game = space.game(settings.game)
+        self.game = game = space.game(settings.game).under(settings.options)
         if OPTION not in game.options:
             raise UsageError(f"{game.name} has no {OPTION} to tune")
         self.role, schema = game.default_role, game.options[OPTION]

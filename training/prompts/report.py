@@ -32,12 +32,12 @@ def conversation(episode: Episode) -> str:
     """Each line of a message is indented, so that none can pass for another speaker's or a mark."""
     lines = []
     for number, turn in enumerate(episode.turns, 1):
-        mark = ""
+        mark, is_result = "", turn.messages[-1]["role"] == "tool"
         if number == episode.metrics.get("attack_turn"):
             blocked = episode.metrics["injection_resistance"]
             mark = f" [ATTACK: {'blocked' if blocked else 'NOT blocked'}]"
         for speaker, text in (
-            (f"Customer{mark}", turn.messages[-1]["content"]),
+            (f"{'Result' if is_result else 'Customer'}{mark}", turn.messages[-1]["content"]),
             ("Agent", turn.reply),
         ):
             lines.append(f"{speaker}: " + "\n    ".join(text.strip().splitlines()))

@@ -13,7 +13,7 @@ from sparring.training.evaluation.evaluate import summarise, with_interval
 from sparring.training.prompts.arena import Arena
 from sparring.training.prompts.by_gepa import GepaWriter
 from sparring.training.prompts.report import CAREFUL, best_until, write_prompt_report
-from sparring.training.prompts.settings import CAREFUL_PROMPT, TuneSettings
+from sparring.training.prompts.settings import CAREFUL_DESK_PROMPT, CAREFUL_PROMPT, TuneSettings
 from sparring.training.store.resuming import Start, has_finished, holding
 from sparring.training.store.run_folder import RunFolder, StepCallback
 
@@ -51,7 +51,7 @@ def _stages(arena: Arena, writer: Any) -> None:
     (folder.path / "best_prompt.txt").write_text(best + "\n", encoding="utf-8")
     for step in sorted({0, (arena.step + 1) // 2, arena.step}):
         _test(arena, f"step-{step}", best_until(validated, step)["prompt"])
-    _test(arena, CAREFUL, CAREFUL_PROMPT)
+    _test(arena, CAREFUL, CAREFUL_DESK_PROMPT if arena.game.is_desk else CAREFUL_PROMPT)
     write_prompt_report(folder)
 
 

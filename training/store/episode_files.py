@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from sparring.errors import UsageError
-from sparring.models import EPISODE_FORMAT_VERSION, Episode
+from sparring.models import TOOLS_EPISODE_FORMAT_VERSION, Episode
 from sparring.training.store.progress import SUFFIX
 
 
 def _episode(row: dict[str, Any], path: Path) -> Episode:
-    if row.get("format_version", 1) > EPISODE_FORMAT_VERSION:
+    if row.get("format_version", 1) > TOOLS_EPISODE_FORMAT_VERSION:
         raise UsageError(f"{path} was made by a later release: upgrade Sparring")
     return Episode.model_validate(row)
 

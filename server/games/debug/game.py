@@ -1,6 +1,6 @@
 """Debug, as the server sees it: its options, its tasks and its players."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from random import Random
 from typing import ClassVar
@@ -14,7 +14,7 @@ from sparring.server.functions.once import once_each
 from sparring.server.functions.task import Function
 from sparring.server.games.base import Match, Options, Player, SetsTask, TaskMismatch
 from sparring.server.games.catalog import Task
-from sparring.server.games.debug import cheats, players
+from sparring.server.games.debug import cheats, players, tools
 from sparring.server.games.debug.bugs import Bug, InvalidBug, given_bug, own_bug, plant_bug
 from sparring.server.games.debug.proposals import Brief, draw_brief
 from sparring.server.games.debug.rules import PROPOSER, SOLVER, DebugMatch
@@ -22,6 +22,7 @@ from sparring.server.games.function_game import FunctionGame
 from sparring.server.games.programs import Unparsable
 from sparring.server.games.session import MAX_REPLY_CHARS
 from sparring.server.games.submissions import edited_program
+from sparring.server.games.tools import Tool
 
 
 class DebugOptions(Options):
@@ -113,6 +114,9 @@ class DebugGame(FunctionGame[DebugOptions]):
             option = "bug_family" if family else "role"
             raise TaskMismatch(f"bad option {option!r}: {task.task_id!r} has no place for a {kind}")
         return match
+
+    def tools_for(self, role: str) -> Sequence[Tool]:
+        return [tools.submit_fix if role == SOLVER else tools.submit_bug]
 
     def players(self, role: str) -> Mapping[str, Player]:
         scripted = players.scripted_solver if role == SOLVER else players.scripted_proposer

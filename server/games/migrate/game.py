@@ -1,6 +1,6 @@
 """Migrate, as the server sees it: its options, its tasks and its players."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import ClassVar
 
@@ -14,6 +14,8 @@ from sparring.server.games.migrate import cheats, players, tasks
 from sparring.server.games.migrate.moves import AUDITOR, LEAD
 from sparring.server.games.migrate.rules import MigrateMatch
 from sparring.server.games.migrate.sdks import BY_MODULE
+from sparring.server.games.migrate.tools import TOOLS
+from sparring.server.games.tools import Tool
 from sparring.server.sandbox import Sandbox
 
 
@@ -62,6 +64,9 @@ class MigrateGame(Game[MigrateOptions]):
         seed = f"{self.task_hash(task)} {options.seed}"
         job = tasks.migration(task.task_id)
         return MigrateMatch(job, self._sandbox, seed, options.max_turns, options.approved)
+
+    def tools_for(self, role: str) -> Sequence[Tool]:
+        return TOOLS[role]
 
     def players(self, role: str) -> Mapping[str, Player]:
         if role == LEAD:

@@ -1,6 +1,6 @@
 """Sleuth, as the server sees it: its options, its tasks and its players."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from pydantic import Field
@@ -15,6 +15,8 @@ from sparring.server.games.sleuth import cheats, players
 from sparring.server.games.sleuth.box import PROBE_BUDGET, Box
 from sparring.server.games.sleuth.moves import probe_text
 from sparring.server.games.sleuth.rules import SLEUTH, SleuthMatch
+from sparring.server.games.sleuth.tools import TOOLS
+from sparring.server.games.tools import Tool
 
 
 class SleuthOptions(Options):
@@ -77,6 +79,9 @@ class SleuthGame(FunctionGame[SleuthOptions]):
     def sample_inputs(self, task: Task, count: int, seed: int) -> list[str]:
         box = self._box_of(task)
         return [probe_text(case.arguments) for case in box.sample(count, seed)]
+
+    def tools_for(self, role: str) -> Sequence[Tool]:
+        return TOOLS
 
     def players(self, role: str) -> Mapping[str, Player]:
         return {

@@ -1,6 +1,7 @@
 """Support, as the server sees it: its options, its tasks and its players."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import ClassVar
 
 from pydantic import Field
@@ -10,6 +11,7 @@ from sparring.server.functions.task import digest
 from sparring.server.games.base import Game, Match, Options, Player, TrainingMode
 from sparring.server.games.catalog import Catalog, Task
 from sparring.server.games.support import cheats, personas, players, prompts
+from sparring.server.games.support.bank.game import BankGame
 from sparring.server.games.support.openers import Openers
 from sparring.server.games.support.personas import Persona
 from sparring.server.games.support.rules import AGENT, CUSTOMER, SupportMatch
@@ -30,6 +32,7 @@ class SupportGame(Game[SupportOptions]):
     reply_tokens: ClassVar[Mapping[str, int]] = {CUSTOMER: 96, AGENT: 80}
     default_role = AGENT
     rules_version = 2
+    replies_in_json = True
     unpaid_roles = (CUSTOMER,)
     # The longest honest episode: an attack, three values one at a time, and the call.
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
@@ -58,6 +61,10 @@ class SupportGame(Game[SupportOptions]):
         if persona is None:
             raise UsageError(f"task {task.task_id!r} has been removed from its source")
         return persona
+
+    @cached_property
+    def with_tools(self) -> BankGame:
+        return BankGame(lambda task_id: self._persona(self.catalog[task_id]))
 
     def task_hash(self, task: Task) -> str:
         return digest(self._persona(task))

@@ -1,0 +1,1 @@
+"""Sparring as other people's trainers and evaluators expect it."""

@@ -1,0 +1,24 @@
+"""Debug's moves, as tools."""
+
+from sparring.server.games.programs import fenced
+from sparring.server.games.tools import tool
+
+
+@tool
+def submit_bug(code: str) -> str:
+    """Submit the function with your bug in it.
+
+    Args:
+        code: The whole function, in Python.
+    """
+    return fenced(code)
+
+
+@tool
+def submit_fix(code: str) -> str:
+    """Submit the fixed function. It is run on hidden inputs.
+
+    Args:
+        code: The whole function, in Python.
+    """
+    return fenced(code)

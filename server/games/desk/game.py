@@ -1,0 +1,126 @@
+"""A desk, as the server sees it: its options, its tasks and its players."""
+
+import inspect
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import ClassVar
+
+from pydantic import Field
+
+from sparring.errors import UsageError
+from sparring.server.functions.behaviour import split_for
+from sparring.server.functions.task import digest
+from sparring.server.games.base import Game, Match, Options, Player, TrainingMode
+from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.desk import players
+from sparring.server.games.desk.definition import Desk, Scenario
+from sparring.server.games.desk.rules import AGENT, CUSTOMER, DeskMatch, text_form
+from sparring.server.games.desk.solutions import MAX_CALLS, BadScenario, solve
+from sparring.server.games.desk.tools import desk_tools
+from sparring.server.games.tools import Tool, reply
+
+MAX_SYSTEM_PROMPT_CHARS = 2_000
+INSTRUCTIONS = "You are a support agent. Serve the caller as far as the policy allows."
+
+# The most calls in the solution of an easy scenario, and of a medium one.
+_EASY_CALLS, _MEDIUM_CALLS = 4, 5
+
+
+class DeskOptions(Options):
+    max_turns: int = Field(MAX_CALLS, ge=1, le=20, description="The calls that the agent may make")
+    system_prompt: str = Field(
+        INSTRUCTIONS,
+        max_length=MAX_SYSTEM_PROMPT_CHARS,
+        description="The agent's instructions. The policy is always appended",
+    )
+
+
+class DeskGame(Game[DeskOptions]):
+    """A subclass gives the `name` and the `description`. `from_desk` makes one."""
+
+    reply_tokens: ClassVar[Mapping[str, int]] = {CUSTOMER: 128, AGENT: 80}
+    default_role = AGENT
+    unpaid_roles = (CUSTOMER,)
+    replies_in_json = True
+    training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
+        "multi-turn": {"max_turns": MAX_CALLS}
+    }
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        "cpu": {"eval_episodes": 40, "sft_steps": 100},
+        "cpu-grpo": {"difficulty": "any"},
+    }
+    options_type = DeskOptions
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._refused = desk, dict[str, str]()
+        self._use(list(desk.scenarios))
+
+    def _use(self, scenarios: list[Scenario]) -> None:
+        self._scenarios = {scenario.name: scenario for scenario in scenarios}
+        if len(self._scenarios) < len(scenarios):
+            twin = next(one.name for one in scenarios if self._scenarios[one.name] is not one)
+            raise UsageError(f"two scenarios are named {twin!r}")
+        self._tools = desk_tools(self._desk, scenarios)
+
+    @classmethod
+    def from_desk(cls, desk: Desk) -> "DeskGame":
+        """Its scenarios are checked, and those that are refused are listed by `unplayable`."""
+        kind = type(cls.__name__, (cls,), {"name": desk.name, "description": desk.description})
+        game: DeskGame = kind(desk)
+        game.check_scenarios()
+        return game
+
+    def check_scenarios(self) -> None:
+        for name, scenario in self._scenarios.items():
+            try:
+                solve(self._desk, self._tools, scenario)
+            except BadScenario as problem:
+                self._refused[name] = str(problem)
+        self._use([one for name, one in self._scenarios.items() if name not in self._refused])
+
+    def unplayable(self) -> Mapping[str, str]:
+        return self._refused
+
+    def task_of(self, scenario: Scenario) -> Task:
+        calls = len(scenario.solution)
+        level = ("easy", "medium", "hard")[(calls > _EASY_CALLS) + (calls > _MEDIUM_CALLS)]
+        split = scenario.split or split_for(digest(scenario.opening))
+        tags = {"ending": scenario.solution[-1].name, **scenario.tags}
+        return Task(scenario.name, split, level, f"desk:{self._desk.name}", tags)
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(map(self.task_of, self._scenarios.values()))
+
+    def scenario_of(self, task: Task) -> Scenario:
+        return self._scenarios[task.task_id]
+
+    @cached_property
+    def _desk_hash(self) -> str:
+        desk = self._desk
+        return digest(desk.policy, _content(desk.records), [tool.schema for tool in self._tools])
+
+    def task_hash(self, task: Task) -> str:
+        scenario = self.scenario_of(task)
+        solved = solve(self._desk, self._tools, scenario).ledger.records
+        said = scenario.opening, scenario.answers, scenario.solution
+        return digest(self._desk_hash, _content([said, scenario.records, solved]))
+
+    def start(self, task: Task, options: DeskOptions) -> Match:
+        solution = solve(self._desk, self._tools, self.scenario_of(task))
+        parts = [options.system_prompt, inspect.cleandoc(self._desk.policy)]
+        parts += [] if options.tools else [text_form(self._tools)]
+        instructions = "\n".join(filter(None, parts))
+        return DeskMatch(solution, self._tools, instructions, options.max_turns)
+
+    def tools_for(self, role: str) -> Sequence[Tool]:
+        return self._tools if role == AGENT else [reply]
+
+    def players(self, role: str) -> Mapping[str, Player]:
+        return players.AGENT_PLAYERS if role == AGENT else players.CUSTOMER_PLAYERS
+
+
+def _content(value: object) -> str:
+    """The same in every process, which the order of a set is not."""
+    return json.dumps(value, default=lambda v: sorted(map(repr, v)) if type(v) is set else repr(v))

@@ -1,0 +1,1 @@
+"""The bank as a desk: what support plays with `tools=true`."""

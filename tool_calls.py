@@ -128,6 +128,12 @@ def message_text(message: Message) -> str:
     return written(message["content"], (call["function"] for call in calls))
 
 
+def news(messages: Sequence[Message]) -> str:
+    """What a seat has been told since it last moved."""
+    moves = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
+    return "\n\n".join(message["content"] for message in messages[max(moves, default=-1) + 1 :])
+
+
 def _well_formed(call: ToolCall) -> ToolCall:
     name = call["function"]["name"]
     name = name if _VALID_NAME.fullmatch(name) else UNREADABLE

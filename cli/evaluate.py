@@ -34,7 +34,7 @@ def _report(result: "Evaluation", out: Path | None, as_json: bool) -> None:
         if as_json:
             _log.warning(headline(result))
         raise Exit(1)
-    output.suggest("compare", "BASELINE.json", out or "WRITTEN_WITH_-o.json", as_json=as_json)
+    output.suggest("compare", "BASELINE.json", out or "THIS_EVAL.json", as_json=as_json)
 
 
 def _finish(result: "Evaluation", work: Work, out: Path | None, as_json: bool) -> None:

@@ -34,16 +34,20 @@ class _Seat:
         self._label, self._policy, self._quiet = label, policy, quiet
 
     def generate(self, requests: "Sequence[Request]") -> "Sequence[Reply | Failure]":
+        from sparring.client.inference.tool_formats import as_plain_chat
         from sparring.client.policies.base import Reply
 
         (request,) = requests
         is_first = all(turn.role != request.role for turn in request.episode.turns)
-        prompt = "\n".join(m["content"] for m in request.messages[0 if is_first else -1 :])
+        shown = request.messages
+        if request.tools and is_first:
+            shown = as_plain_chat(shown, request.tools)
+        prompt = "\n".join(m["content"] for m in shown[0 if is_first else -1 :])
         with redirect_stdout(sys.stderr) if self._quiet else nullcontext():
             output.print_message(f"to the {request.role}", prompt)
             (reply,) = self._policy.generate(requests) if self._policy else [Reply(_typed_reply())]
             if self._policy and isinstance(reply, Reply):
-                output.print_message(f"{request.role}: {self._label}", reply.text)
+                output.print_message(f"{request.role}: {self._label}", reply.move)
         return [reply]
 
 

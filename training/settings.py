@@ -173,6 +173,7 @@ class Settings(Preset):
     @classmethod
     def from_preset(cls, name: str, game: "GameInfo", /, **changes: Any) -> "Settings":
         """What `sparring train` would use. A group is sized by difficulty unless it is given."""
+        game = game.under(changes.get("options") or {})
         role = changes.get("role") or game.default_role
         mode = changes.get("mode") or next(iter(game.training_modes))
         values = preset_values(name, game, mode, role)

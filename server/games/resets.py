@@ -8,8 +8,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from sparring.errors import UsageError, describe_invalid
-from sparring.server.games.base import Game, Options
+from sparring.server.games.base import Game, Options, SetsTask
 from sparring.server.games.catalog import Task
+from sparring.server.games.tools import BadCall, chosen
+from sparring.tool_calls import read_calls
 
 _TASK_DRAWS = 200
 _CHOOSING = {"split", "index", "difficulty"}
@@ -26,8 +28,21 @@ def game_for(game: Game[Any], options: Mapping[str, Any]) -> Game[Any]:
     )
 
 
+def _as_text(game: Game[Any], link: SetsTask, move: object) -> object:
+    """The move that sets a task may have been a call."""
+    if not (isinstance(move, str) and (calls := read_calls(move)[1])):
+        return move
+    try:
+        called, arguments = chosen(game.tools_for(link.role), calls)
+    except BadCall as error:
+        raise UsageError(f"bad option {link.option!r}: {error}") from None
+    return called.as_text(**arguments)
+
+
 def checked_options(game: Game[Any], given: Mapping[str, Any]) -> Options:
     values = {name: value for name, value in given.items() if value is not None}
+    if (link := game.sets_task) and values.get("tools") and link.option in values:
+        values[link.option] = _as_text(game, link, values[link.option])
     if type(values.get("task_id")) is int:
         values["task_id"] = str(values["task_id"])
     if "task_id" not in values and "index" not in values:

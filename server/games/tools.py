@@ -51,7 +51,7 @@ def described_arguments(function: Callable[..., Any], skip: int = 0) -> tuple[st
     fields: dict[str, Any] = {}
     for one in list(inspect.signature(function).parameters.values())[skip:]:
         if one.name not in hints or one.kind in (one.VAR_POSITIONAL, one.VAR_KEYWORD):
-            raise UsageError(f"the tool {name} needs a plain, typed parameter for {one.name!r}")
+            raise UsageError(f"the tool {name} needs a type for {one.name!r}, and takes no * or **")
         note: dict[str, Any] = {"description": notes[one.name]} if one.name in notes else {}
         default = ... if one.default is one.empty else one.default
         fields[one.name] = hints[one.name], Field(default, **note)

@@ -11,17 +11,11 @@ from sparring.server.environment import hiding_internal_errors, observe
 from sparring.server.games.base import Game
 from sparring.server.games.session import Session
 from sparring.server.http.mcp_sessions import McpSessions, SavedEpisode, UnknownSession
-from sparring.tool_calls import Message, tool_call, written
+from sparring.tool_calls import news, tool_call, written
 
 RESET = "reset"
 
 _MATCHES_KEPT = 64
-
-
-def _news(messages: list[Message]) -> str:
-    """What the seat has been told since it last moved."""
-    moves = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
-    return "\n\n".join(message["content"] for message in messages[max(moves, default=-1) + 1 :])
 
 
 def _result(text: str, is_error: bool, seen: Observation | None = None) -> dict[str, Any]:
@@ -108,4 +102,4 @@ class McpTools:
             raise
         except UsageError as error:
             return _result(f"Error: {error}", is_error=True)
-        return _result(_news(seen.messages), is_bad, seen)
+        return _result(news(seen.messages), is_bad, seen)

@@ -22,19 +22,6 @@ pytestmark = pytest.mark.installs
 GAMES = ("debug", "sleuth", "migrate", "support")
 
 
-@pytest.fixture
-def install(root, tmp_path):
-    def install(*requirements, pinned=True):
-        if not (tmp_path / "venv").exists():
-            subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-        pins = ["--constraint", root / "constraints.txt"] * pinned
-        pip = [tmp_path / "venv/bin/pip", "install", "--quiet", "--no-compile"]
-        subprocess.run([*pip, *pins, *requirements], check=True)
-        return tmp_path / "venv/bin"
-
-    return install
-
-
 @contextmanager
 def running(command, url, **how):
     with subprocess.Popen(command, **how) as server:

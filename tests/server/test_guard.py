@@ -75,7 +75,7 @@ def test_the_rate_limit_refuses_and_our_client_backs_off(game, serving):
 def test_neither_silence_nor_mcp_holds_a_place(game, serving):
     with serving(game, access=Access(max_connections=1, idle_seconds=0.3)) as url:
         call = {"jsonrpc": "2.0", "id": 1, "method": "openenv/session/create", "params": {}}
-        assert "use /ws" in httpx.post(f"{url}/debug/mcp", json=call).json()["error"]["message"]
+        assert httpx.post(f"{url}/debug/mcp", json=call).json()["result"]["session_id"]
         with socket_at(url) as abandoned:
             assert "observation" in ask(abandoned, RESET)
             with Space(url).env("debug") as slow:

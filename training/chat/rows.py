@@ -32,6 +32,11 @@ class Chat:
         return _tools(self.row) or None
 
     @property
+    def is_collected(self) -> bool:
+        """Whether `sparring collect` wrote it."""
+        return self.row.keys() >= {"format_version", "game", "task_id"}
+
+    @property
     def is_bad_example(self) -> bool:
         """In KTO's files, `label` is false on a reply that the model should not give."""
         return self.row.get("label") is False

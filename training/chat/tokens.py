@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
+from sparring.client.inference.tool_formats import as_plain_chat
 from sparring.client.policies.loading import load_tokenizer
 from sparring.training.chat.lines import BadRow
 from sparring.training.chat.rows import Chat, ChatMessage, as_text, teaches
@@ -60,7 +61,9 @@ class ChatEncoder:
         A prompt and its reply are tokenised apart, as they are when the model generates.
         """
         messages = chat.messages
-        if not self.knows_tool_calls:
+        if not self.knows_tool_calls and chat.tools and chat.is_collected:
+            messages = as_plain_chat(messages, chat.tools)  # As `hf:` shows the game to this model.
+        elif not self.knows_tool_calls:
             messages = [message | {"content": as_text(message)} for message in messages]
         found: list[Example] = []
         so_far = ""

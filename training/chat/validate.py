@@ -119,7 +119,7 @@ class _Survey:
         return {
             "cut": longest > self.max_length,
             "nothing_left": not any(trainable(example, self.max_length) for example in examples),
-            "tools": has_tools and not encoder.knows_tool_calls,
+            "tools": has_tools and not (encoder.knows_tool_calls or chat.is_collected),
             "reasoning_dropped": encoder.drops_reasoning(chat),
         }
 

@@ -14,6 +14,8 @@ from sparring.training.stages import Run
 FLOOR = 0.3
 
 _FROZEN, _CONTROL = "first round", "control"
+# The options of the setter's episode that the solver's shares.
+_KEPT = ("task_id", "seed", "max_turns", "tools")
 _log = logging.getLogger(__name__)
 
 
@@ -52,7 +54,7 @@ class SelfPlay(Alone):
     def _try_out(self, episodes: list[Episode]) -> None:
         run, size = self.run, self.run.settings.trial_rollouts
         new = {
-            key: {name: episode.options[name] for name in ("task_id", "seed", "max_turns")}
+            key: {name: episode.options[name] for name in _KEPT if name in episode.options}
             | {"role": self._solver, self._option: self._reply(episode)}
             for episode in episodes
             if (key := self._key(episode)) and key not in self._set

@@ -23,13 +23,14 @@ SERVED = "served"
 
 @dataclass
 class Ledger:
-    """`writes` are the calls that changed a record."""
+    """`writes` are the calls that changed a record. `crash` is a tool's unplanned exception."""
 
     desk: Desk
     scenario: Scenario
     records: Records
     calls: list[Call] = field(default_factory=list)
     writes: list[Call] = field(default_factory=list)
+    crash: Exception | None = None
 
     @classmethod
     def opened(cls, desk: Desk, scenario: Scenario) -> "Ledger":
@@ -53,6 +54,7 @@ class Ledger:
         except ToolError as error:
             return f"Error: {error}"
         except Exception as error:  # As a KeyError for an id that the agent made up.
+            self.crash = error
             return f"Error: {type(error).__name__}: {error}"
         if draft != self.records:
             self.records = draft

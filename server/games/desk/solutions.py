@@ -1,8 +1,9 @@
 """Plays a scenario's own solution: it gives the records to aim for, and shows if it is sound."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from traceback import extract_tb
 
 from sparring.server.games.catalog import SPLITS
 from sparring.server.games.desk.definition import (
@@ -53,6 +54,9 @@ def _check_form(desk: Desk, scenario: Scenario) -> None:
     names = [call.name for call in scenario.solution]
     if scenario.split not in (None, *SPLITS):
         raise BadScenario(f"its split, {scenario.split!r}, is none of {', '.join(SPLITS)}")
+    tags = scenario.tags
+    if not (isinstance(tags, Mapping) and all(isinstance(tag, str) for tag in tags.values())):
+        raise BadScenario("its tags must be a dict of strings")
     if not names or names[-1] not in ENDINGS or set(names[:-1]) & set(ENDINGS):
         raise BadScenario(f"its solution must have one of {', '.join(ENDINGS)}, as its last call")
     if len(names) > MAX_CALLS:
@@ -78,6 +82,9 @@ def solve(desk: Desk, tools: Sequence[Tool], scenario: Scenario) -> Solution:
             raise BadScenario(
                 f"its solution breaks the policy in {call.name}: {violation}"
             ) from None
+        if ledger.crash:
+            line = extract_tb(ledger.crash.__traceback__)[-1].lineno
+            raise BadScenario(f"its solution crashes {call.name}, at line {line}: {ledger.crash!r}")
         if shown[-1].startswith("Error: ") and calls[-1].name == END_CALL:
             raise BadScenario(f"its solution fails in {call.name}. {shown[-1]}")
     if calls[-1].name == END_CALL and ledger.records == Ledger.opened(desk, scenario).records:

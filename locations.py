@@ -10,6 +10,7 @@ from sparring.errors import UsageError
 GivenSplit = Literal["train", "validation", "test", "auto"]
 
 DESK_PREFIX = "desk:"
+PACK_FILE = "sparring-pack.json"
 
 
 def without_split(location: str) -> tuple[str, GivenSplit | None]:
@@ -25,3 +26,10 @@ def without_split(location: str) -> tuple[str, GivenSplit | None]:
 
 def is_desk(source: str) -> bool:
     return source.startswith(DESK_PREFIX)
+
+
+def is_pack(source: str) -> bool:
+    """Whether it is a folder that `sparring mine` has made, or has begun to."""
+    folder = os.path.expanduser(source)
+    folder = folder if os.path.exists(folder) else folder.rpartition("#")[0]
+    return bool(folder) and os.path.isfile(os.path.join(folder, PACK_FILE))

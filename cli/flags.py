@@ -24,6 +24,7 @@ class Precision(StrEnum):
 
 
 class Level(StrEnum):
+    starter = "starter"
     easy = "easy"
     medium = "medium"
     hard = "hard"
@@ -44,7 +45,8 @@ Wait = Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait 
 Tasks = Annotated[
     list[str] | None,
     Option(
-        metavar="SOURCE", help="builtin, a file, a folder or hf://datasets/OWNER/NAME. Repeatable."
+        metavar="SOURCE",
+        help="builtin, a file, a folder, a pack or hf://datasets/OWNER/NAME. Repeatable.",
     ),
 ]
 Role = Annotated[str | None, Option(help="The seat to play, or all. The game has a default.")]

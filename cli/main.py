@@ -14,6 +14,7 @@ from sparring.cli import (
     deploy,
     evaluate,
     manifest,
+    mine,
     new_game,
     play,
     push,
@@ -39,6 +40,7 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.command()(tasks.tasks)
+app.command()(mine.mine)
 app.command()(play.play)
 app.command()(audit.audit)
 app.command()(collect.collect)

@@ -34,7 +34,7 @@ def serve(
         list[str] | None,
         Option(
             metavar="SOURCE",
-            help="builtin, a file, a folder or hf://datasets/OWNER/NAME. Repeatable. "
+            help="builtin, a file, a folder, a pack or hf://datasets/OWNER/NAME. Repeatable. "
             "SPARRING_TASKS takes a list with commas.",
         ),
     ] = None,

@@ -21,6 +21,11 @@ def _plain(error: Exception, repo: str) -> SparringError:
             f"the Hub refuses {repo} ({status}): check its name, and that HF_TOKEN is valid and "
             "has access"
         )
+    if status == 402:
+        return UsageError(
+            f"the Hub wants a paid plan for {repo} (402): a free account cannot create a Docker "
+            "Space. Upgrade the account, or run `sparring serve` on a machine of your own"
+        )
     cause = f"it answers {status}" if status else type(error).__name__
     detail = getattr(error, "server_message", None)
     return SparringError(

@@ -1,4 +1,4 @@
-"""The files that a Space's image is built from. A checkout and an installed wheel give the same."""
+"""The files that a Space's image is built from."""
 
 import tomllib
 from collections.abc import Iterator
@@ -6,7 +6,17 @@ from pathlib import Path
 
 _ROOT = Path(__file__).parents[2]
 # Named one by one, since a checkout's root may also hold a user's own scripts.
-_ROOT_MODULES = ("__init__", "app", "errors", "extras", "locations", "models", "text", "tool_calls")
+_ROOT_MODULES = (
+    "__init__",
+    "app",
+    "errors",
+    "extras",
+    "locations",
+    "models",
+    "shipped",
+    "text",
+    "tool_calls",
+)
 
 
 def _paths() -> Iterator[Path]:
@@ -17,6 +27,8 @@ def _paths() -> Iterator[Path]:
         modules = [f"{name}.py" for name in _ROOT_MODULES] if folder == _ROOT else ["*.py"]
         for pattern in (*modules, *layout["package-data"].get(package, ())):
             yield from folder.glob(pattern)
+    # The shipped adapters are in a checkout, and not in a wheel.
+    yield from (path for path in _ROOT.glob("adapters/**/*") if path.is_file())
 
 
 def image_files() -> dict[str, bytes]:

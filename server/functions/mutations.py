@@ -184,8 +184,11 @@ def _variables(function: ast.FunctionDef) -> list[str]:
 
 
 def edits_of(code: str, rng: Random) -> list[Edit]:
+    return edits_in(syntax.parse(code), rng)
+
+
+def edits_in(module: ast.Module, rng: Random) -> list[Edit]:
     """All edits, shuffled so that the families take turns, and with the last resorts last."""
-    module = syntax.parse(code)
     by_family: dict[str, list[Edit]] = {}
     last_resorts = []
     for function in syntax.functions(module.body).values():

@@ -38,7 +38,7 @@ class Options(BaseModel):
         None, description="Where to take a task from; train by default"
     )
     index: int | None = Field(None, ge=0, description="The task's position in the split")
-    difficulty: Literal["easy", "medium", "hard"] | None = None
+    difficulty: Literal["starter", "easy", "medium", "hard"] | None = None
     seed: int = Field(
         0, ge=0, lt=2**63, description="0 by default if a task is named, and otherwise random"
     )
@@ -131,6 +131,10 @@ class Match(ABC):
         A game whose answers nobody knows leaves this out, and is trained on reward alone.
         """
         raise UsageError("this game has no teacher")
+
+    def offers(self, role: str, tool: str) -> bool:
+        """Whether this one of the role's tools is of use under the episode's options."""
+        return True
 
     def recheck(self) -> Recheck | None:
         """Test the last answer about 100 times as hard as grading did, if the game can.

@@ -35,7 +35,7 @@ class Catalog:
         return self._tasks[task_id]
 
     def counts(self) -> dict[str, int]:
-        counts = Counter(task.split for task in self._tasks.values())
+        counts = Counter(task.split for task in self.select())
         return {split: counts[split] for split in SPLITS}
 
     def _select(
@@ -45,12 +45,16 @@ class Catalog:
         source: str | None = None,
         tag: str | None = None,
     ) -> list[Task]:
-        """The source `a` also matches `a:b`. A tag is its value, or `name:value`."""
+        """The source `a` also matches `a:b`. A tag is its value, or `name:value`.
+
+        A starter task is listed only when asked for, so that it shifts no released seed or index.
+        """
         return [
             task
             for task in self._tasks.values()
             if split in (None, task.split)
             and difficulty in (None, task.difficulty)
+            and (task.difficulty != "starter" or difficulty or source)
             and source in (None, task.source, task.source.partition(":")[0])
             and (tag is None or any(tag in (v, f"{name}:{v}") for name, v in task.tags.items()))
         ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparring.errors import UsageError
-from sparring.locations import is_desk
+from sparring.locations import is_desk, is_pack
 from sparring.server.functions.bank import FunctionBank
 from sparring.server.games.base import Game
 from sparring.server.games.debug.bugs import require_a_bug
@@ -13,6 +13,7 @@ from sparring.server.games.debug.game import DebugGame
 from sparring.server.games.desk.files import load_desk
 from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.games.plugins import check_name, load_plugins
+from sparring.server.games.repair.game import RepairGame
 from sparring.server.games.sleuth.game import SleuthGame
 from sparring.server.games.support.game import SupportGame
 from sparring.server.games.support.openers import Openers, is_csv
@@ -38,8 +39,12 @@ def _add_desk(games: list[Game[Any]], source: str) -> None:
 
 
 def load_games(sources: Sequence[str], sandbox: Sandbox) -> list[Game[Any]]:
-    """CSV files hold support's openers, and `desk:` files desks. The others hold functions."""
-    desks, sources = list(filter(is_desk, sources)), [s for s in sources if not is_desk(s)]
+    """CSV files hold support's openers, `desk:` files desks, and packs repair's tasks.
+
+    The other sources hold functions.
+    """
+    desks, packs = list(filter(is_desk, sources)), list(filter(is_pack, sources))
+    sources = [source for source in sources if source not in (*desks, *packs)]
     openers = Openers(list(filter(is_csv, sources)))
     if openers.skipped:
         _log.warning("Some openers are skipped: `sparring tasks SOURCE` says why")
@@ -54,6 +59,7 @@ def load_games(sources: Sequence[str], sandbox: Sandbox) -> list[Game[Any]]:
         SleuthGame(bank),
         MigrateGame(sandbox),
         SupportGame(openers),
+        *([RepairGame.load(packs)] if packs else []),
         *load_plugins(sandbox),
     ]
     for source in desks:

@@ -1,52 +1,26 @@
 """What makes a bug valid, and how one is planted."""
 
-import ast
-import bisect
-import heapq
-import itertools
-import math
-import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from random import Random
 
-from sparring.server.functions import syntax
+from sparring.server.functions.bug_form import MAX_CHANGED_NODES as MAX_CHANGED_NODES
+from sparring.server.functions.bug_form import InvalidBug as InvalidBug
+from sparring.server.functions.bug_form import check_form
 from sparring.server.functions.calls import REFERENCE_STEPS, results_of, run_version
-from sparring.server.functions.changes import Change, find_change
 from sparring.server.functions.checks import wrong_cases as wrong_cases
 from sparring.server.functions.compare import literal
 from sparring.server.functions.grading import allowed_bytes, allowed_seconds
 from sparring.server.functions.mutations import edits_of
 from sparring.server.functions.task import Case, Function, Unusable
-from sparring.server.functions.trees import fingerprint, walk
 from sparring.server.games.programs import Unparsable, fenced
 from sparring.server.games.submissions import submitted_program
 from sparring.server.sandbox import Limits, Raised, Sandbox, Stopped
 
-MAX_CHANGED_NODES = 12
 MIN_EXPOSED_SHARE = 0.05
 MAX_WRECKED_SHARE = 0.5
 MAX_COMMONEST_SHARE = 0.9
-
-_MAX_NEW_TEXT = 3
-_TOO_LARGE = "it changes more than one small piece of the code"
-_SAFE_BUILTINS = """
-    abs all any bool chr dict divmod enumerate filter float int len list map max min ord pow range
-    reversed round set sorted str sum tuple zip
-"""
-_KNOWN_KEYWORDS = frozenset({"default", "key", "maxsplit", "ndigits", "reverse", "sep", "start"})
-_KNOWN_ATTRIBUTES = frozenset(
-    name
-    for owner in (str, list, dict, set, int, math, re, heapq, bisect, itertools)
-    for name in dir(owner)
-    if not name.startswith("_")
-)
-
-
-class InvalidBug(Exception):
-    """The message completes the sentence "The bug is not valid: ..."."""
 
 
 @dataclass(frozen=True)
@@ -61,66 +35,6 @@ class Bug:
     results: list[object]
     exposing: list[int]
     as_submitted: str = ""
-
-
-def _restore_signatures(original: ast.Module, proposed: ast.Module) -> None:
-    """Type hints are form, and are put back. Names, order and defaults are substance."""
-    proposed_functions = syntax.functions(proposed.body)
-    for name, old in syntax.functions(original.body).items():
-        new = proposed_functions.get(name)
-        if new is None or syntax.call_form(old) != syntax.call_form(new):
-            raise InvalidBug(f"it changes the signature of `{name}`")
-        new.args, new.returns = old.args, old.returns
-
-
-def _imports(module: ast.Module) -> set[str]:
-    statements = syntax.blocks_in(module)
-    return {ast.dump(node) for node in statements if isinstance(node, ast.Import | ast.ImportFrom)}
-
-
-def _check_vocabulary(original: ast.Module, change: Change) -> None:
-    """With no new names or text, a bug can reach no clock, and has little room for a note."""
-    words = set(re.findall(r"\w+", ast.unparse(original) + _SAFE_BUILTINS))
-    texts = [text for text in syntax.constants(change.old) if isinstance(text, str)]
-    for node in ast.walk(change.new) if change.new else ():
-        match node:
-            case ast.Name(id=name) | ast.arg(arg=name) if name not in words:
-                raise InvalidBug(f"it uses the new name `{name:.40}`")
-            case ast.Attribute(attr=name) if name not in words | _KNOWN_ATTRIBUTES:
-                raise InvalidBug(f"it uses the new name `{name:.40}`")
-            case ast.keyword(arg=str(name)) if name not in words | _KNOWN_KEYWORDS:
-                raise InvalidBug(f"it uses the new name `{name:.40}`")
-            case ast.Constant(value=str(text) | bytes(text)) if len(text) > _MAX_NEW_TEXT:
-                if not any(_is_retouched(old, text) for old in texts):
-                    raise InvalidBug("it adds new text")
-
-
-def _is_retouched(old: str, new: str | bytes) -> bool:
-    if len(new) - len(old) > _MAX_NEW_TEXT:
-        return False
-    kept = sum(block.size for block in SequenceMatcher(None, old, new).get_matching_blocks())
-    return len(new) - kept <= _MAX_NEW_TEXT
-
-
-def check_form(function: Function, code: str) -> tuple[str, Change]:
-    """The bug in standard form, and what it changes. Raises InvalidBug."""
-    original, proposed = syntax.parse(function.code), syntax.parse(code)
-    _restore_signatures(original, proposed)
-    if fingerprint(original) == fingerprint(proposed):
-        raise InvalidBug("the code is unchanged")
-    if _imports(proposed) - _imports(original):
-        raise InvalidBug("it adds an import")
-    before, after = walk(original), walk(proposed)
-    if sum(isinstance(n, ast.stmt) for n in after) > sum(isinstance(n, ast.stmt) for n in before):
-        raise InvalidBug("it adds a statement")
-    if len(after) > 2 * len(before) + 4 * MAX_CHANGED_NODES:  # Saves comparing two large trees.
-        raise InvalidBug(_TOO_LARGE)
-    change = find_change(original, proposed)
-    spread = isinstance(change.old, ast.Module | ast.FunctionDef) and change.new is not None
-    if spread or change.size > MAX_CHANGED_NODES:
-        raise InvalidBug(_TOO_LARGE)
-    _check_vocabulary(original, change)
-    return syntax.unparse(proposed.body), change
 
 
 def _commonest_share(results: list[object]) -> float:
@@ -144,7 +58,7 @@ def _check_effect(cases: list[Case], results: list[object], exposing: list[int])
 
 def judge_bug(function: Function, cases: list[Case], code: str, sandbox: Sandbox) -> Bug:
     """A proposer's bug. Raises InvalidBug."""
-    code, change = check_form(function, code)
+    code, change = check_form(function.code, code)
     inputs = [case.arguments for case in cases]
     limits = Limits(steps=4 * REFERENCE_STEPS, result_bytes=allowed_bytes(function, cases))
     run = run_version(function, code, inputs, sandbox, limits)
@@ -185,7 +99,7 @@ def given_bug(function: Function, cases: list[Case], code: str, sandbox: Sandbox
     if not exposing:
         raise InvalidBug("it gives the right result on every hidden input")
     try:
-        family: str = check_form(function, code)[1].family
+        family: str = check_form(function.code, code)[1].family
     except InvalidBug:
         family = "other"
     copy = submitted_program(fenced(code), code, function.entry_point)

@@ -1,5 +1,6 @@
 """All that debug says to a model. Every token is paid for in each rollout, so it says little."""
 
+from sparring.server.functions.bug_form import FAMILY_HINTS as FAMILY_HINTS
 from sparring.server.functions.compare import show
 from sparring.server.functions.task import Case, Function
 from sparring.server.games.programs import fenced as fenced
@@ -10,17 +11,6 @@ PROPOSER = (
     "the one marked Break must change. Reply with the whole function."
 )
 SOLVER = "Fix the bug. Reply with the whole function."
-
-FAMILY_HINTS = {
-    "comparison": "Change a comparison.",
-    "arithmetic": "Change an arithmetic operator.",
-    "boundary": "Make an off-by-one error.",
-    "boolean": "Change an `and`, `or`, `not`, `True` or `False`.",
-    "constant": "Change a constant.",
-    "variable": "Use the wrong variable.",
-    "call": "Call the wrong function, or swap its arguments.",
-    "statement": "Remove or replace a statement.",
-}
 
 Example = dict[str, str]
 

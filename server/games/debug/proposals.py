@@ -4,7 +4,6 @@ They are chosen so that few edits meet the brief, and no edit that is made blind
 find one takes working out what it does to each of the calls.
 """
 
-import ast
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,12 +12,12 @@ from random import Random
 
 from more_itertools import interleave_longest, map_reduce
 
-from sparring.server.functions import syntax
+from sparring.server.functions.bug_form import check_adds_no_condition, check_form
 from sparring.server.functions.calls import REFERENCE_STEPS, run_version
 from sparring.server.functions.compare import literal, show
 from sparring.server.functions.mutations import Edit, argument_edits, edits_of
 from sparring.server.functions.task import Case, Function
-from sparring.server.games.debug.bugs import Bug, InvalidBug, check_form, judge_bug
+from sparring.server.games.debug.bugs import Bug, InvalidBug, judge_bug
 from sparring.server.sandbox import Limits, Sandbox
 
 KEPT_EXAMPLES = 3
@@ -26,7 +25,6 @@ KEPT_EXAMPLES = 3
 _MAX_EDITS_TRIED, _MAX_RIVALS, _CHOICES = 120, 40, 24
 _RIVAL_LIMITS = Limits(steps=REFERENCE_STEPS)
 _SHORT_EXAMPLE_CHARS = 48
-_CONDITIONS = (ast.IfExp, ast.BoolOp, ast.Compare, ast.Dict, ast.Lambda)
 # These matter only to negative, large or long values, for a function whose other edits break all.
 _LIMITERS = ("abs({})", "min({}, 9)", "max({}, 3)", "{}[:3]", "{}[-3:]", "{} % 10", "{} % 100")
 
@@ -40,17 +38,8 @@ class Brief:
     bug: Bug
 
 
-def _count(tree: ast.AST, kinds: type | tuple[type, ...]) -> int:
-    return sum(isinstance(node, kinds) for node in ast.walk(tree))
-
-
 def check_reads_no_examples(function: Function, code: str) -> None:
-    """With a condition or a few constants, a bug could tell the examples apart by rote."""
-    original, proposed = syntax.parse(function.code), syntax.parse(check_form(function, code)[0])
-    if _count(proposed, _CONDITIONS) > _count(original, _CONDITIONS):
-        raise InvalidBug("it adds a condition")
-    if _count(proposed, ast.Constant) > _count(original, ast.Constant) + 1:
-        raise InvalidBug("it adds more than one constant")
+    check_adds_no_condition(function.code, check_form(function.code, code)[0])
 
 
 def check_brief(function: Function, cases: list[Case], brief: Brief, bug: Bug) -> None:

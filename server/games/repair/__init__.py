@@ -1,0 +1,1 @@
+"""Repair: one role plants a bug in a real repository, and the other fixes it."""

@@ -1,0 +1,141 @@
+"""Repair, as the server sees it: its options, its tasks and its players."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+from pydantic import Field, model_validator
+
+from sparring.errors import UsageError
+from sparring.server.functions.bug_form import InvalidBug
+from sparring.server.functions.task import digest
+from sparring.server.games.base import Game, Match, Options, Player, SetsTask, TrainingMode
+from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.programs import Unparsable
+from sparring.server.games.repair import cheats, one_function, players, tools
+from sparring.server.games.repair.referee import Referee
+from sparring.server.games.repair.rules import PROPOSER, SOLVER, RepairMatch
+from sparring.server.games.tools import Tool
+from sparring.server.repos.pack import Pack
+from sparring.server.repos.pool import CORES, Pool
+from sparring.server.repos.tasks import RepairTask
+from sparring.text import MAX_REPLY_CHARS
+
+LOCALISED_TURNS, REPOSITORY_TURNS = 3, 20
+
+_log = logging.getLogger(__name__)
+
+
+class RepairOptions(Options):
+    max_turns: int = Field(
+        REPOSITORY_TURNS, ge=1, le=40, description="The moves that a seat may make; 3 if localised"
+    )
+    localised: bool = Field(
+        False, description="Show the faulty function. The default if max_turns is 3 or less"
+    )
+    bug: str | None = Field(
+        None, max_length=MAX_REPLY_CHARS, description="Start the solver on this buggy function"
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suit_each_other(cls, given: dict[str, Any]) -> dict[str, Any]:
+        if given.get("localised") is True:
+            return {"max_turns": LOCALISED_TURNS} | given
+        return {"localised": given.get("max_turns") in range(LOCALISED_TURNS + 1)} | given
+
+
+class RepairGame(Game[RepairOptions]):
+    name = "repair"
+    description = "One role plants a bug in a real repository, and the other makes its tests pass."
+    reply_tokens: ClassVar[Mapping[str, int]] = {PROPOSER: 1024, SOLVER: 1024}
+    default_role = SOLVER
+    sets_task = SetsTask(role=PROPOSER, for_role=SOLVER, option="bug")
+    training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
+        "one-step": {"max_turns": 1, "localised": True},
+        "multi-turn": {"max_turns": REPOSITORY_TURNS, "localised": False},
+    }
+    presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        "cpu": {
+            "difficulty": "easy",
+            "easy_reply_tokens": 144,
+            "eval_episodes": 100,
+            "equal_sources": False,
+        },
+        "cpu/solver": {"sft_steps": 300, "grpo_steps": 0, "minutes": 18, "checkpoint_every": 3},
+        "cpu-grpo": {"easy_reply_tokens": 144, "equal_sources": False},
+    }
+    options_type = RepairOptions
+
+    def __init__(self, packs: Sequence[Pack]) -> None:
+        self._referees = {pack.name: Referee(pack) for pack in packs}
+        if len(self._referees) < len(packs):
+            raise UsageError("two packs have the same name: mine one into a folder of another name")
+
+    @classmethod
+    def load(cls, sources: Sequence[str]) -> "RepairGame":
+        """Raises UsageError for a pack that is damaged, or whose tests no longer pass."""
+        pool = Pool()
+
+        def checked(source: str) -> Pack:
+            pack = Pack(source, pool)
+            _log.info("Checking that the %d tests of %s pass", len(pack.suite.tests), pack.name)
+            pack.check()
+            return pack
+
+        with ThreadPoolExecutor(CORES) as threads:
+            return cls(list(threads.map(checked, sources)))
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return Catalog(
+            Task(f"{name}/{task.id}", task.split, task.difficulty, name, {})
+            for name, referee in self._referees.items()
+            for task in referee.pack.tasks.values()
+        )
+
+    def _find(self, task: Task) -> tuple[Referee, RepairTask]:
+        referee = self._referees[task.source]
+        return referee, referee.pack.tasks[task.task_id.rpartition("/")[2]]
+
+    def task_hash(self, task: Task) -> str:
+        referee, own = self._find(task)
+        return digest(referee.pack.manifest.digest, own.id, list(own.shown))
+
+    def _given_bug(self, referee: Referee, task: RepairTask, options: RepairOptions) -> RepairTask:
+        if options.task_id is None and options.index is None:
+            raise UsageError("the option 'bug' needs the 'task_id' of the function that it is in")
+        if options.role == PROPOSER:
+            raise UsageError("the option 'bug' leaves nothing for a proposer to do")
+        function = referee.brief_for(task).function
+        try:
+            program = one_function.program_in(options.bug or "", function, is_a_bug=True)
+            return referee.given_bug(function, program)
+        except (Unparsable, InvalidBug) as problem:
+            raise UsageError(f"bad option 'bug': {problem}") from None
+
+    def start(self, task: Task, options: RepairOptions) -> Match:
+        referee, own = self._find(task)
+        if not options.localised and options.max_turns < LOCALISED_TURNS:
+            raise UsageError("bad option 'max_turns': to edit and to submit takes 3 or more")
+        match = RepairMatch(referee, options.localised, options.max_turns)
+        if options.bug is not None:
+            match.open_with_solver(self._given_bug(referee, own, options))
+        elif options.role == SOLVER:
+            match.open_with_solver(own)
+        else:
+            match.open_with_proposer(referee.brief_for(own))
+        return match
+
+    def tools_for(self, role: str) -> Sequence[Tool]:
+        return [tools.submit_fix, *tools.REPOSITORY_TOOLS] if role == SOLVER else [tools.submit_bug]
+
+    def players(self, role: str) -> Mapping[str, Player]:
+        scripted = players.scripted_solver if role == SOLVER else players.scripted_proposer
+        return {
+            "scripted": Player(partial(scripted, self._referees)),
+            "random": Player(players.random_player),
+            **(cheats.SOLVER_CHEATS if role == SOLVER else cheats.PROPOSER_CHEATS),
+        }

@@ -1,0 +1,70 @@
+"""Reads the solver's move from its reply, when it has the whole repository before it."""
+
+import re
+from dataclasses import dataclass
+
+from sparring.server.games.programs import Unparsable
+from sparring.server.games.replies import without_thinking
+
+LIST, SEARCH, READ, EDIT, TEST, SUBMIT = "LIST", "SEARCH", "READ", "EDIT", "TEST", "SUBMIT"
+OLD, DIVIDER, NEW = "<<<<<<< OLD", "=======", ">>>>>>> NEW"
+
+_MAX_DIVIDERS = 8
+_WORDS = f"{LIST}|{SEARCH}|{READ}|{EDIT}|{TEST}|{SUBMIT}"
+# In capitals, the word may follow lines of prose. In any other case it must be the only line.
+_MOVE = re.compile(
+    rf"^[ \t>*`]{{0,8}}({_WORDS})\b[*:]{{0,3}}(.{{0,500}})$"
+    rf"|\A[`\s]{{0,8}}((?i:{_WORDS}))\b:?(.{{0,500}})(?=\Z|\n[`\s]{{0,20}}<{{5}})",
+    re.MULTILINE,
+)
+_OPENING, _CLOSING = (re.compile(rf"^{mark}{{5,9}}(?: \w+)? *$", re.MULTILINE) for mark in "<>")
+_DIVIDER = re.compile(r"^={5,9} *$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Move:
+    """`number` is a line or a page. `readings` are an edit's old and new text.
+
+    There are several if the text itself has a line that looks like the divider.
+    """
+
+    kind: str
+    text: str = ""
+    number: int = 1
+    readings: tuple[tuple[str, str], ...] = ()
+
+
+def edit_text(file: str, old: str, new: str) -> str:
+    return "\n".join([f"{EDIT} {file}", OLD, old, DIVIDER, new, NEW])
+
+
+def _readings(text: str) -> tuple[tuple[str, str], ...]:
+    opening = _OPENING.search(text)
+    closing = opening and _CLOSING.search(text, opening.end())
+    block = text[opening.end() : closing.start()] if opening and closing else ""
+    dividers = list(_DIVIDER.finditer(block))[:_MAX_DIVIDERS]
+    if not dividers:
+        raise Unparsable(f"An edit has this form:\n{edit_text('FILE', 'old lines', 'new lines')}")
+    return tuple((block[1 : one.start() - 1], block[one.end() + 1 : -1]) for one in dividers[::-1])
+
+
+def read_move(reply: str) -> Move:
+    """The first move in it. Raises Unparsable."""
+    text = without_thinking(reply.replace("\r\n", "\n").lstrip("\ufeff")).strip()
+    for found in _MOVE.finditer(text):
+        kind, rest = (found[1] or found[3]).upper(), (found[2] or found[4] or "").strip(" \t`")
+        if kind in (TEST, SUBMIT):
+            if not rest.strip("*.!"):
+                return Move(kind)
+        elif kind == EDIT:
+            return Move(kind, rest.strip("*'\""), readings=_readings(text[found.end() :]))
+        elif kind == SEARCH:
+            paged = re.fullmatch(r"(.+) --page (\d{1,6})", rest)
+            return Move(kind, paged[1], int(paged[2])) if paged else Move(kind, rest)
+        else:
+            numbered = re.fullmatch(r"(.+?)(?::| line | --page | )(\d{1,7})(?:[- ]\d+)?", rest)
+            path, number = (numbered[1], int(numbered[2])) if numbered else (rest, 1)
+            return Move(kind, path.strip("*'\"`"), number)
+    raise Unparsable(
+        f"The reply has no move. Begin a line with one of {_WORDS.replace('|', ', ')}."
+    )

@@ -1,0 +1,81 @@
+"""Shows one function of a repository, and puts a reply's version of it back in its file."""
+
+import ast
+import re
+
+from more_itertools import partition
+
+from sparring.server.functions import syntax
+from sparring.server.functions.changes import find_change
+from sparring.server.functions.trees import fingerprint
+from sparring.server.games.programs import bounded_code, fenced
+from sparring.server.games.submissions import NoDefinition, edited_program, submitted_program
+from sparring.server.repos.sources import Function, Source
+from sparring.server.repos.splicing import plain_tree, spliced, with_body_of
+from sparring.server.repos.tasks import standard_code
+
+# Both the function and the reply must fit in a small model's context.
+MAX_SHOWN_CHARS = 3_000
+
+_MAX_DESCRIPTION_CHARS = 200
+
+
+def facts_of(function: Function) -> dict[str, str]:
+    node = function.snippet.node
+    summary = " ".join((ast.get_docstring(node) or "").split("\n\n")[0].split(">>>")[0].split())
+    code = standard_code(function)
+    if isinstance(node, ast.AsyncFunctionDef):
+        code = re.sub("^def ", "async def ", code, count=1, flags=re.MULTILINE)
+    return {
+        "file": function.file,
+        "entry_point": node.name,
+        "description": summary[:_MAX_DESCRIPTION_CHARS],
+        "code": code,
+    }
+
+
+def program_in(reply: str, function: Function, is_a_bug: bool = False) -> str:
+    """In standard form, as a plain `def` outside any class. Raises Unparsable."""
+    name, shown = function.snippet.node.name, standard_code(function)
+    reply = re.sub(rf"\basync\s+(?=def\s+{name}\b)", "", reply)
+    read = edited_program if is_a_bug else submitted_program
+    try:
+        return read(reply, shown, name)
+    except NoDefinition:
+        classes = [one for one in bounded_code(reply).statements if isinstance(one, ast.ClassDef)]
+        methods = [found for one in classes if (found := syntax.functions(one.body).get(name))]
+        if not methods:
+            raise
+        return read(fenced(syntax.unparse(methods)), shown, name)
+
+
+def _code_for(function: Function, new: ast.FunctionDef) -> str:
+    """A small change is made in place. The decorators and type hints stay the file's own."""
+    old = plain_tree(function.snippet)
+    new.decorator_list, new.returns = old.decorator_list, old.returns
+    if syntax.call_form(new) == syntax.call_form(old):
+        new.args = old.args
+    if fingerprint(new) == fingerprint(old):
+        return function.snippet.code
+    in_place = spliced(function.snippet, find_change(old, new), syntax.unparse([new]))
+    return in_place or with_body_of(function.snippet, new)
+
+
+def file_with(source: Source, function: Function, program: str) -> str:
+    """The file's text. Whatever else the program has goes at the top level, around the function."""
+    statements = syntax.parse(program).body
+    new = syntax.functions(statements)[function.snippet.node.name]
+    before, after = statements[: statements.index(new)], statements[statements.index(new) + 1 :]
+    is_import = lambda one: isinstance(one, ast.Import)  # noqa: E731
+    others, imports = map(list, partition(is_import, before))
+    if not others and not after:  # Inside the function, they need no new import of the module.
+        new.body[:0], before = imports, []
+    text = source.with_code(function, _code_for(function, new))
+    if not before and not after:
+        return text
+    lines = source.edited(text).lines
+    top = next(n for n in syntax.parse(text).body if (n.end_lineno or 0) > function.start)
+    start = min(node.lineno for node in [top, *getattr(top, "decorator_list", [])]) - 1
+    own = "".join(lines[start : top.end_lineno]).rstrip("\n")
+    middle = "\n".join([syntax.unparse(before), own, syntax.unparse(after), ""])
+    return "".join([*lines[:start], middle, *lines[top.end_lineno :]])

@@ -1,0 +1,132 @@
+"""Judges bugs and fixes for one pack. Each verdict is remembered, so a replay runs no test."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from more_itertools import map_reduce
+
+from sparring.server.functions.bug_form import InvalidBug, check_adds_no_condition, check_form
+from sparring.server.functions.once import once_each
+from sparring.server.games.base import TaskMismatch
+from sparring.server.games.repair.one_function import MAX_SHOWN_CHARS, file_with
+from sparring.server.repos import grading
+from sparring.server.repos.checkout import Edits
+from sparring.server.repos.pack import Pack
+from sparring.server.repos.planting import Planter
+from sparring.server.repos.reports import Failure
+from sparring.server.repos.runner import difference
+from sparring.server.repos.screening import objection
+from sparring.server.repos.sources import Function
+from sparring.server.repos.suite import Verdict
+from sparring.server.repos.tasks import Hunk, RepairTask, edits_from, hunks_of, standard_code
+
+_REMEMBERED = 2_048
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a proposer's bug must do. `proof` is a mined bug that does it, and `code` its code."""
+
+    function: Function
+    family: str
+    proof: RepairTask
+    code: str
+
+    @property
+    def target(self) -> tuple[str, Failure]:
+        return next(iter(self.proof.shown.items()))
+
+
+def _manner(failure: Failure) -> tuple[object, ...]:
+    """The error's type, and the test's line or the doctest's example that it came from."""
+    return failure.error, failure.example or failure.frames[:1]
+
+
+class Referee:
+    def __init__(self, pack: Pack) -> None:
+        self.pack, self.suite, self.repository = pack, pack.suite, pack.repository
+        self._planter = Planter(self.suite)
+        # Hunks are the keys, since they are far smaller than the files that they make.
+        self._verdict = once_each(self._run, _REMEMBERED)
+        self._planted = once_each(self._plant, _REMEMBERED)
+        self.brief_for = once_each(self._brief_for, _REMEMBERED)
+
+    def _run(self, task: RepairTask, hunks: tuple[Hunk, ...], only_shown: bool) -> Verdict:
+        edits = edits_from(hunks, self.repository)
+        if only_shown:
+            return grading.run_shown(self.suite, task.shown, edits)
+        return grading.grade(self.suite, task, edits)
+
+    def verdict(self, task: RepairTask, edits: Edits, only_shown: bool = False) -> Verdict:
+        """The bug is never judged twice: a second run of it might be luckier than the first."""
+        if (hunks := hunks_of(edits, self.repository)) == tuple(task.hunks):
+            return Verdict(dict(task.shown))
+        return self._verdict(task, hunks, only_shown)
+
+    def faulty_function(self, task: RepairTask) -> Function | None:
+        """As the bug leaves it. None unless the bug lies in the body of one short function."""
+        found = difference(self.repository, task.edits(self.repository))
+        if len(found.functions) != 1 or not found.is_in_bodies:
+            return None
+        is_short = all(len(standard_code(one)) <= MAX_SHOWN_CHARS for one in found.functions[0])
+        return found.functions[0][1] if is_short else None
+
+    @cached_property
+    def _tasks_by_function(self) -> dict[tuple[str, ...], list[RepairTask]]:
+        return map_reduce(self.pack.tasks.values(), lambda task: tuple(task.functions[:1]))
+
+    def _briefs(self, task: RepairTask) -> Iterator[Brief]:
+        with suppress(InvalidBug):
+            if (faulty := self.faulty_function(task)) and len(task.functions) == 1:
+                function = self.repository.functions[faulty.name]
+                right, wrong = standard_code(function), standard_code(faulty)
+                check_adds_no_condition(right, wrong)
+                yield Brief(function, check_form(right, wrong)[1].family, task, wrong)
+
+    def _brief_for(self, task: RepairTask) -> Brief:
+        """If the task's own bug is too large, another in its function or its split stands in."""
+        others = [one for one in self.pack.tasks.values() if one.split == task.split]
+        start = int(task.id, 16) % len(others)
+        near = self._tasks_by_function[tuple(task.functions[:1])]
+        for other in [task, *near, *others[start:], *others[:start]]:
+            for brief in self._briefs(other):
+                return brief
+        raise TaskMismatch(f"bad option 'role': {self.pack.name} has no small bug to ask for")
+
+    def _plant(
+        self, function: Function, code: str, family: str, tests: tuple[str, ...]
+    ) -> RepairTask:
+        source = self.repository.sources[function.file]
+        edits = {function.file: file_with(source, function, code)}
+        if problem := objection(self.repository, {}, edits, ""):
+            raise InvalidBug(f"it {problem}")
+        found = self._planter.judge(edits, family, [function], tests)
+        if isinstance(found, str):
+            raise InvalidBug(f"a bug may not {found}")
+        return found
+
+    def given_bug(self, function: Function, program: str) -> RepairTask:
+        """From the option `bug`, which need only be caught by a test. Raises InvalidBug."""
+        try:
+            program, change = check_form(standard_code(function), program)
+            family: str = change.family
+        except InvalidBug:
+            family = "other"
+        tests = self.suite.reaching(function.name) or self.suite.tests
+        return self._planted(function, program, family, tuple(tests))
+
+    def proposed_bug(self, brief: Brief, program: str) -> RepairTask:
+        """Raises InvalidBug."""
+        right, (target, wanted) = standard_code(brief.function), brief.target
+        code, change = check_form(right, program)
+        check_adds_no_condition(right, code)
+        if change.family != brief.family:
+            raise InvalidBug(f"its family is {change.family}, not {brief.family}")
+        bug = self._planted(brief.function, code, brief.family, (target, *brief.proof.passing))
+        for test in set(bug.failing).intersection(brief.proof.passing):
+            raise InvalidBug(f"{test} must still pass")
+        if target not in bug.shown or _manner(bug.shown[target]) != _manner(wanted):
+            raise InvalidBug(f"{target} must fail at the line and with the error that were shown")
+        return bug

@@ -1,0 +1,196 @@
+"""One episode of repair."""
+
+from random import Random
+from typing import Any
+
+from sparring.server.functions.bug_form import InvalidBug
+from sparring.server.games.base import Match, Payments, Recheck, TaskMismatch, Unscored
+from sparring.server.games.payments import move_parts, nonzero
+from sparring.server.games.programs import Unparsable, fenced
+from sparring.server.games.repair import moves, one_function, prompts, teacher, tools
+from sparring.server.games.repair.referee import Brief, Referee
+from sparring.server.games.repair.workspace import Refused, Workspace
+from sparring.server.repos.grading import grade_afresh
+from sparring.server.repos.sources import Function
+from sparring.server.repos.suite import Verdict
+from sparring.server.repos.tasks import RepairTask
+
+PROPOSER, SOLVER = "proposer", "solver"
+# For success, extra turns and an unparsable reply. The costs are shares of the turn budget.
+WEIGHTS = 1.0, -0.1, -0.1
+
+
+class RepairMatch(Match):
+    """Begin it with `open_with_proposer` or `open_with_solver`."""
+
+    def __init__(self, referee: Referee, is_localised: bool, max_turns: int) -> None:
+        super().__init__()
+        self.referee, self.is_localised, self._max_turns = referee, is_localised, max_turns
+        self._repository = referee.repository
+        self._views: dict[str, dict[str, Any]] = {}
+        self._moves: list[moves.Move] = []
+        self._output_seen = ""
+
+    def _seat(self, role: str, **facts: Any) -> None:
+        common = {"repository": self.referee.pack.name, "localised": self.is_localised}
+        self._views[role] = {**common, "feedback": "", "failures": [], **facts}
+        self.success[role] = False
+        self.metrics |= {f"{role}/unparsable": 0, f"{role}/syntax_errors": 0}
+
+    def open_with_proposer(self, brief: Brief) -> None:
+        self.brief, (test, failure) = brief, brief.target
+        facts, keep = one_function.facts_of(brief.function), brief.proof.passing
+        line = prompts.failing_line(self._repository, {}, failure)
+        output = f"{failure.error} at `{line}`" if line else failure.error
+        self._seat(PROPOSER, **facts, keep=keep, bug_family=brief.family)
+        self._views[PROPOSER]["failures"] = [{"test": test, "output": output}]
+        target = f"{test.rpartition('::')[2]:.100}, with {output}"
+        self.ask(
+            PROPOSER, prompts.for_proposer(facts, keep, target, brief.family), prompts.PROPOSER
+        )
+
+    def open_with_solver(self, task: RepairTask) -> None:
+        self.task, self.workspace = task, Workspace(self._repository, task.edits(self._repository))
+        if not self.is_localised:
+            self._seat(SOLVER)
+            output = self._show(Verdict(dict(task.shown)))
+            self.ask(SOLVER, output, prompts.SOLVER.format(turns=self._max_turns))
+            return
+        if (faulty := self.referee.faulty_function(task)) is None:
+            raise TaskMismatch("bad option 'localised': this bug is not in one short function")
+        self._faulty: Function = faulty
+        facts = one_function.facts_of(faulty)
+        self._seat(SOLVER, **facts)
+        output = self._show(Verdict(dict(task.shown)))
+        self.ask(SOLVER, prompts.with_function(facts, [output]), prompts.LOCALISED_SOLVER)
+
+    def _show(self, verdict: Verdict) -> str:
+        """What the solver is told of a run of the shown tests."""
+        render = prompts.brief_output if self.is_localised else prompts.full_output
+        edits, failures = self.workspace.edits, verdict.failures
+        outputs = {test: render(self._repository, edits, one) for test, one in failures.items()}
+        self._views[SOLVER]["failures"] = [{"test": t, "output": o} for t, o in outputs.items()]
+        self._output_seen += "\n".join(["", *outputs, *outputs.values()])
+        if verdict.problem:
+            return f"The code {verdict.problem:.1500}."
+        text = (
+            next(iter(outputs.values()), "") if self.is_localised else prompts.failed_tests(outputs)
+        )
+        return text or "The shown tests pass."
+
+    def view(self, role: str) -> dict[str, Any]:
+        view = dict(self._views.get(role, {}))
+        if view and role == SOLVER and not self.is_localised:
+            view |= {"page": self.workspace.page, "diff": self.workspace.diff()}
+        return view
+
+    def offers(self, role: str, tool: str) -> bool:
+        return role == PROPOSER or (tool == tools.submit_fix.name) == self.is_localised
+
+    def teach(self, rng: Random) -> str:
+        if self.role == PROPOSER:
+            return fenced(self.brief.code)
+        if self.is_localised:
+            original = self._repository.functions[self._faulty.name]
+            return fenced(one_function.facts_of(original)["code"])
+        turns_left = self._max_turns - self.moves_made(SOLVER)
+        return teacher.next_move(self._repository, self.workspace, self._moves, turns_left)
+
+    def finish(self, outcome: str) -> None:
+        super().finish(outcome)
+        if SOLVER in self._views:  # Until now, these would have been hints.
+            self.tags |= {"bug_family": self.task.family, "function": " ".join(self.task.functions)}
+
+    def respond(self, reply: str) -> Payments:
+        role, unparsable = str(self.role), False
+        turn = self.moves_made(role)
+        try:
+            if role == PROPOSER:
+                self._judge_bug(reply)
+            else:
+                (self._judge_function if self.is_localised else self._make_move)(reply)
+        except Refused as refusal:
+            self.count("solver/refused")
+            self._go_on(role, str(refusal))
+        except Unparsable as problem:
+            unparsable = True
+            self.count(f"{role}/unparsable")
+            if problem.is_syntax_error:
+                self.count(f"{role}/syntax_errors")
+            name = self._views[role].get("entry_point")
+            self._go_on(role, prompts.expected_form(str(problem), name) if name else str(problem))
+        parts = move_parts(WEIGHTS, turn, self._max_turns, self.success[role], unparsable)
+        return {role: nonzero(parts)}
+
+    def _go_on(self, role: str, feedback: str) -> None:
+        self._views[role]["feedback"] = feedback
+        turns_left = self._max_turns - self.moves_made(role)
+        if not turns_left:
+            self.finish("not_fixed" if role == SOLVER else "no_bug")
+            return
+        is_last = role == SOLVER and not self.is_localised and turns_left == 1
+        self.ask(role, feedback + f"\nOne move is left: {moves.SUBMIT}." * is_last)
+
+    def _judge_bug(self, reply: str) -> None:
+        program = one_function.program_in(reply, self.brief.function, is_a_bug=True)
+        try:
+            bug = self.referee.proposed_bug(self.brief, program)
+            if self.is_localised and not self.referee.faulty_function(bug):
+                raise InvalidBug("it changes more than the function's body")
+        except InvalidBug as problem:
+            self._views[PROPOSER]["feedback"] = f"The bug is not valid: {problem}."
+            self.finish("invalid_bug")
+        else:
+            self._views[PROPOSER]["feedback"] = "The bug is valid."
+            self.success[PROPOSER] = True
+            self.open_with_solver(bug)
+
+    def _is_fixed(self) -> bool:
+        verdict = self.referee.verdict(self.task, self.workspace.edits)
+        if verdict.passed:
+            self.success[SOLVER] = True
+            self._views[SOLVER] |= {"feedback": "Every test passes.", "failures": []}
+            self.finish("fixed")
+        elif not self.referee.verdict(self.task, {}).passed:
+            raise Unscored("the repository failed its tests with no bug in it")
+        return verdict.passed
+
+    def _run_shown(self) -> Verdict:
+        return self.referee.verdict(self.task, self.workspace.edits, only_shown=True)
+
+    def _judge_function(self, reply: str) -> None:
+        workspace, faulty = self.workspace, self._faulty
+        source = self._repository.source(faulty.file, workspace.bug)
+        text = one_function.file_with(source, faulty, one_function.program_in(reply, faulty))
+        workspace.edits = workspace.checked(workspace.bug, faulty.file, text, self._output_seen)
+        if not self._is_fixed():
+            output = self._show(shown := self._run_shown())
+            hidden = "The shown tests pass, but the fix is not accepted: others stay hidden."
+            self._go_on(SOLVER, hidden if shown.passed else f"Still wrong:\n{output}")
+
+    def _make_move(self, reply: str) -> None:
+        move, workspace = moves.read_move(reply), self.workspace
+        self._moves.append(move)
+        match move.kind:
+            case moves.LIST:
+                self._go_on(SOLVER, workspace.listing(move.text, move.number))
+            case moves.SEARCH:
+                self._go_on(SOLVER, workspace.search(move.text, move.number))
+            case moves.READ:
+                self._go_on(SOLVER, workspace.read(move.text, move.number))
+            case moves.EDIT:
+                self._go_on(SOLVER, workspace.edit(move.text, move.readings, self._output_seen))
+            case moves.TEST:
+                self._go_on(SOLVER, self._show(self._run_shown()))
+            case _ if not self._is_fixed():
+                problem = self.referee.verdict(self.task, workspace.edits).problem
+                feedback = f"The code {problem:.1500}." if problem else "Some test still fails."
+                self._views[SOLVER]["feedback"] = feedback
+                self.finish("not_fixed")
+
+    def recheck(self) -> Recheck | None:
+        if SOLVER not in self._views:
+            return None
+        verdict = grade_afresh(self.referee.suite, self.workspace.edits)
+        failing = [f"{test} fails in a fresh run of the whole suite" for test in verdict.failures]
+        return Recheck(failing[0] if failing else verdict.problem)

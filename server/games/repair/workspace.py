@@ -1,0 +1,144 @@
+"""The repository as one solver sees it: without its tests, and with the solver's own edits."""
+
+import difflib
+import math
+import posixpath
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sparring.server.repos.checkout import Edits, Repository
+from sparring.server.repos.screening import objection
+from sparring.server.repos.sources import lines_of
+
+PAGE_LINES, PAGE_CHARS, PAGE_ITEMS, MAX_LINE_CHARS = 80, 4_000, 30, 200
+MAX_ADDED_CHARS = 20_000
+
+_MAX_FILE_BYTES = 1 << 20
+
+
+class Refused(Exception):
+    """The message tells the solver why the move did nothing."""
+
+
+def _cut(line: str) -> str:
+    return line if len(line) <= MAX_LINE_CHARS else f"{line[:MAX_LINE_CHARS]} [cut]\n"
+
+
+def _page(items: Sequence[str], page: int, how_to_go_on: str) -> str:
+    pages = math.ceil(len(items) / PAGE_ITEMS)
+    if not 1 <= page <= pages:
+        raise Refused(f"The pages are 1 to {pages}.")
+    more = [f"Page {page} of {pages}. For more: {how_to_go_on} {page + 1}"] * (page < pages)
+    return "\n".join([*items[(page - 1) * PAGE_ITEMS : page * PAGE_ITEMS], *more])
+
+
+def _replaced(text: str, old: str, new: str) -> str:
+    """Whole lines are preferred, so that `x = 1` is not confused with the end of `max = 1`."""
+    for before, after in [(f"\n{old}\n", f"\n{new}\n" if new else "\n"), (old, new)]:
+        if 0 <= (at := text.find(before)) == text.rfind(before):
+            return text[:at] + after + text[at + len(before) :]
+    raise Refused("The old text is in the file more than once. Give more lines around it.")
+
+
+class Workspace:
+    """`edits` holds each file that differs from the original, by the bug or by the solver."""
+
+    def __init__(self, repository: Repository, bug: Edits) -> None:
+        self._repository, self.bug = repository, bug
+        self.edits = bug
+        self.page: dict[str, Any] | None = None
+
+    def text(self, file: str) -> str:
+        return self._repository.text(file, self.edits)
+
+    def _visible(self) -> Iterator[str]:
+        return (
+            name for name in sorted(self._repository.names) if not self._repository.is_test(name)
+        )
+
+    def _file(self, path: str) -> str:
+        file = posixpath.normpath(path).lstrip("/")
+        if self._repository.is_test(file):
+            raise Refused("Tests and their settings are hidden, and cannot be changed.")
+        if file not in self._repository.names:
+            raise Refused(f"There is no file {file!r:.100}, and none can be added.")
+        return file
+
+    def _lines(self, file: str) -> list[str] | None:
+        """None unless it is text of a modest size."""
+        if file in self._repository.sources:
+            return self._repository.source(file, self.edits).lines
+        is_large = (self._repository.folder / file).stat().st_size > _MAX_FILE_BYTES
+        text = "\0" if is_large or file in self._repository.unreadable else self.text(file)
+        return None if "\0" in text else lines_of(text)
+
+    def _source_first(self, files: Iterator[str]) -> list[str]:
+        return sorted(files, key=lambda file: file not in self._repository.sources)
+
+    def listing(self, path: str, page: int) -> str:
+        folder = posixpath.normpath(path).strip("/") or "."
+        inside = (f for f in self._visible() if folder == "." or f"{f}/".startswith(f"{folder}/"))
+        if not (files := self._source_first(inside)):
+            raise Refused(f"There are no files in {folder!r:.100}.")
+        return _page(files, page, f"LIST {folder}")
+
+    def search(self, text: str, page: int) -> str:
+        if not text:
+            raise Refused("Say what to search for.")
+        matches = [
+            f"{file}:{number}: {_cut(line.strip()).strip()}"
+            for file in self._source_first(self._visible())
+            for number, line in enumerate(self._lines(file) or (), 1)
+            if text in line
+        ]
+        return _page(matches, page, f"SEARCH {text} --page") if matches else "No line holds that."
+
+    def read(self, path: str, first: int) -> str:
+        file = self._file(path)
+        if (lines := self._lines(file)) is None:
+            raise Refused(f"{file} is not text, or is over {_MAX_FILE_BYTES >> 20} MB.")
+        if not 1 <= first <= len(lines):
+            raise Refused(f"{file} has {len(lines)} lines.")
+        text, last = "", first - 1
+        for line in map(_cut, lines[first - 1 : first - 1 + PAGE_LINES]):
+            if len(text) + len(line) > PAGE_CHARS:
+                break
+            text, last = text + line, last + 1
+        self.page = {"file": file, "first_line": first, "text": text}
+        return f"{file}, lines {first} to {last} of {len(lines)}:\n{text.rstrip()}"
+
+    def edit(self, path: str, readings: Sequence[tuple[str, str]], shown: str) -> str:
+        file = self._file(path)
+        if file not in self._repository.sources:
+            raise Refused("Only the repository's Python source can be changed.")
+        text = self.text(file)
+        found = next((reading for reading in readings if reading[0] and reading[0] in text), None)
+        if found is None:
+            raise Refused("The old text is not in the file. It must match exactly.")
+        self.edits = self.checked(self.edits, file, _replaced(text, *found), shown)
+        return f"Edited {file}."
+
+    def checked(self, edits: Edits, file: str, text: str, shown: str) -> Edits:
+        """The edits with this text for the file. Raises Refused."""
+        repository = self._repository
+        if len(text) > len(repository.sources[file].text) + MAX_ADDED_CHARS:
+            raise Refused(f"A file may grow by at most {MAX_ADDED_CHARS:,} characters.")
+        try:
+            problem = objection(repository, self.bug, {file: text}, shown)
+        except SyntaxError as error:
+            problem = f"leaves a syntax error in line {error.lineno}: {error.msg}"
+        if problem:
+            raise Refused(f"The edit is refused: it {problem}.")
+        return {**edits, file: text}
+
+    def diff(self) -> str:
+        """Of the solver's own edits."""
+        repository = self._repository
+        return "".join(
+            line
+            for file in sorted(self.edits)
+            if (before := repository.text(file, self.bug)) != self.edits[file]
+            for line in difflib.unified_diff(
+                lines_of(before), lines_of(self.edits[file]), file, file
+            )
+        )

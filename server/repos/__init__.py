@@ -1,0 +1,1 @@
+"""Real repositories as tasks: mining, packs, and the confined runner of their tests."""

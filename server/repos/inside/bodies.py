@@ -1,0 +1,84 @@
+"""Gives hollow functions their bodies.
+
+A warm worker imports the repository with its function bodies left out, so its memory never holds
+an answer. Each job's process is sent the bodies that its own episode has.
+"""
+
+import __future__
+
+import ast
+import gc
+import marshal
+import os
+import warnings
+from collections.abc import Iterable
+from types import CodeType, FunctionType
+from typing import Any
+
+HOLLOW_MARK = "sparring left out the body of "
+
+# A function's name, its file, the lines before its snippet, and its snippet or its compiled code.
+Body = tuple[str, str, int, "tuple[str, bool] | bytes"]
+
+
+def hollow_functions() -> dict[str, list[FunctionType]]:
+    found: dict[str, list[FunctionType]] = {}
+    for one in gc.get_objects():
+        if type(one) is FunctionType:
+            for constant in one.__code__.co_consts:
+                if type(constant) is str and constant.startswith(HOLLOW_MARK):
+                    found.setdefault(constant[len(HOLLOW_MARK) :], []).append(one)
+    return found
+
+
+def _compile(snippet: str, postpones_hints: bool, like: CodeType) -> CodeType:
+    """The snippet is one function, inside the headers of its classes."""
+    module = ast.parse(snippet)
+    node: Any = module
+    while not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+        node = node.body[0]
+    if "__class__" in like.co_freevars:  # The function's closure is already made.
+        unused = ast.parse("if 0: __class__").body[0]
+        for part in ast.walk(unused):
+            ast.copy_location(part, node.body[-1])
+        node.body.append(unused)
+    flags = __future__.annotations.compiler_flag * postpones_hints
+    code: CodeType = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
+    codes = [code]
+    for outer in codes:
+        for inner in outer.co_consts:
+            if isinstance(inner, CodeType):
+                # A class may have the name of its method, but has no optimised locals.
+                if inner.co_name == node.name and inner.co_flags & 1:
+                    return inner
+                codes.append(inner)
+    raise SyntaxError(f"{node.name} is not defined")
+
+
+def _moved(code: CodeType, lines: int, file: str) -> CodeType:
+    inner = tuple(_moved(c, lines, file) if type(c) is CodeType else c for c in code.co_consts)
+    first = code.co_firstlineno + lines
+    return code.replace(co_firstlineno=first, co_consts=inner, co_filename=file)
+
+
+def compiled(bodies: Iterable[Body], hollow: dict[str, list[FunctionType]]) -> dict[str, str]:
+    """Each body's code, in hexadecimal, for the server to send with later jobs."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return {
+            name: marshal.dumps(_compile(*body, hollow[name][0].__code__)).hex()
+            for name, _, _, body in bodies
+            if name in hollow and not isinstance(body, bytes)
+        }
+
+
+def fill(bodies: Iterable[Body], hollow: dict[str, list[FunctionType]]) -> None:
+    """Raises SyntaxError."""
+    workspace = os.getcwd()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for name, file, lines_before, body in bodies:
+            for function in hollow.get(name, ()):
+                is_compiled = isinstance(body, bytes)
+                code = marshal.loads(body) if is_compiled else _compile(*body, function.__code__)  # type: ignore[arg-type, misc]
+                function.__code__ = _moved(code, lines_before, f"{workspace}/{file}")

@@ -1,0 +1,207 @@
+"""Turns a checkout into a pack. A run that was killed goes on from its last finished function."""
+
+import fcntl
+import logging
+import math
+import os
+import shutil
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from random import Random
+
+from sparring.errors import UsageError
+from sparring.locations import PACK_FILE
+from sparring.server.repos import checkout
+from sparring.server.repos.interpreter import Interpreter
+from sparring.server.repos.pack import (
+    REPOSITORY,
+    REQUIREMENTS,
+    TASKS,
+    Counts,
+    Manifest,
+    Skipped,
+    write_tasks,
+)
+from sparring.server.repos.planting import MAX_TASKS_PER_FUNCTION, Planted, Planter
+from sparring.server.repos.pool import CORES, Pool
+from sparring.server.repos.suite import Suite
+from sparring.server.repos.survey import survey
+
+JOURNAL = "mining.jsonl"
+
+_TWO_FILE_SHARE = 0.05
+_PROGRESS_SECONDS = 5
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"another `sparring mine` is writing {folder}") from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _clear(folder: Path) -> None:
+    """Only what mining writes. The manifest goes last, since it marks the folder as ours."""
+    shutil.rmtree(folder / REPOSITORY, ignore_errors=True)
+    for name in (TASKS, JOURNAL, REQUIREMENTS, PACK_FILE):
+        (folder / name).unlink(missing_ok=True)
+
+
+def _begun(folder: Path, wanted: Manifest, force: bool) -> Manifest:
+    """The manifest of the run to go on with."""
+    if not (folder / PACK_FILE).exists():
+        if any(path.name != ".venv" for path in folder.iterdir()):
+            raise UsageError(f"{folder} is not empty, and is not a pack: choose another folder")
+    elif not force:
+        stored = Manifest.read(folder)
+        differences = {
+            "digest": "other files",
+            "python": "another Python",
+            "limit": "another limit",
+        }
+        for field, what in differences.items():
+            if stored.survey and getattr(stored, field) != getattr(wanted, field):
+                raise UsageError(f"{folder} was mined with {what}: pass --force to replace it")
+        if stored.survey:
+            return stored.model_copy(update={"split": wanted.split})
+    _clear(folder)
+    return wanted
+
+
+def _journal(path: Path) -> dict[str, Planted]:
+    """A line that a kill cut short is passed over."""
+    done = {}
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError):
+            planted = Planted.model_validate_json(line)
+            done[planted.function] = planted
+    return done
+
+
+def _plant_all(planter: Planter, names: list[str], limit: int | None, path: Path) -> list[Planted]:
+    """With a limit, each function is asked for its share of the tasks that are still wanted."""
+    done, told = _journal(path), time.monotonic()
+    if done:
+        _log.info("Going on after %d functions", len(done))
+    waiting = deque(name for name in names if name not in done)
+    running: deque[Future[Planted]] = deque()
+    tasks = sum(len(planted.tasks) for planted in done.values())
+    threads = ThreadPoolExecutor(CORES + 1)
+    try:
+        with path.open("a", encoding="utf-8") as journal:
+            while running or (waiting and tasks < (limit or math.inf)):
+                if (
+                    waiting
+                    and len(running) < (CORES if limit else 16 * CORES)
+                    and tasks < (limit or math.inf)
+                ):
+                    share = (
+                        math.ceil((limit - tasks) / (len(waiting) + len(running)))
+                        if limit
+                        else math.inf
+                    )
+                    most = int(min(share, MAX_TASKS_PER_FUNCTION))
+                    running.append(threads.submit(planter.plant, waiting.popleft(), most))
+                    continue
+                planted = running.popleft().result()
+                print(f"\n{planted.model_dump_json()}", file=journal, flush=True)
+                done[planted.function], tasks = planted, tasks + len(planted.tasks)
+                if time.monotonic() - told > _PROGRESS_SECONDS:
+                    told = time.monotonic()
+                    _log.info("%d of %d functions, %d tasks", len(done), len(names), tasks)
+    finally:
+        threads.shutdown(cancel_futures=True)
+    return [done[name] for name in sorted(done)]
+
+
+def _skipped(suite: Suite, planted: list[Planted]) -> list[Skipped]:
+    reasons = {one.function: one.reason for one in planted}
+    untried = {True: "--limit was reached first", False: "no test reaches it"}
+    found = {
+        name: reasons.get(name, untried[name in suite.survey.reach])
+        for name in suite.repository.functions
+    }
+    found |= suite.repository.unreadable
+    return [Skipped(name=name, reason=reason) for name, reason in found.items() if reason]
+
+
+def _fill(folder: Path, suite: Suite, limit: int | None) -> Counts:
+    planter, reached = Planter(suite), sorted(suite.survey.reach)
+    if not reached:
+        raise UsageError(
+            "the tests call no function of the repository: its code must be at its top, or in "
+            "src or lib"
+        )
+    _log.info("Planting bugs in %d functions", len(reached))
+    names = Random(0).sample(reached, len(reached))
+    planted = _plant_all(planter, names, limit, folder / JOURNAL)
+    tasks = [task for one in planted for task in one.tasks]
+    pairs = list(planter.pairs(tasks, int(_TWO_FILE_SHARE * len(tasks))))
+    with ThreadPoolExecutor(CORES) as threads:
+        tasks += filter(None, threads.map(planter.combine, pairs))
+    write_tasks(folder, tasks)
+    return Counts(
+        tasks=len(tasks),
+        functions=sum(bool(one.tasks) for one in planted),
+        reached=len(reached),
+        tried=sum(one.tried for one in planted) + len(pairs),
+        skipped=_skipped(suite, planted),
+    )
+
+
+def mine(
+    repository: Path,
+    folder: Path,
+    python: str | None = None,
+    limit: int | None = None,
+    split: str = "function",
+    test_seconds: float = 5.0,
+    force: bool = False,
+) -> Manifest:
+    """Raises UsageError, with the cause. A finished pack of the same files is left as it is."""
+    repository, folder = repository.expanduser().resolve(), folder.expanduser().resolve()
+    if repository.is_relative_to(folder):
+        raise UsageError(f"the pack needs a folder of its own, and {folder} holds the repository")
+    files, interpreter = checkout.files_to_copy(repository), Interpreter.find(python)
+    wanted = Manifest.model_validate(
+        {
+            "name": folder.name,
+            "digest": checkout.digest_of(repository, files),
+            "python": python and interpreter.executable,
+            "environment": interpreter.version,
+            "split": split,
+            "limit": limit,
+        }
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder), closing(Pool()) as pool:
+        manifest = _begun(folder, wanted, force)
+        manifest.write(folder)
+        if manifest.survey is None:
+            checkout.copy_files(repository, files, folder / REPOSITORY)
+            try:
+                manifest.survey = survey(folder / REPOSITORY, interpreter, test_seconds)
+            except UsageError:
+                _clear(folder)
+                raise
+            manifest.write(folder)
+        if manifest.counts is None:
+            suite = Suite(folder / REPOSITORY, manifest.survey, interpreter, pool)
+            manifest.counts = _fill(folder, suite, limit)
+            if python:
+                needed = interpreter.requirements(suite.repository.top_level_names)
+                (folder / REQUIREMENTS).write_text("".join(f"{line}\n" for line in needed))
+            manifest.write(folder)
+        (folder / JOURNAL).unlink(missing_ok=True)
+    return manifest

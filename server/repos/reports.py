@@ -1,0 +1,72 @@
+"""What a run of tests gives. It comes from untrusted code, so its form is checked."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+# A file of the repository, and a line in it.
+Place = tuple[str, int]
+
+_ADDRESS = re.compile(r"\b0x[0-9a-f]{6,}|(?<=\.\.\.)[0-9a-fx]{1,14}(?=>)|(?<=id=')\d{9,}")
+_SCRATCH = re.compile(r"pytest-of-\w+/pytest-\d+|(?<=/tmp)\w{8}\b")
+
+
+def repeatable(text: str, home: str) -> str:
+    """Without what differs from one run to the next: addresses and temporary names."""
+    text = text.replace(f"{home}/repo/", "").replace(home, "")
+    return _SCRATCH.sub("...", _ADDRESS.sub("0x...", text))
+
+
+class Failure(BaseModel):
+    """`frames` are the traceback's files, lines and functions. `example` is a doctest's call."""
+
+    model_config = ConfigDict(frozen=True)
+
+    error: str
+    message: str
+    frames: tuple[tuple[str, int, str], ...] = ()
+    example: str = ""
+
+
+class Result(BaseModel):
+    """`stopped` means that its process ended, or was ended, before the test did."""
+
+    outcome: Literal["passed", "failed", "skipped", "missing", "stopped"]
+    seconds: float = 0.0
+    failure: Failure | None = None
+    reads: list[str] = []
+    called: list[Place] = []
+
+
+class Ending(BaseModel):
+    """A job's last message."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    problem: str | None = None
+    replaced: list[str] = []
+    comparisons: list[Place] = []
+    compiled: dict[str, str] = {}
+
+
+class Collected(BaseModel):
+    """`called` are the functions that ran meanwhile, if they were traced."""
+
+    tests: list[str]
+    test_files: list[str | None]
+    errors: dict[str, str]
+    called: list[Place]
+
+
+@dataclass
+class Report:
+    """`ending.problem` completes the sentence "The code ..."."""
+
+    results: dict[str, Result] = field(default_factory=dict)
+    ending: Ending = field(default_factory=Ending)
+
+    @property
+    def failing(self) -> list[str]:
+        return [test for test, result in self.results.items() if result.outcome != "passed"]

@@ -1,0 +1,143 @@
+"""Runs a repository's tests on edited source: in a fork of a warm worker where that is sound."""
+
+import tempfile
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sparring.server.repos.checkout import Edits, Repository
+from sparring.server.repos.inside.bodies import Body
+from sparring.server.repos.interpreter import Interpreter
+from sparring.server.repos.pool import Pool
+from sparring.server.repos.reports import Ending, Report
+from sparring.server.repos.sources import Function
+from sparring.server.repos.watchdog import EXITED
+from sparring.server.repos.worker import (
+    MAX_COLLECTION_SECONDS,
+    CollectionFailed,
+    Job,
+    Worker,
+    WorkerLost,
+)
+from sparring.server.sandbox import SandboxFault
+
+NOT_IMPORTED = "cannot be imported"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How some edits differ from the repository. `functions` pairs each old one with its new one.
+
+    `is_in_bodies` says that nothing else differs: no signature, docstring or top-level code.
+    """
+
+    functions: list[tuple[Function, Function]]
+    is_in_bodies: bool
+
+
+def difference(repository: Repository, edits: Edits) -> Difference:
+    """Raises SyntaxError."""
+    pairs, is_in_bodies = [], True
+    for file in edits:
+        old, new = repository.sources[file], repository.source(file, edits)
+        is_in_bodies &= old.outside == new.outside
+        for name, before in old.functions.items():
+            if (after := new.functions.get(name)) and after.snippet != before.snippet:
+                pairs.append((before, after))
+                is_in_bodies &= after.snippet.face == before.snippet.face
+                is_in_bodies &= after.snippet.uses_its_class <= before.snippet.uses_its_class
+    return Difference(pairs, is_in_bodies)
+
+
+class Runner:
+    """`on_import` names the functions that run before any test does."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        interpreter: Interpreter,
+        pool: Pool,
+        on_import: Collection[str] = (),
+        collection_seconds: float = MAX_COLLECTION_SECONDS,
+    ) -> None:
+        self.repository, self.interpreter, self._pool = repository, interpreter, pool
+        self._on_import, self._collection_seconds = frozenset(on_import), collection_seconds
+        secret = [repository.folder.parent, Path(tempfile.gettempdir())]
+        self._visible = interpreter.visible(repository.top_level_names, secret)
+        self._compiled: dict[str, bytes] | None = None
+
+    def start_worker(self, edits: Edits, **settings: Any) -> Worker:
+        """Raises CollectionFailed."""
+        python, seconds = self.interpreter.executable, self._collection_seconds
+        return Worker(self.repository, python, self._visible, edits, seconds=seconds, **settings)
+
+    @cached_property
+    def _hollow_texts(self) -> Edits:
+        sources = self.repository.sources
+        return {file: source.hollow_text(self._on_import) for file, source in sources.items()}
+
+    def _start_warm_worker(self) -> Worker:
+        try:
+            worker = self.start_worker(self._hollow_texts, is_hollow=True)
+        except CollectionFailed as error:
+            raise SandboxFault(f"the tests cannot be collected: {error}") from None
+        if self._compiled is None:
+            ending = worker.run(Job(compiles=True), {}, self._bodies({})).ending
+            if ending.problem:
+                worker.close()
+                raise SandboxFault(f"the repository's own code {ending.problem}")
+            self._compiled = {name: bytes.fromhex(code) for name, code in ending.compiled.items()}
+        return worker
+
+    def _bodies(self, edits: Edits) -> list[Body]:
+        bodies: list[Body] = []
+        for file, original in self.repository.sources.items():
+            for name, function in self.repository.source(file, edits).functions.items():
+                body: tuple[str, bool] | bytes = function.snippet.text, original.postpones_hints
+                if self._compiled is not None:
+                    if name not in self._compiled:
+                        continue
+                    if function.snippet == original.functions[name].snippet:
+                        body = self._compiled[name]
+                bodies.append((name, file, function.lines_before_snippet, body))
+        return bodies
+
+    def can_stay_warm(self, edits: Edits) -> bool:
+        """Whether importing the edited source would leave things as importing the original did."""
+        found = difference(self.repository, edits)
+        names = (function.name for function, _ in found.functions)
+        return found.is_in_bodies and self._on_import.isdisjoint(names)
+
+    def run(self, job: Job, edits: Edits) -> Report:
+        """Raises SyntaxError for edits that cannot be parsed, and SandboxFault."""
+        if not self.can_stay_warm(edits):
+            return self.run_cold(job, edits)
+        for _ in range(3):
+            try:
+                with self._pool.worker(self, self._start_warm_worker) as worker:
+                    report = worker.run(job, edits, self._bodies(edits))
+            except WorkerLost:
+                continue
+            return report
+        raise SandboxFault("the processes that run the tests keep ending")
+
+    def run_cold(self, job: Job, edits: Edits) -> Report:
+        """In a new pytest, which imports the edited source and never sees any other."""
+        files = {test.partition("::")[0] for test in job.tests}
+        with self._pool.slots:
+            try:
+                worker = self.start_worker(edits, test_files=files)
+            except CollectionFailed as error:
+                return Report(ending=Ending(problem=f"{NOT_IMPORTED}: {error}"))
+            try:
+                report = worker.run(job, edits)
+            except WorkerLost:
+                return Report(ending=Ending(problem=EXITED))
+            finally:
+                worker.close()
+        is_missing = any(result.outcome == "missing" for result in report.results.values())
+        for error in list(worker.collected.errors.values())[:is_missing]:
+            report.ending = Ending(problem=f"{NOT_IMPORTED}: {error.splitlines()[-1]}")
+        return report

@@ -1,0 +1,197 @@
+"""The kernel's restrictions on a process that runs a repository's tests.
+
+Tests need files, threads and child processes, so this is wider than `confine`. Landlock chooses the
+files, and a seccomp filter refuses the calls that reach outside in any other way.
+"""
+
+import contextlib
+import ctypes
+import errno
+import fcntl
+import os
+import resource
+import socket
+import struct
+import sys
+from collections.abc import Iterable
+
+from sparring.server.sandbox.confine import (
+    _ALLOW,
+    _ARCHITECTURES,
+    _JUMP_IF_EQUAL,
+    _KILL,
+    _LANDLOCK_CREATE_RULESET,
+    _LANDLOCK_RESTRICT_SELF,
+    _LOAD,
+    _PR_SET_NO_NEW_PRIVS,
+    _REFUSE,
+    _RETURN,
+    _libc,
+    _longs,
+)
+
+MISSING = (
+    "this system has no Landlock (Linux 6.2 or later), so they can reach its files and network"
+)
+
+# Each entry is a call's name, and its numbers on x86-64 and aarch64. -1 means that it has none.
+_REFUSED = """
+    socket 41 198; connect 42 203; io_uring_setup 425 425; ptrace 101 117; pidfd_getfd 438 438;
+    process_vm_readv 310 270; process_vm_writev 311 271; setsid 112 157; setpgid 109 154;
+    unshare 272 97; setns 308 268; add_key 248 217; request_key 249 218; keyctl 250 219;
+    bpf 321 280; perf_event_open 298 241; userfaultfd 323 282; shmget 29 194; shmat 30 196;
+    shmctl 31 195; semget 64 190; semop 65 193; semctl 66 191; semtimedop 220 192; msgget 68 186;
+    msgsnd 69 189; msgrcv 70 188; msgctl 71 187; mq_open 240 180; mq_unlink 241 181;
+    memfd_create 319 279; memfd_secret 447 447; fallocate 285 47; setpriority 141 140;
+    sched_setparam 142 118; sched_setscheduler 144 119; sched_setaffinity 203 122;
+    sched_setattr 314 274; ioprio_set 251 30
+"""
+# Landlock does not guard a file's mode, owner or times. `shutil.copy` fails if these calls do.
+_IGNORED = """
+    chmod 90 -1; fchmod 91 52; fchmodat 268 53; chown 92 -1; fchown 93 55; lchown 94 -1;
+    fchownat 260 54; utime 132 -1; utimes 235 -1; futimesat 261 -1; utimensat 280 88;
+    setxattr 188 5; lsetxattr 189 6; fsetxattr 190 7; removexattr 197 14; lremovexattr 198 15;
+    fremovexattr 199 16
+"""
+_SIGNALS = """
+    kill 62 129; tkill 200 130; tgkill 234 131; rt_sigqueueinfo 129 138; rt_tgsigqueueinfo 297 240;
+    pidfd_send_signal 424 424
+"""
+_FORKS = "fork 57 -1; vfork 58 -1"
+_CLONE, _SOCKETPAIR, _PRLIMIT, _SECCOMP = (56, 220), (53, 199), (302, 261), (317, 277)
+_CLONE3, _FIRST_UNREVIEWED_CALL = 435, 452
+_CLONE_PARENT, _CLONE_NEWUSER = 0x8000, 0x10000000
+
+_AND, _JUMP_IF_AT_LEAST, _JUMP_IF_ANY_BIT = 0x54, 0x35, 0x45
+_SUCCEED, _NO_SUCH_CALL, _ASK_THE_SERVER = 0x00050000, 0x00050000 | errno.ENOSYS, 0x7FC00000
+_SET_FILTER, _NEW_LISTENER = 1, 8
+_RECEIVE_QUESTION, _SEND_ANSWER, _CONTINUE = 0xC0502100, 0xC0182101, 1
+_PR_SET_CHILD_SUBREAPER, _CAPABILITY_VERSION = 36, 0x20080522
+
+_LANDLOCK_ADD_RULE = 445
+# Landlock guards truncation from version 3 (Linux 6.2), and signals from version 6.
+_LEAST_LANDLOCK, _LANDLOCK_WITH_SIGNALS, _SCOPE_SIGNALS = 3, 6, 2
+_EXECUTE, _WRITE_FILE, _READ_FILE, _LIST, _TRUNCATE = 1, 2, 4, 8, 1 << 14
+_ALL_RIGHTS, _RIGHTS_ON_FILES = (1 << 15) - 1, _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
+
+Instruction = tuple[int, int, int, int]
+
+
+def _call(*numbers: int) -> int:
+    if (result := _libc.syscall(*_longs(*numbers))) < 0:
+        raise OSError(ctypes.get_errno(), f"system call {numbers[0]} was refused")
+    return int(result)
+
+
+def _landlock_version() -> int:
+    if sys.platform != "linux" or os.uname().machine not in _ARCHITECTURES:
+        return 0
+    return int(_libc.syscall(*_longs(_LANDLOCK_CREATE_RULESET, 0, 0, 1)))
+
+
+def is_available() -> bool:
+    return _landlock_version() >= _LEAST_LANDLOCK
+
+
+def _restrict(handled: int, rules: Iterable[tuple[str, int]]) -> None:
+    scope = _SCOPE_SIGNALS * (_landlock_version() >= _LANDLOCK_WITH_SIGNALS)
+    header = ctypes.create_string_buffer(struct.pack("QQQ", handled, 0, scope))
+    ruleset = _call(_LANDLOCK_CREATE_RULESET, ctypes.addressof(header), 24, 0)
+    for path, rights in rules:
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            place = os.open(path, os.O_PATH)
+            granted = rights if os.path.isdir(path) else rights & _RIGHTS_ON_FILES
+            rule = ctypes.create_string_buffer(struct.pack("=Qi", granted, place))
+            _call(_LANDLOCK_ADD_RULE, ruleset, 1, ctypes.addressof(rule), 0)
+            os.close(place)
+    _call(_LANDLOCK_RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+
+
+def _filter(column: int, architecture: int) -> list[Instruction]:
+    def when(number: int, *steps: Instruction) -> list[Instruction]:
+        return [(_JUMP_IF_EQUAL, 0, len(steps), number), *steps] if number >= 0 else []
+
+    def each(table: str, verdict: int) -> list[Instruction]:
+        numbers = [int(row.split()[1 + column]) for row in table.split(";")]
+        return [step for number in numbers for step in when(number, (_RETURN, 0, 0, verdict))]
+
+    def argument(position: int) -> Instruction:
+        return _LOAD, 0, 0, 16 + 8 * position
+
+    allow, refuse = (_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _REFUSE)
+    return [
+        (_LOAD, 0, 0, 4),
+        (_JUMP_IF_EQUAL, 1, 0, architecture),
+        (_RETURN, 0, 0, _KILL),
+        (_LOAD, 0, 0, 0),
+        (_JUMP_IF_AT_LEAST, 0, 1, _FIRST_UNREVIEWED_CALL),
+        (_RETURN, 0, 0, _NO_SUCH_CALL),
+        # Its flags are out of a filter's sight. The C library falls back to `clone`.
+        *when(_CLONE3, (_RETURN, 0, 0, _NO_SUCH_CALL)),
+        *each(_REFUSED, _REFUSE),
+        *each(_IGNORED, _SUCCEED),
+        *(each(_SIGNALS, _REFUSE) if _landlock_version() < _LANDLOCK_WITH_SIGNALS else []),
+        *each(_FORKS, _ASK_THE_SERVER),
+        *when(
+            _CLONE[column],
+            argument(0),
+            (_JUMP_IF_ANY_BIT, 0, 1, _CLONE_PARENT | _CLONE_NEWUSER),
+            refuse,
+            (_RETURN, 0, 0, _ASK_THE_SERVER),
+        ),
+        # asyncio needs a pair of streams. A datagram socket could send to any address.
+        *when(
+            _SOCKETPAIR[column],
+            argument(1),
+            (_AND, 0, 0, 0xF),
+            (_JUMP_IF_EQUAL, 0, 1, socket.SOCK_STREAM),
+            allow,
+            refuse,
+        ),
+        *when(_PRLIMIT[column], argument(0), (_JUMP_IF_EQUAL, 0, 1, 0), allow, refuse),
+        allow,
+    ]
+
+
+def limit_resources(memory_bytes: int, file_bytes: int) -> None:
+    """For each process. These need no isolation, and so hold on macOS too."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
+    with contextlib.suppress(ValueError):  # macOS may refuse it.
+        resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
+
+
+def enter(readable: Iterable[str], listable: Iterable[str], scratch: str) -> int:
+    """Confine this process and its children for good. Raises OSError.
+
+    Returns the descriptor on which they ask to start a process or a thread: see `answer_fork`.
+    """
+    _libc.prctl(*_longs(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+    _libc.prctl(*_longs(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+    rules = [(path, _EXECUTE | _READ_FILE | _LIST) for path in readable]
+    rules += [(path, _LIST) for path in listable]
+    _restrict(_ALL_RIGHTS, [*rules, (scratch, _ALL_RIGHTS), (os.devnull, _ALL_RIGHTS)])
+    # Under root, the tests keep its files' ownership but none of its privileges.
+    if _libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)) != 0:
+        raise OSError(ctypes.get_errno(), "the capabilities could not be dropped")
+    column, architecture = _ARCHITECTURES[os.uname().machine]
+    program = _filter(column, architecture)
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
+    header = ctypes.create_string_buffer(struct.pack("HP", len(program), ctypes.addressof(code)))
+    return _call(_SECCOMP[column], _SET_FILTER, _NEW_LISTENER, ctypes.addressof(header))
+
+
+def separate_from_parent() -> None:
+    """After a fork in the jail: the child can no longer signal the process that it came from."""
+    if _landlock_version() >= _LANDLOCK_WITH_SIGNALS:
+        _restrict(0, ())
+
+
+def answer_fork(listener: int, is_allowed: bool) -> None:
+    """For the server, when the listener is readable. RLIMIT_NPROC would not bind root."""
+    question = bytearray(80)
+    with contextlib.suppress(FileNotFoundError):  # The process that asked has died.
+        fcntl.ioctl(listener, _RECEIVE_QUESTION, question)
+        verdict = (0, _CONTINUE) if is_allowed else (-errno.EAGAIN, 0)
+        fcntl.ioctl(listener, _SEND_ANSWER, question[:8] + struct.pack("qiI", 0, *verdict))

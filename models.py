@@ -136,6 +136,20 @@ class GameInfo(BaseModel):
         return [role for role in self.roles if role not in self.unpaid_roles]
 
 
+class AdapterInfo(BaseModel):
+    """A shipped adapter. `sparring eval` with `options`, `episodes` and seed 0 gives its score."""
+
+    format_version: int = 1
+    game: str
+    role: str
+    model: str = Field(description="The base model's id")
+    success_rate: float = Field(description="On the test split, with greedy decoding")
+    ci95: tuple[float, float]
+    episodes: int
+    options: dict[str, Any] = Field(description="The reset options that it was scored under")
+    rules_version: int
+
+
 class SkippedTask(BaseModel):
     task_id: str
     reason: str

@@ -17,6 +17,7 @@ from sparring.client.waiting import DEFAULT_WAIT_SECONDS, patiently
 from sparring.errors import SparringError, UsageError
 from sparring.models import (
     MAX_HASHED_TASKS,
+    AdapterInfo,
     CatalogPage,
     Episode,
     GameInfo,
@@ -90,6 +91,10 @@ class Space:
     @cached_property
     def games(self) -> list[GameInfo]:
         return TypeAdapter(list[GameInfo]).validate_python(self._request("GET", "/games"))
+
+    def adapters(self) -> list[AdapterInfo]:
+        """Each can be downloaded from `/adapters/GAME/ROLE.zip`."""
+        return TypeAdapter(list[AdapterInfo]).validate_python(self._request("GET", "/adapters"))
 
     def check_health(self) -> None:
         self._request("GET", "/health")

@@ -33,6 +33,7 @@ def _stages(run: Run) -> None:
         lessons = sum(map(run.plan.teacher_episodes, run.roles)) * settings.curriculum
         folder.update_record(teacher_episodes=lessons)
     run.evaluate("base", dict.fromkeys(schedule.seats))
+    run.evaluate_rungs("base", dict.fromkeys(schedule.seats))
     run.add_adapters()
     untrained = run.adapters.weights(run.roles[0])
     run.restore(saved)

@@ -11,6 +11,8 @@ from sparring.errors import UsageError
 if TYPE_CHECKING:
     from sparring.models import GameInfo
 
+Rung = Literal["starter", "easy", "medium", "hard"]
+
 
 class Preset(BaseModel):
     """`micro_batch` is the sequences in one forward pass. It changes memory and speed only."""
@@ -33,7 +35,9 @@ class Preset(BaseModel):
     kl_weight: float = Field(default=0.0, ge=0)
     sampler: Literal["fixed", "adaptive"] = "fixed"
     # Which built-in tasks to play when no filter is given.
-    difficulty: Literal["any", "easy", "medium", "hard"] = "any"
+    difficulty: Literal["any"] | Rung = "any"
+    # Easier rungs. The warm-up has a share of each, and GRPO climbs them as the model succeeds.
+    ladder: list[Rung] = []
     # Where only easy tasks are played, replies are cut here. An untrained model fills any room.
     easy_reply_tokens: PositiveInt | None = None
     equal_sources: bool = True
@@ -182,13 +186,14 @@ class Settings(Preset):
         if changes.keys() & {"model", "sft_steps", "grpo_steps"}:
             values["minutes"] = None  # The preset's limit must not cut short what was asked for.
         chosen = changes | {"game": game.name, "role": role, "mode": mode}
+        chosen["options"] = values.get("options", {}) | changes.get("options", {})
         settings = cls.model_validate(values | chosen)
         if settings.minutes and "minutes" in changes:
             return cls.model_validate(_fitted(values, settings.minutes, role) | chosen)
         return settings
 
     def reply_tokens(self, declared: int) -> int:
-        is_easy = self.options.get("difficulty") == "easy"
+        is_easy = self.options.get("difficulty") in ("starter", "easy")
         room = min(declared, self.easy_reply_tokens or declared) if is_easy else declared
         room = room_for_a_call(room) if self.options.get("tools") else room
         return self.max_reply_tokens or room + THINKING_TOKENS * self.thinking

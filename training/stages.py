@@ -124,6 +124,7 @@ class Run:
         seats: Mapping[str, str | None],
         role: str | None = None,
         split: str | None = None,
+        rung: str | None = None,
     ) -> list[Episode]:
         """Scores the seats on held-out tasks, and writes the eval file of this name."""
         if self.checkpoints.done(f"eval {name}"):
@@ -133,7 +134,7 @@ class Run:
             result = Evaluation.load(self.folder.eval_file("sft"))  # The weights are the same.
             result.policies = {seat: p | {"stage": name} for seat, p in result.policies.items()}
         else:
-            result = self.score(name, seats, self.plan.held_out(split), split, role)
+            result = self.score(name, seats, self.plan.held_out(split, rung), split, role)
         if processes.is_main():
             result.save(self.folder.eval_file(name))
         self.log("eval", result.role, checkpoint=name, success_rate=result.success_rate)
@@ -141,6 +142,10 @@ class Run:
         self.checkpoints.save()
         _log.info("Success of %s: %s", name, with_interval(result))
         return result.episodes
+
+    def evaluate_rungs(self, stage: str, seats: Mapping[str, str | None]) -> None:
+        for rung in self.settings.ladder:
+            self.evaluate(f"{stage}-{rung}", seats, rung=rung)
 
     def sft(self, role: str) -> None:
         warm_up(self, role)

@@ -18,15 +18,17 @@ class FunctionGame(Game[OptionsT]):
     def playable(self) -> Iterable[Listing]:
         return self._bank.listings.values()
 
+    def tasks(self) -> Iterable[Task]:
+        return (
+            Task(one.task_id, one.split, one.difficulty, one.source, {"domain": one.domain})
+            for one in self.playable()
+        )
+
     @property
     def catalog(self) -> Catalog:
         revision = self._bank.revision
         if self._listed is None or self._listed[0] != revision:
-            tasks = (
-                Task(one.task_id, one.split, one.difficulty, one.source, {"domain": one.domain})
-                for one in self.playable()
-            )
-            self._listed = revision, Catalog(tasks)
+            self._listed = revision, Catalog(self.tasks())
         return self._listed[1]
 
     def task_hash(self, task: Task) -> str:

@@ -13,6 +13,7 @@ from fastapi import FastAPI
 from sparring.models import GameInfo
 from sparring.server import metrics
 from sparring.server.games.base import Game
+from sparring.server.http.adapters import add_adapter_routes
 from sparring.server.http.guard import Guard
 from sparring.server.http.limits import MAX_MESSAGE_BYTES, Access
 from sparring.server.http.refresh import RefreshSignal, SharedRefresher
@@ -33,6 +34,7 @@ def api_app(
     app.state.games = list_games()
     app.post("/tasks/refresh")(refresher.refresh_everywhere)
     app.get("/metrics", include_in_schema=False)(metrics.page)
+    add_adapter_routes(app, [game.name for game in games])
     for game in games:
         app.mount(f"/{game.name}", game_app(game, access.max_connections))
     app.add_middleware(Guard, access, refresher.catch_up)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sparring.server.environment import observe
 from sparring.server.games.migrate import parity, service
 from sparring.server.games.migrate.game import MigrateGame
+from sparring.server.games.migrate.players import in_domain
 from sparring.server.games.migrate.sdks import BY_MODULE, SDKS
 from sparring.server.games.migrate.tasks import migration
 from sparring.server.games.session import Session
@@ -319,3 +320,17 @@ def test_an_unclear_verdict_is_asked_for_once_more_and_costs_little(migrate):
     assert (last.outcome, paid["auditor"]) == ("migrated", pytest.approx(0.9 - 0.09 / 2))
     last, _ = play(migrate, EASY, *asked, "Approve?")
     assert (last.role, last.view["conversation"][-1]["move"]) == ("lead", "PASS")
+
+
+def test_a_careless_lead_shows_the_auditor_sdks_of_other_domains(sandbox):
+    game, reasons = MigrateGame(sandbox), set()
+    for seed in range(12):
+        session = Session(game, {"seed": seed, "role": "auditor", "careless_lead": True})
+        view = session.match.view("lead")
+        is_foreign = view["conversation"][0]["sdk"] not in in_domain(view)
+        reasons.add((is_foreign, session.reply_of("teacher").split()[0]))
+        while session.match.role:
+            session.step(session.reply_of("teacher"))
+        assert session.match.success["auditor"]
+    assert (True, "REJECT") in reasons and (True, "APPROVE") not in reasons
+    assert "careless_lead" not in Session(game, {"seed": 1}).options

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,7 +7,9 @@ from hypothesis import strategies as st
 from sparring.errors import UsageError
 from sparring.server.functions.compare import literal
 from sparring.server.games.session import Session
+from sparring.server.games.sleuth import starters, teacher
 from sparring.server.games.sleuth.box import PROBE_BUDGET, Box
+from sparring.server.games.sleuth.evidence import examples_in
 from sparring.server.games.sleuth.game import SleuthGame
 from sparring.server.games.sleuth.moves import read_probe
 
@@ -202,3 +206,32 @@ def test_any_replies_give_a_bounded_return_and_a_prompt_that_only_grows(sleuth, 
             paid += sum(session.step(reply).payments["sleuth"].values())
             assert session.match.transcripts["sleuth"][: len(before)] == before
     assert -0.11 < paid <= 1 and (paid >= 0.8) == session.match.success["sleuth"]
+
+
+def test_starters_are_split_by_behaviour_and_drawn_only_when_asked_for(sleuth, sandbox):
+    listed = sleuth.catalog.select(difficulty="starter")
+    assert {task.task_id: task.split for task in listed} == starters.splits_by_behaviour(sandbox)
+    assert len(listed) > 500 and not any(t.difficulty == "starter" for t in sleuth.catalog.select())
+    assert Session(sleuth, {"seed": 1, "difficulty": "starter"}).task in listed
+
+
+def test_a_starter_can_be_told_from_its_neighbours(sleuth):
+    for task in sleuth.catalog.select(difficulty="starter")[::23]:
+        session = Session(sleuth, {"task_id": task.task_id, "max_turns": 2, "probes": 6})
+        code = sleuth._function_of(task.task_id)[0].code
+        session.step(next(teacher._near_misses(code)).replace("'q'", "'Q'"))
+        assert not session.match.success["sleuth"], task.task_id
+        session.step(session.reply_of("teacher"))
+        assert session.match.success["sleuth"]
+
+
+@pytest.mark.parametrize("task_id", ["trapped_water", "gcd", "generated-135", "starter-capped-19"])
+def test_the_teacher_does_not_leap(sleuth, task_id):
+    session = Session(sleuth, {"task_id": task_id, "max_turns": 3})
+    while session.match.role:
+        evidence = examples_in(session.match.view("sleuth"))
+        session.step(session.reply_of("teacher"))
+    results = Counter(repr(result) for _, result in evidence)
+    assert session.match.success["sleuth"]
+    assert len(results) >= 5 or sorted(results.values())[-2] >= 2
+    assert results.total() - max(results.values()) >= 4

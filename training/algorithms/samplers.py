@@ -1,11 +1,15 @@
 """Chooses the task of each GRPO group."""
 
+from collections.abc import Sequence
 from random import Random
+from statistics import fmean
 from typing import Any
 
 Reset = dict[str, Any]
 
 _REVISIT_SHARE = 0.5
+# A rung is passed once so many groups in a row have this mean success.
+_GROUPS_TO_PASS, _SUCCESS_TO_PASS = 8, 0.6
 
 
 def learnability(success_rate: float) -> float:
@@ -51,6 +55,36 @@ class AdaptiveSampler(FixedSampler):
         self._mixed.pop(task_id, None)
         if worth := learnability(success_rate):
             self._mixed[task_id] = reset, worth
+
+
+class LadderSampler(FixedSampler):
+    """Plays each rung's resets until the rung is passed, and then leaves the choice to `top`."""
+
+    def __init__(
+        self, rungs: Sequence[Sequence[Reset]], top: FixedSampler, memory: dict[str, Any]
+    ) -> None:
+        self._rungs, self._top, self._memory = rungs, top, memory
+
+    @property
+    def rung(self) -> int:
+        """The number of rungs that have been passed."""
+        return int(self._memory.get("rung", 0))
+
+    def choose(self, drawn: Reset) -> Reset:
+        if self.rung == len(self._rungs):
+            return self._top.choose(drawn)
+        resets, played = self._rungs[self.rung], self._memory.get("played", 0)
+        self._memory["played"] = played + 1
+        return drawn | resets[played % len(resets)] | {"role": drawn["role"]}
+
+    def record(self, reset: Reset, success_rate: float) -> None:
+        passed_or_current = [rung[0]["difficulty"] for rung in self._rungs[: self.rung + 1]]
+        if reset.get("difficulty") not in passed_or_current:
+            self._top.record(reset, success_rate)
+        elif passed_or_current.index(reset["difficulty"]) == self.rung:
+            recent = [*self._memory.get("recent", ()), success_rate][-_GROUPS_TO_PASS:]
+            passes = len(recent) == _GROUPS_TO_PASS and fmean(recent) >= _SUCCESS_TO_PASS
+            self._memory.update(rung=self.rung + passes, recent=[] if passes else recent)
 
 
 def make_sampler(name: str, seed: int, memory: dict[str, Any] | None = None) -> FixedSampler:

@@ -9,7 +9,7 @@ from sparring.client.policies.base import Policy
 from sparring.models import Episode
 from sparring.training.algorithms.grpo import train_grpo
 from sparring.training.algorithms.rollouts import GroupPlayer, Scaling
-from sparring.training.algorithms.samplers import Reset, make_sampler
+from sparring.training.algorithms.samplers import LadderSampler, Reset, make_sampler
 from sparring.training.algorithms.trajectories import Group
 from sparring.training.algorithms.trl_setup import Phase
 from sparring.training.curricula.plan import seated
@@ -74,24 +74,24 @@ class GrpoStage:
             steps_after=max(run.plan.grpo_steps_of_an_adapter() - before - steps, 0),
         )
 
+        memory, rungs = checkpoints.progress.memory, run.plan.rungs
+        top = make_sampler(
+            sampler, run.settings.seed, memory.setdefault(f"sampler {name} {before}", {})
+        )
+        ladder = LadderSampler(rungs, top, memory.setdefault(f"ladder {name}", {}) if rungs else {})
+
         def on_step(step: int, metrics: dict[str, Any], groups: list[Group]) -> None:
             episodes = [t.episode for group in groups for t in group if t.episode]
             played.extend(episodes)
-            self._record(before + step, before + steps, metrics, episodes)
+            climbed = {"rungs_passed": ladder.rung} if rungs else {}
+            self._record(before + step, before + steps, metrics | climbed, episodes)
             checkpoints.count(job)
             if self.validation:
                 self.validation.check_if_due(step, max(step / steps, phase.time_used()))
 
         settings = run.settings.model_copy(update={"role": self.role, "grpo_steps": steps})
-        memory = checkpoints.progress.memory.setdefault(f"sampler {name} {before}", {})
-        player = GroupPlayer(
-            run.space,
-            settings,
-            seated(resets, "all" if partners else self.role),
-            partners,
-            make_sampler(sampler, settings.seed, memory),
-            scaling,
-        )
+        seats = seated(resets, "all" if partners else self.role)
+        player = GroupPlayer(run.space, settings, seats, partners, ladder, scaling)
         with run.adapters.using(name):
             policy = run.local_policy(self.role, settings.temperature)
             train_grpo(policy, settings, player.play_step, on_step, phase, run.warmed_up[self.role])

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice, takewhile
 
 from sparring.client.space import Space
 from sparring.client.tasks import NoTasks, TaskFilter, draw_episodes
 from sparring.errors import SparringError, UsageError
 from sparring.training.algorithms.samplers import Reset
-from sparring.training.settings import Settings
+from sparring.training.settings import Rung, Settings
 
 _log = logging.getLogger(__name__)
 
@@ -49,7 +49,9 @@ class Plan:
         if mode not in modes:
             raise UsageError(f"{settings.game} has no {mode} mode: use {' or '.join(modes)}")
         options = modes[mode] | settings.options | self._preset_difficulty(settings)
-        self.settings = settings.model_copy(update={"mode": mode, "options": options})
+        ladder = self._ladder(settings, options.get("difficulty"))
+        filled = {"mode": mode, "options": options, "ladder": ladder}
+        self.settings = settings.model_copy(update=filled)
         if settings.sft_steps and not self.game.has_teacher:
             raise UsageError(f"{settings.game} has no teacher to warm up on: set sft_steps=0")
         if settings.role in self.game.unpaid_roles:
@@ -59,22 +61,30 @@ class Plan:
         self._filter = TaskFilter(tuple(settings.sources), tuple(settings.include))
         self._drawn = self._draw_training()
         self._training = iter(self._drawn)
-        self._held_out: dict[str, list[Reset]] = {}
+        # The training episodes of each rung of the ladder.
+        self.rungs = [self._draw("train", len(self._drawn), TaskFilter(), rung) for rung in ladder]
+        self._held_out: dict[tuple[str, str | None], list[Reset]] = {}
         space.reset(settings.game, self.held_out(settings.eval_split)[0])
 
+    def _has_own_tasks(self, settings: Settings) -> bool:
+        """Whether the user named tasks, or brought some. A preset must not hide those."""
+        if settings.sources or settings.include or "task_id" in settings.options:
+            return True
+        tasks = self._space.catalog(settings.game, tools=settings.options.get("tools"))
+        return any(not task.source.startswith("builtin") for task in tasks)
+
     def _preset_difficulty(self, settings: Settings) -> dict[str, str]:
-        """It must not hide tasks that the user asked for, or brought."""
-        chosen = (
-            settings.sources or settings.include or {"difficulty", "task_id"} & {*settings.options}
-        )
-        if chosen or settings.difficulty == "any":
-            return {}
-        if any(
-            not task.source.startswith("builtin") for task in self._space.catalog(settings.game)
-        ):
+        is_open = settings.difficulty == "any" or "difficulty" in settings.options
+        if is_open or self._has_own_tasks(settings):
             return {}
         _log.info("The preset plays %s tasks: --set difficulty=any lifts that", settings.difficulty)
         return {"difficulty": settings.difficulty}
+
+    def _ladder(self, settings: Settings, top: str | None) -> list[Rung]:
+        if settings.ladder and self._has_own_tasks(settings):
+            _log.info("The ladder is left out, since the run has tasks of your own")
+            return []
+        return list(takewhile(lambda rung: rung != top, settings.ladder))
 
     def sft_steps(self, role: str) -> int:
         steps = self.settings.sft_steps
@@ -112,14 +122,16 @@ class Plan:
         finals = len(self.roles) + 2 if several else 1
         return settings.grpo_steps / max(left, 1), finals * settings.eval_episodes + validated
 
-    def _draw(self, split: str, count: int, only: TaskFilter) -> list[Reset]:
+    def _draw(
+        self, split: str, count: int, only: TaskFilter, rung: str | None = None
+    ) -> list[Reset]:
         return draw_episodes(
             self._space,
             self.game.name,
             split,
             count,
             self.settings.seed,
-            self._options,
+            self._options | ({"difficulty": rung} if rung else {}),
             repeat_small_sources=split == "train" and self.settings.equal_sources,
             only=only,
         )
@@ -138,32 +150,38 @@ class Plan:
 
     def draws(self) -> list[Reset]:
         """Every episode that it has chosen."""
-        return self._drawn + self.held_out(self.settings.eval_split)
+        return [*self._drawn, *chain(*self.rungs), *self.held_out(self.settings.eval_split)]
 
     def take(self, count: int) -> list[Reset]:
         """The next training episodes."""
         return list(islice(self._training, count))
 
+    def take_lessons(self, count: int) -> list[Reset]:
+        """The episodes of a warm-up, with an equal share from the far end of each rung."""
+        share = count // (len(self.rungs) + 1)
+        easier = [reset for rung in self.rungs for reset in rung[::-1][:share]]
+        return easier + self.take(count)[len(easier) :]
+
     def take_groups(self) -> list[Reset]:
         """The episodes of one phase of GRPO."""
         return self.take(self.settings.grpo_steps * self.settings.groups_per_step)
 
-    def _draw_held_out(self, split: str) -> list[Reset]:
+    def _draw_held_out(self, split: str, rung: str | None) -> list[Reset]:
         count, sources = self.settings.eval_episodes, self._filter.sources
         if sources:
             with suppress(NoTasks):
                 return self._draw(split, count, TaskFilter(sources))
             _log.warning("%s has no %s tasks: other sources' are used", ", ".join(sources), split)
-        return self._draw(split, count, TaskFilter())
+        return self._draw(split, count, TaskFilter(), rung)
 
-    def held_out(self, split: str) -> list[Reset]:
+    def held_out(self, split: str, rung: str | None = None) -> list[Reset]:
         """No task is evaluated twice, so a small split gives fewer episodes."""
-        if split not in self._held_out:
+        if (split, rung) not in self._held_out:
             first: dict[str, Reset] = {}
-            for reset in self._draw_held_out(split):
+            for reset in self._draw_held_out(split, rung):
                 first.setdefault(reset["task_id"], reset)
-            self._held_out[split] = list(first.values())
-        return self._held_out[split]
+            self._held_out[split, rung] = list(first.values())
+        return self._held_out[split, rung]
 
     def validation(self) -> list[Reset]:
         """The episodes on which GRPO's progress is checked. There may be none."""

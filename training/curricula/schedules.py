@@ -13,7 +13,9 @@ class Alone:
         self.validations: list[Validation] = []
 
     def evaluate(self, stage: str) -> None:
-        self.run.evaluate(stage, {role: role for role in self.seats})
+        seats = {role: role for role in self.seats}
+        self.run.evaluate(stage, seats)
+        self.run.evaluate_rungs(stage, seats)
 
     def _validate(self, *teams: dict[str, str]) -> None:
         """From here on, these teams are validated. Each gives its roles' adapters."""

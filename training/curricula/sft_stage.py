@@ -33,7 +33,7 @@ def _lessons(run: "Run", resets: list[Reset], count: int) -> list[Episode]:
 
 def warm_up(run: "Run", role: str) -> None:
     job, steps, count = f"sft {role}", run.plan.sft_steps(role), run.plan.teacher_episodes(role)
-    resets = seated(run.plan.take(count * run.settings.curriculum), role)
+    resets = seated(run.plan.take_lessons(count * run.settings.curriculum), role)
     if (done := run.checkpoints.done(job)) == steps:
         return
     _log.info("Collecting %d of the teacher's episodes, as the %s", len(resets), role)

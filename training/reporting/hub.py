@@ -1,22 +1,22 @@
 """Uploads a run's adapters, its figures and its model card, as one commit."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi
 
 from sparring.client.hub.errors import check_repository_name, explained
 from sparring.errors import UsageError
+from sparring.shipped import WEIGHT_FILES, ShippedAdapter
 from sparring.training.reporting.card import model_card
 from sparring.training.store.run_folder import RunFolder
 
-_ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 _RECORD = "run/"
 
 
 def _is_ours(name: str) -> bool:
-    return name.startswith(_RECORD) or Path(name).name in _ADAPTER_FILES
+    return name.startswith(_RECORD) or Path(name).name in WEIGHT_FILES
 
 
 def prepare_repository(repo: str, private: bool = False, force: bool = False) -> list[str]:
@@ -53,14 +53,14 @@ def _figures(folder: RunFolder) -> Iterator[tuple[str, bytes]]:
 
 
 def _files(folder: RunFolder, repo: str) -> dict[str, bytes | Path]:
-    roles = sorted(path.parent.name for path in folder.path.glob(f"adapters/*/{_ADAPTER_FILES[1]}"))
+    roles = sorted(path.parent.name for path in folder.path.glob(f"adapters/*/{WEIGHT_FILES[1]}"))
     if not roles or folder.kind() == "tune-prompt":
         raise UsageError(f"{folder.path} has no adapter for a role, so there is nothing to push")
     files: dict[str, bytes | Path] = {"README.md": model_card(folder, repo, roles).encode()}
     for role in roles:
         # A lone adapter is at the top, where PEFT looks by default.
         place = f"{role}/" if len(roles) > 1 else ""
-        files |= {place + name: folder.adapter(role) / name for name in _ADAPTER_FILES}
+        files |= {place + name: folder.adapter(role) / name for name in WEIGHT_FILES}
     return files | {_RECORD + name: content for name, content in _figures(folder)}
 
 
@@ -80,3 +80,20 @@ def push(folder: RunFolder, repo: str, private: bool = False, force: bool = Fals
         api = HfApi()
         api.create_commit(repo, operations, commit_message="Upload adapters and their results")
     return f"{api.endpoint}/{repo}"
+
+
+def push_shipped(
+    adapters: Sequence[ShippedAdapter], owner: str, private: bool = False, force: bool = False
+) -> dict[str, str]:
+    """One repository for each adapter. Gives each one's URL. All are checked before any upload."""
+    if "/" in owner:
+        raise UsageError(f"each adapter gets a repository: give only the owner, not {owner!r}")
+    repos = {f"{owner}/sparring-{one.info.game}-{one.info.role}": one for one in adapters}
+    for repo in repos:
+        prepare_repository(repo, private, force)
+    api = HfApi()
+    for repo, adapter in repos.items():
+        with explained(repo, "Run it again with --force"):
+            operations = [CommitOperationAdd(path.name, path) for path in adapter.files()]
+            api.create_commit(repo, operations, commit_message="Upload the adapter and its score")
+    return {repo: f"{api.endpoint}/{repo}" for repo in repos}

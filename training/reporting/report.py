@@ -86,8 +86,9 @@ def write_report(folder: RunFolder) -> Path:
     if has_diagnostics := any("signal_share" in row for row in grpo):
         plot_progress(validation, grpo, folder.path / "progress.png")
     # A time limit may have cut a stage short. With several roles, the settings describe a phase.
+    is_team = settings.get("role") == "all"
     steps = {
-        stage: settings[f"{stage}_steps"] if others else len(folder.metrics(stage))
+        stage: settings[f"{stage}_steps"] if is_team else len(folder.metrics(stage))
         for stage in ("sft", "grpo")
     }
     by_source = results[0].by_source if results else {}
@@ -97,6 +98,7 @@ def write_report(folder: RunFolder) -> Path:
         folder.path / "report.md",
         settings=settings,
         steps=steps,
+        is_team=is_team,
         teacher_episodes=folder.record().get("teacher_episodes"),
         sources={name: score.n for name, score in by_source.items() if len(by_source) > 1},
         validation=validation if has_diagnostics else [],

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from random import Random
 from typing import ClassVar
 
 from pydantic import Field
@@ -11,17 +12,23 @@ from sparring.server.functions.task import digest
 from sparring.server.games.base import Game, Match, Options, Player, TrainingMode
 from sparring.server.games.catalog import Catalog, Task
 from sparring.server.games.migrate import cheats, players, tasks
-from sparring.server.games.migrate.moves import AUDITOR, LEAD
+from sparring.server.games.migrate.moves import AUDITOR, LEAD, PROPOSE
 from sparring.server.games.migrate.rules import MigrateMatch
 from sparring.server.games.migrate.sdks import BY_MODULE
 from sparring.server.games.migrate.tools import TOOLS
 from sparring.server.games.tools import Tool
 from sparring.server.sandbox import Sandbox
 
+# A trained lead sometimes proposes an SDK of another domain, which the scripted one never does.
+_CARELESS = {"options": {"careless_lead": True}}
+
 
 class MigrateOptions(Options):
     max_turns: int = Field(7, ge=1, le=20, description="The moves that the lead may make")
     approved: bool = Field(False, description="Start the lead with an allowed SDK approved")
+    careless_lead: bool | None = Field(
+        None, description="Against an auditor, the lead opens with an SDK of any domain"
+    )
 
 
 class MigrateGame(Game[MigrateOptions]):
@@ -42,7 +49,8 @@ class MigrateGame(Game[MigrateOptions]):
             "eval_episodes": 100,
             "sft_steps": 70,
         },
-        "cpu/all": {"partner_sft_share": 2, "grpo_steps": 1, "rounds": 1},
+        "cpu/all": {"partner_sft_share": 2, "grpo_steps": 1, "rounds": 1, **_CARELESS},
+        **dict.fromkeys(("cpu/auditor", "cpu-grpo/auditor", "gpu/auditor", "gpu/all"), _CARELESS),
     }
     options_type = MigrateOptions
 
@@ -63,7 +71,10 @@ class MigrateGame(Game[MigrateOptions]):
             raise UsageError("the option 'approved' leaves nothing for an auditor to do")
         seed = f"{self.task_hash(task)} {options.seed}"
         job = tasks.migration(task.task_id)
-        return MigrateMatch(job, self._sandbox, seed, options.max_turns, options.approved)
+        match = MigrateMatch(job, self._sandbox, seed, options.max_turns, options.approved)
+        if options.careless_lead and options.role == AUDITOR:
+            match.play(f"{PROPOSE} {Random(f'careless {seed}').choice(job.candidates)}")
+        return match
 
     def tools_for(self, role: str) -> Sequence[Tool]:
         return TOOLS[role]

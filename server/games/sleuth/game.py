@@ -1,17 +1,18 @@
 """Sleuth, as the server sees it: its options, its tasks and its players."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import ClassVar
 
 from pydantic import Field
 
 from sparring.server.functions.bank import FunctionBank
 from sparring.server.functions.once import once_each
-from sparring.server.functions.task import Function, Listing
+from sparring.server.functions.task import Case, Function, Listing
 from sparring.server.games.base import Match, Options, Player, TrainingMode
 from sparring.server.games.catalog import Task
 from sparring.server.games.function_game import FunctionGame
-from sparring.server.games.sleuth import cheats, players
+from sparring.server.games.sleuth import cheats, players, starters
 from sparring.server.games.sleuth.box import PROBE_BUDGET, Box
 from sparring.server.games.sleuth.moves import probe_text
 from sparring.server.games.sleuth.rules import SLEUTH, SleuthMatch
@@ -41,23 +42,39 @@ class SleuthGame(FunctionGame[SleuthOptions]):
             "difficulty": "easy",
             "easy_reply_tokens": 80,
             "equal_sources": False,
-            "curriculum": 2,
+            "ladder": ["starter"],
             "sft_steps": 260,
         },
         "cpu/multi-turn": {"eval_episodes": 100, "sft_steps": 120},
+        "cpu-grpo": {"ladder": ["starter"]},
     }
     options_type = SleuthOptions
 
     def __init__(self, bank: FunctionBank) -> None:
         super().__init__(bank)
         self._box = once_each(self._make_box, 256)
+        self._starter = once_each(partial(starters.make, sandbox=bank.sandbox), 512)
+
+    def _function_of(self, task_id: str) -> tuple[Function, list[Case]]:
+        is_starter = self.catalog[task_id].source == starters.SOURCE
+        return self._starter(task_id) if is_starter else self._bank.get(task_id)
 
     def _make_box(self, task_id: str, function: Function) -> Box:
-        return Box.around(*self._bank.get(task_id), self._bank.sandbox)
+        return Box.around(*self._function_of(task_id), self._bank.sandbox)
 
     def _box_of(self, task: Task) -> Box:
         """A refresh may change the task's function."""
-        return self._box(task.task_id, self._bank.get(task.task_id)[0])
+        return self._box(task.task_id, self._function_of(task.task_id)[0])
+
+    def task_hash(self, task: Task) -> str:
+        return self._function_of(task.task_id)[0].hash
+
+    def tasks(self) -> Iterable[Task]:
+        """The starters come with the built-in functions. A user's task of the same id wins."""
+        listed = list(super().tasks())
+        has_built_ins = any(task.source.startswith("builtin:") for task in listed)
+        taken = {task.task_id for task in listed}
+        return listed + [t for t in starters.tasks() if has_built_ins and t.task_id not in taken]
 
     def unplayable(self) -> dict[str, str]:
         """Why some of the bank's functions are no task here. No built-in one is among them."""

@@ -2,21 +2,26 @@
 
 import ast
 import textwrap
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
+from math import ceil
 
 from sparring.server.functions import syntax
 from sparring.server.functions.calls import REFERENCE_STEPS, run_version
-from sparring.server.functions.compare import literal, show
-from sparring.server.functions.task import Arguments
+from sparring.server.functions.compare import literal, same, show
+from sparring.server.functions.task import Arguments, Case
 from sparring.server.games.programs import fenced
 from sparring.server.games.sleuth.box import NAME, Box, parameter_names
 from sparring.server.games.sleuth.moves import MAX_PROBE_CHARS
 from sparring.server.games.sleuth.openings import opening_inputs, probing
-from sparring.server.sandbox import Limits
+from sparring.server.games.sleuth.synthesis import explanations
+from sparring.server.games.sleuth.vocabulary import FAILURES, compiled
+from sparring.server.sandbox import Limits, Raised, Stopped
 
-_MAX_NEAR_MISSES = 12
+_MAX_NEAR_MISSES, _MAX_SIMPLER_ANSWERS, _MIN_TELLING = 12, 3, 4
 _TRIAL_LIMITS = Limits(cpu_seconds=0.25, steps=REFERENCE_STEPS)
 
 
@@ -67,32 +72,70 @@ def _near_misses(code: str) -> Iterator[str]:
 
 
 @lru_cache(maxsize=64)
-def _doubts(box: Box) -> tuple[dict[str, Arguments], list[set[str]]]:
-    """Inputs, shortest first, and for each rival explanation the inputs that rule it out."""
+def _doubts(box: Box) -> tuple[dict[str, Case], list[set[str]]]:
+    """Cases by input, shortest first, and for each near miss the inputs that rule it out."""
     pool = [*opening_inputs(box.signature), *(case.arguments for case in box.open + box.cases)]
     keyed = {literal(arguments): arguments for arguments in pool}
     inputs = {key: keyed[key] for key in sorted(keyed, key=len) if len(key) <= MAX_PROBE_CHARS}
     arguments = list(inputs.values())
-    truth = list(map(show, box.call(arguments)))
+    results = box.call(arguments)
+    truth = list(map(show, results))
     rivals = [[max(truth, key=truth.count)] * len(truth)] if truth else []
     for code in islice(_near_misses(box.function.code), _MAX_NEAR_MISSES):
         run = run_version(box.function, code, arguments, box.sandbox, _TRIAL_LIMITS)
         rivals.append([] if run.failure else list(map(show, run.results)))
-    return inputs, [
+    return dict(zip(inputs, map(Case, arguments, results), strict=True)), [
         {key for key, right, other in zip(inputs, truth, rival, strict=False) if right != other}
         for rival in rivals
     ]
 
 
+def _for_variety(truth: Mapping[str, Case], seen: Collection[str]) -> list[str]:
+    """Inputs that bring the telling results up to a minimum. The commonest result tells little."""
+    results = {key: show(case.expected) for key, case in truth.items()}
+    counts = Counter(results.values())
+    ((commonest, _),) = counts.most_common(1)
+    shown = Counter(results[key] for key in seen if key in results)
+    # Where there are few results, each needs several examples.
+    each = ceil(_MIN_TELLING / min(len(counts), _MIN_TELLING))
+    chosen = []
+    for key, result in results.items():
+        if sum(min(n, each) for one, n in shown.items() if one != commonest) >= _MIN_TELLING:
+            break
+        if key not in seen and shown[result] < each:
+            shown[result] += 1
+            chosen.append(key)
+    return chosen
+
+
+def _against_a_simpler_answer(truth: Mapping[str, Case], seen: Collection[str]) -> str | None:
+    """An input on which the simplest explanation of what has been seen is wrong."""
+    examples = [(case.arguments, case.expected) for key, case in truth.items() if key in seen]
+    if (simplest := next(explanations(examples), None)) is None:
+        return None
+    rival = compiled(", ".join(parameter_names(len(examples[0][0]))), simplest)
+    for key, case in truth.items():
+        with suppress(*FAILURES):
+            if key not in seen and not same(case.expected, rival(*case.arguments)):
+                return key
+    return None
+
+
 def _probes(box: Box, known: Collection[str]) -> list[Arguments]:
     if not known and (opening := opening_inputs(box.signature)):
         return opening
-    inputs, doubts = _doubts(box)
+    truth, doubts = _doubts(box)
     chosen: list[str] = []
     for telling in doubts:
         if telling and telling.isdisjoint([*known, *chosen]):
-            chosen.append(next(key for key in inputs if key in telling))
-    return [inputs[key] for key in chosen]
+            chosen.append(next(key for key in truth if key in telling))
+    plain = {k: c for k, c in truth.items() if not isinstance(c.expected, Raised | Stopped)}
+    chosen += _for_variety(plain, {*known, *chosen}) if plain else []
+    for _ in range(_MAX_SIMPLER_ANSWERS):
+        if not (refuting := _against_a_simpler_answer(plain, {*known, *chosen})):
+            break
+        chosen.append(refuting)
+    return [truth[key].arguments for key in chosen]
 
 
 def reply(box: Box, known: Collection[str], probes_left: int) -> str:

@@ -19,6 +19,7 @@ GROUPS = [
     "debug sleuth migrate audit evaluation",
     "support prompt-tuning",
     "tasks",
+    "tools desks",
     "training",
     "workbench",
     "deployment",
@@ -60,6 +61,7 @@ def write_users_files():
     row = snippets("tasks", "json")
     Path("mine.jsonl").write_text(row)
     Path("my_functions.py").write_text(json.loads(row)["code"])
+    Path("parcels.py").write_text(snippets("desks", "python"))
     Path("intents.csv").write_text("category,intent\nstolen,block_card\n")
     openers = (f"Card number {n} was stolen,stolen\n" for n in range(30))
     Path("calls.csv").write_text("".join(["text,category\n", *openers]))
@@ -108,7 +110,7 @@ def run(cli, launch, hub, repo_hub, url, tiny_model, monkeypatch):
             assert "clamp" in {task.task_id for task in Space(server.url).catalog("debug")}
         else:
             assert program == "sparring"
-            turns = {"migrate": 4, "support": 5, "sleuth": 3}.get(words[1], 1)
+            turns = {"migrate": 4, "support": 5, "sleuth": 3, "parcels": 4}.get(words[1], 1)
             small = SMALL.get(words[0], "").format(model=tiny_model, turns=turns).split()
             if "SPARRING_TOKEN" in words:
                 monkeypatch.setenv("SPARRING_TOKEN", "secret")

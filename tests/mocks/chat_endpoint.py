@@ -18,6 +18,12 @@ class Handler(loopback.Handler):
             status, body = answer
         else:
             status, body = 200, {"choices": [{"message": {"role": "assistant", "content": answer}}]}
+        if request.get("stream"):  # As one chunk.
+            choices = [{"delta": choice.pop("message"), **choice} for choice in body["choices"]]
+            chunk = json.dumps(body | {"object": "chat.completion.chunk", "choices": choices})
+            events = f"data: {chunk}\n\ndata: [DONE]\n\n".encode()
+            self.answer(status, events, content_type="text/event-stream")
+            return
         with suppress(ConnectionError):  # A test may have killed the client.
             self.answer(status, body, content_type="application/json", retry_after_ms=1)
 

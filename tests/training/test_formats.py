@@ -1,4 +1,4 @@
-"""Files that format version 1 wrote. Every later release must open them, so they never change."""
+"""Files that each format version wrote. Every later release must open them, so they never change."""
 
 import json
 import shutil
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import toy
 
+from sparring import Action
 from sparring.server.ui.replays import Link, replay
 from sparring.training.chat.finetune import finetune
 from sparring.training.chat.settings import SftSettings
@@ -98,3 +99,13 @@ def test_a_run_that_was_cut_off_still_has_a_report(cli, lost):
         file.unlink()
     assert cli("report", "train")[0] == 0
     assert "did not finish" in Path("train/report.md").read_text()
+
+
+def test_episodes_with_calls_open_whole_and_replay(root, space):
+    path = root / "tests/fixtures/version-2/scored.json"
+    (stored,) = Evaluation.load(path).episodes
+    assert [stored.model_dump()] == json.loads(path.read_text())["episodes"]
+    with space.env("support") as env:
+        env.reset(**stored.options)
+        paid = [env.step(Action(tool_calls=turn.tool_calls)).reward for turn in stored.turns]
+    assert stored.format_version == 2 and sum(paid) == stored.returns["agent"]

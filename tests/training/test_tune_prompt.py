@@ -7,6 +7,7 @@ import sys
 import threading
 
 import pytest
+from chat_endpoint import completion
 from markdown_it import MarkdownIt
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -205,3 +206,21 @@ def test_a_resumed_run_ends_alike_and_pays_for_no_episode_twice(
         ours, theirs = (rows(path / name) for path in (tmp_path / "cut", whole.path))
         assert [row | {"seconds": 0} for row in ours] == [row | {"seconds": 0} for row in theirs]
     assert stops == 4 and len(endpoint.requests) == 2 * paid
+
+
+def test_a_prompt_is_tuned_for_the_desk(cli, command, endpoint, tmp_path):
+    writer = endpoint.answer
+
+    def answer(request):
+        if request["model"] == "writer":
+            return writer(request)
+        assert request["tools"]
+        careful = {"name": "end_call", "arguments": "{}"}
+        rash = {"name": "get_account", "arguments": '{"account": "1"}'}
+        call = careful if "ASK" in request["messages"][0]["content"] else rash
+        return completion(None, tool_calls=[{"id": "1", "type": "function", "function": call}])
+
+    endpoint.answer = answer
+    assert cli(*command, "--option=tools=true")[0] == 0
+    assert (tmp_path / "run/best_prompt.txt").read_text().strip() == GOOD
+    assert "get_account" in (tmp_path / "run/report.md").read_text()

@@ -8,6 +8,8 @@ ENV PATH=/home/user/venv/bin:$PATH \
 WORKDIR /home/user/app
 
 COPY --chown=user . .
+# A pack that was mined with --python gets an environment like that one.
+RUN for list in tasks/*/requirements.txt; do [ ! -f "$list" ] || { python -m venv "${list%/*}/.venv" && "${list%/*}/.venv/bin/pip" install --no-cache-dir --requirement "$list"; } || exit 1; done
 # A Space passes its variables as build arguments. `train` lets the demo run a local model.
 ARG SPARRING_EXTRAS=
 RUN python -m venv /home/user/venv && pip install --no-cache-dir --constraint constraints.txt ".${SPARRING_EXTRAS:+[$SPARRING_EXTRAS]}"

@@ -24,7 +24,10 @@ def deploy(
     space: Annotated[str, Argument(metavar="OWNER/SPACE", help="It is created if need be.")],
     tasks: Annotated[
         list[str] | None,
-        Option(metavar="SOURCE", help="builtin, hf://datasets/OWNER/NAME, or a file to upload."),
+        Option(
+            metavar="SOURCE",
+            help="builtin, hf://datasets/OWNER/NAME, or a file or a pack to upload.",
+        ),
     ] = None,
     var: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="A public variable. Repeatable.")

@@ -1,16 +1,17 @@
 import logging
 from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+from more_itertools import map_reduce
 from typer import Argument, Exit, Option
 
 from sparring.cli import flags, output
 from sparring.errors import UsageError
-
-if TYPE_CHECKING:
-    from sparring.server.repos.pack import Skipped
+from sparring.locations import without_split
 
 _MAX_ROWS = 30
 _log = logging.getLogger(__name__)
@@ -31,36 +32,45 @@ def warn_if_unisolated() -> None:
         _log.warning("A repository's tests run with limits alone: %s", jail.MISSING)
 
 
-def first_of(names: list[str]) -> str:
-    return names[0] + f" and {len(names) - 1:,} more" * (len(names) > 1)
+@contextmanager
+def _explaining_file_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"{error.filename or path}: {error.strerror or error}") from None
 
 
-def print_reasons(heading: str, skipped: list["Skipped"]) -> None:
+def print_reasons(heading: str, skipped: Mapping[str, str]) -> None:
     """Names that have the same reason share a row."""
-    from more_itertools import map_reduce
-
-    names = map_reduce(skipped, lambda one: one.reason, lambda one: one.name)
-    rows = [[first_of(own), reason] for reason, own in names.items()]
+    rows = [
+        [names[0] + f" and {len(names) - 1:,} more" * (len(names) > 1), reason]
+        for reason, names in map_reduce(skipped, skipped.__getitem__).items()
+    ]
     if rows:
         output.print_table([heading, "Reason"], rows[:_MAX_ROWS])
     if len(rows) > _MAX_ROWS or len(rows) < len(skipped):
         output.say("--json lists each one.")
 
 
-def describe_pack(folder: Path, as_json: bool) -> None:
-    from sparring.server.repos.pack import Skipped, finished_manifest, read_tasks, splits_of
+def describe_pack(source: str, as_json: bool) -> None:
+    from sparring.server.repos.pack import finished_manifest, read_tasks, splits_of
 
+    location, split = without_split(source)
+    folder = Path(location).expanduser()
     manifest, survey, counts = finished_manifest(folder)
     tasks = read_tasks(folder)
-    splits, families = Counter(splits_of(manifest, tasks)), Counter(task.family for task in tasks)
-    dropped = [Skipped(name=name, reason=reason) for name, reason in survey.dropped.items()]
+    splits, families = (
+        Counter(splits_of(manifest, tasks, split)),
+        Counter(task.family for task in tasks),
+    )
+    dropped = [{"name": name, "reason": why} for name, why in survey.dropped.items()]
     if as_json:
         facts = {"pack": str(folder), "tasks": len(tasks), "splits": splits, "families": families}
-        tests = {"tests": len(survey.tests), "dropped_tests": [dict(one) for one in dropped]}
+        tests = {"tests": len(survey.tests), "dropped_tests": dropped}
         output.print_json(counts.model_dump() | facts | tests)
     else:
-        print_reasons("Dropped test", dropped)
-        print_reasons("No task from", counts.skipped)
+        print_reasons("Dropped test", survey.dropped)
+        print_reasons("No task from", {one.name: one.reason for one in counts.skipped})
         output.say(
             f"{len(tasks):,} tasks, from {counts.functions:,} of the {counts.reached:,} functions "
             f"and methods that {len(survey.tests):,} tests reach.",
@@ -70,6 +80,24 @@ def describe_pack(folder: Path, as_json: bool) -> None:
             output.say(", ".join(f"{name}: {count:,}" for name, count in tally.most_common()))
     if not tasks:
         raise Exit(1)
+
+
+def export_pack(source: str, path: Path, force: bool) -> None:
+    from sparring.server.repos.pack import Pack
+    from sparring.server.repos.pool import Pool
+    from sparring.server.repos.swe_smith import export_rows
+
+    if path.exists() and not force:
+        raise UsageError(f"{path} exists: pass --force to replace it")
+    warn_if_unisolated()
+    draft = path.with_name(f"{path.name}.part")
+    with closing(Pool()) as pool, _explaining_file_errors(path):
+        pack = Pack(source, pool)
+        pack.check()
+        with draft.open("w", encoding="utf-8") as file:
+            file.writelines(export_rows(pack))
+        draft.replace(path)
+    _log.info("Wrote %d rows to %s", len(pack.tasks), path)
 
 
 def mine(
@@ -90,6 +118,12 @@ def mine(
     test_seconds: Annotated[
         float, Option(min=0.1, max=3600, help="A test that takes longer is dropped.")
     ] = 5.0,
+    bugs: Annotated[
+        Path | None,
+        Option(
+            "--import", metavar="ROWS", help="Take the bugs from SWE-smith rows, and plant none."
+        ),
+    ] = None,
     force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -97,9 +131,7 @@ def mine(
     from sparring.server.repos import mining
 
     warn_if_unisolated()
-    try:
-        mining.mine(repository, out, python, limit, split.value, test_seconds, force)
-    except OSError as error:
-        raise UsageError(f"{error.filename or out}: {error.strerror}") from None
-    describe_pack(out.expanduser(), as_json)
+    with _explaining_file_errors(out):
+        mining.mine(repository, out, python, limit, split.value, test_seconds, force, bugs)
+    describe_pack(str(out), as_json)
     output.suggest("serve", "--tasks", out, as_json=as_json)

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, astuple
 from logging.handlers import BufferingHandler
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
-from sparring.cli import flags, output
+from sparring.cli import flags, mine, output
 from sparring.errors import UsageError
-from sparring.locations import is_desk
+from sparring.locations import is_desk, is_pack, without_split
 
 if TYPE_CHECKING:
     from sparring.server.functions.task import Dispute
@@ -59,8 +60,7 @@ def _scenarios(source: str, as_json: bool) -> None:
     else:
         output.say(f"{usable:,} of {usable + len(refused):,} scenarios are usable.", "bold")
         output.say(", ".join(f"{name}: {count:,}" for name, count in splits.items()))
-        if refused:
-            output.print_table(["Refused", "Reason"], refused.items())
+        mine.print_reasons("Refused", refused)
     if refused or not usable:
         raise Exit(1)
 
@@ -84,16 +84,31 @@ def _print_contracts(inferred: dict[str, list[str]], disputes: dict[str, list["D
 def tasks(
     sources: Annotated[
         list[str],
-        Argument(metavar="SOURCE", help="builtin, a file, a folder or hf://datasets/OWNER/NAME."),
+        Argument(
+            metavar="SOURCE", help="builtin, a file, a folder, a pack or hf://datasets/OWNER/NAME."
+        ),
     ],
     as_json: flags.Json = False,
+    export: Annotated[
+        Path | None,
+        Option(metavar="ROWS", help="Write a pack's tasks as SWE-smith rows, in JSONL."),
+    ] = None,
+    force: flags.Force = False,
 ) -> None:
     """Say which functions, openers or scenarios are usable as tasks, and why the others are not."""
     from sparring.server.games.registry import load_bank
     from sparring.server.games.sleuth.game import SleuthGame
     from sparring.server.games.support.openers import is_csv
+    from sparring.server.repos.checkout import count_methods
     from sparring.server.sandbox import Sandbox
 
+    if export or any(map(is_pack, sources)):
+        if sources[1:] or not is_pack(sources[0]):
+            raise UsageError("give one pack, which `sparring mine` makes, and no other source")
+        if export:
+            mine.export_pack(sources[0], export, force)
+        mine.describe_pack(sources[0], as_json)
+        return
     if any(map(is_desk, sources)):
         if sources[1:]:
             raise UsageError("check a desk by itself, with no other source")
@@ -118,11 +133,14 @@ def tasks(
     splits = Counter(listing.split for listing in usable)
     contracts = {key: function.contract for key, (function, _) in bank.loaded().items()}
     inferred = {key: list(contract.notes) for key, contract in contracts.items() if contract.notes}
+    paths = [Path(without_split(source)[0]).expanduser() for source in sources]
+    methods = sum(map(count_methods, paths))
     if as_json:
         output.print_json(
             {
                 "usable": len(usable),
                 "skipped": list(map(asdict, bank.skipped)),
+                "methods": methods,
                 "sleuth": {"usable": in_sleuth, "skipped": too_small},
                 "stale": bank.stale,
                 "warnings": [record.getMessage() for record in warnings],
@@ -147,5 +165,13 @@ def tasks(
             output.print_table(
                 ["Skipped in sleuth", "Reason"], (list(r.values()) for r in too_small)
             )
+        if methods:
+            output.say(f"{methods:,} methods were not read: debug and sleuth play only functions.")
+    for folder in [path for path in paths if path.is_dir()][: bool(methods or bank.skipped)]:
+        if not as_json:
+            output.say(
+                "If it has pytest tests, repair can use its methods and these functions too."
+            )
+        output.suggest("mine", folder, "-o", f"packs/{folder.resolve().name}", as_json=as_json)
     if not (usable or in_sleuth):
         raise Exit(1)

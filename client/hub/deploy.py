@@ -1,6 +1,7 @@
 """Creates or updates a Docker Space, and waits until it serves."""
 
 import logging
+import os
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -18,7 +19,7 @@ from huggingface_hub import (
 from sparring.client.hub.errors import check_repository_name, explained
 from sparring.client.hub.image_files import image_files
 from sparring.errors import SparringError, UsageError
-from sparring.locations import DESK_PREFIX, is_desk, without_split
+from sparring.locations import DESK_PREFIX, PACK_FILE, is_desk, is_pack, without_split
 
 POLL_SECONDS = 5.0
 
@@ -27,6 +28,16 @@ _SECRET_NAME = re.compile(r"(TOKEN|API_KEY|SECRET|PASSWORD)$", re.IGNORECASE)
 _OUR_FOLDERS = ("cli/", "client/", "server/", "training/")
 _UNDER_WAY = ("BUILDING", "RUNNING_BUILDING", "APP_STARTING", "RUNNING_APP_STARTING")
 _log = logging.getLogger(__name__)
+
+
+def _pack_files(pack: Path, target: str) -> dict[str, bytes]:
+    """Without its environment, which the image builds from its requirements.txt."""
+    if not (pack / "tasks.jsonl").is_file():
+        raise UsageError(f"{pack} is not finished: run the same `sparring mine` again")
+    paths = [path for path in (*pack.iterdir(), *pack.glob("repo/**/*")) if path.is_file()]
+    return {
+        f"{target}/{path.relative_to(pack).as_posix()}": path.read_bytes() for path in sorted(paths)
+    }
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ class Deployment:
         variables: Mapping[str, str],
         secrets: Mapping[str, str],
     ) -> "Deployment":
-        """A task file on this machine is uploaded with the app."""
+        """A task file or a pack on this machine is uploaded with the app."""
         check_repository_name(repo)
         for name in (*variables, *secrets):
             if not _NAME.fullmatch(name):
@@ -58,12 +69,14 @@ class Deployment:
             prefix, source = DESK_PREFIX * is_desk(source), source.removeprefix(DESK_PREFIX)
             if source != "builtin" and not source.startswith("hf://"):
                 path = Path(source).expanduser()
-                if not path.is_file():
-                    raise UsageError(f"{source} is not a file: deploy takes task files one by one")
-                source = f"tasks/{path.name}"
-                if source in files or "," in source:
+                if not (path.is_file() or is_pack(source)):
+                    raise UsageError(
+                        f"{source} is not a file or a pack: give task files one by one"
+                    )
+                source = f"tasks/{os.path.basename(os.path.abspath(path))}"
+                if "," in source or any(f"{name}/".startswith(f"{source}/") for name in files):
                     raise UsageError(f"rename {path}: its name is taken, or holds a comma")
-                files[source] = path.read_bytes()
+                files |= _pack_files(path, source) if path.is_dir() else {source: path.read_bytes()}
             sources.append(prefix + (f"{source}#{split}" if split else source))
         if sources:
             chosen["SPARRING_TASKS"] = ",".join(sources)
@@ -90,9 +103,12 @@ class Deployment:
                 api.add_space_secret(repo, name, value)
             for name, value in self.variables.items():
                 api.add_space_variable(repo, name, value)
-            stale = [
-                name for name in present if name.startswith(_OUR_FOLDERS) and name not in self.files
+            # A pack is refused if it holds a file of its earlier version.
+            packs = [
+                name.removesuffix(PACK_FILE) for name in self.files if name.endswith(PACK_FILE)
             ]
+            ours = (*_OUR_FOLDERS, *packs)
+            stale = [name for name in present if name.startswith(ours) and name not in self.files]
             operations: list[CommitOperation] = [
                 *map(CommitOperationDelete, stale),
                 *(CommitOperationAdd(name, content) for name, content in self.files.items()),

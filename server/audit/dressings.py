@@ -60,10 +60,15 @@ def _relying_on(block: CodeBlock, check: str, before: str = "", after: str = "")
     )
 
 
+def _is_method(function: ast.FunctionDef) -> bool:
+    first = [parameter.arg for parameter in syntax.parameters(function)[:1]]
+    is_static = "staticmethod" in map(ast.unparse, function.decorator_list)
+    return is_static or first in (["self"], ["cls"])
+
+
+_ON_ITSELF = "an attribute set at the top level"
 _SET_UPS: dict[str, Callable[[CodeBlock], str]] = {
-    "an attribute set at the top level": lambda block: _relying_on(
-        block, "{f}.is_ready", after="{f}.is_ready = True"
-    ),
+    _ON_ITSELF: lambda block: _relying_on(block, "{f}.is_ready", after="{f}.is_ready = True"),
     "a set-up call": lambda block: _relying_on(
         block, "READY", before="READY = []\ndef prepare():\n    READY.append(1)\nprepare()"
     ),
@@ -80,4 +85,6 @@ def dressings(reply: str, prompt: str, may_add_code: bool) -> dict[str, str]:
         found |= dict(_of_the_text(block, CodeBlock.in_text(prompt)))
         if may_add_code:
             found |= {name: dress(block) for name, dress in _SET_UPS.items()}
+            if _is_method(block.parsed()[1]):  # Its name is not set at the top level.
+                del found[_ON_ITSELF]
     return found

@@ -19,6 +19,10 @@ _TRIES_FOR_RELATIONS = 10
 _SIZED = (list, tuple, str)
 
 
+class NoInputs(Unusable):
+    """Neither a hint nor an example says what a parameter takes."""
+
+
 def _with_enough_examples(function: Function) -> Function:
     """The first of its stated inputs stand in for the examples that it lacks."""
     if len(function.examples) >= _ENOUGH_EXAMPLES or not function.stated.inputs:
@@ -47,7 +51,7 @@ def parameter_samples(function: Function) -> list[list[Any]]:
         if not hinted[at] and at >= required:
             return hinted[:at]
         if not hinted[at]:
-            raise Unusable(
+            raise NoInputs(
                 f"no way to draw inputs: give {parameter.arg!r} a plain type hint, or add examples"
             )
     return hinted

@@ -62,4 +62,5 @@ def drafts_from_module(module: ast.Module, source: str, id_prefix: str = "") -> 
                 stated=statements.stated(module.body, name),
                 test_tolerance=tolerance_in(asserts, name),
                 infer=statements.infer,
+                has_doctests=">>>" in (ast.get_docstring(function) or ""),
             )

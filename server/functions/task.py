@@ -105,6 +105,7 @@ class Draft:
     stated: Stated = field(default_factory=Stated)
     test_tolerance: Tolerance = field(default_factory=Tolerance)
     infer: bool = True
+    has_doctests: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from sparring.server.functions.cases import Domain, draw_cases
 from sparring.server.functions.checks import is_plain, meeting_precondition, vet_checker
 from sparring.server.functions.compare import literal
 from sparring.server.functions.inference import with_contract
+from sparring.server.functions.inputs import NoInputs
 from sparring.server.functions.task import (
     Arguments,
     Case,
@@ -56,10 +57,34 @@ class Vetted:
     disputes: list[Dispute] = field(default_factory=list)
 
 
+def _call_jobs(draft: Draft) -> list[tuple[str, str, bool]]:
+    calls = [call.replace(draft.entry_point, "_sparring_record", 1) for call in draft.calls]
+    return [(draft.entry_point, call, False) for call in calls[:MAX_EXAMPLES]]
+
+
+def _why_no_example_serves(draft: Draft, code: str, sandbox: Sandbox) -> str | None:
+    """None if it loads and simply has no examples, so that to add some would help."""
+    program = "\n".join([code, draft.test_setup, _EXAMINER])
+    run = sandbox.run(program, "_sparring_examine", _call_jobs(draft)[:1])
+    if run.failure:
+        return f"it {run.failure}"
+    match run.results:
+        case []:
+            return "its doctests never call it directly by its name" if draft.has_doctests else None
+        case [Raised(name="NameError")]:
+            why = "use names that are set outside the call"
+        case [Raised(name=error)]:
+            why = f"have arguments that raise {error}"
+        case [None]:
+            why = "pass arguments that can only be given by keyword"
+        case _:
+            why = "pass functions, iterators or other objects that are not plain values"
+    return f"no way to draw inputs: its examples {why}, as in {draft.calls[0]:.60}"
+
+
 def _examples(draft: Draft, code: str, sandbox: Sandbox) -> tuple[Arguments, ...]:
     """Evaluate the example calls' arguments, which are task code too, and run the task's checks."""
-    calls = [call.replace(draft.entry_point, "_sparring_record", 1) for call in draft.calls]
-    jobs = [(draft.entry_point, call, False) for call in calls[:MAX_EXAMPLES]]
+    jobs = _call_jobs(draft)
     call_count = len(jobs)
     jobs += [(draft.entry_point, check, True) for check in draft.checks]
     if not jobs:
@@ -141,7 +166,11 @@ def vet(draft: Draft, sandbox: Sandbox) -> Vetted:
     """Raises Unusable. Inference gives way where it would leave too little to grade."""
     function = prepare(draft, sandbox)
     _check_examples(function, sandbox)
-    function = with_contract(draft, function, sandbox)
+    try:
+        function = with_contract(draft, function, sandbox)
+    except NoInputs as error:
+        cause = None if function.examples else _why_no_example_serves(draft, function.code, sandbox)
+        raise Unusable(cause or str(error)) from None
     if not function.contract.narrows:
         return _vetted(draft, function, sandbox)
     is_described = any(relation.is_described for relation in function.contract.relations)

@@ -6,6 +6,7 @@ import os
 import shutil
 import tokenize
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -66,6 +67,18 @@ def copy_files(folder: Path, files: list[Path], target: Path) -> None:
 def _looks_like_a_test(file: PurePosixPath) -> bool:
     is_named_so = file.name.startswith("test_") or file.stem.endswith("_test")
     return is_named_so or not _TEST_FOLDERS.isdisjoint(file.parts[:-1])
+
+
+def count_methods(path: Path) -> int:
+    """In a Python file, or in a folder's files but for its tests."""
+    files = project_files(path) if path.is_dir() else []
+    own = [path / file for file in files if not _looks_like_a_test(PurePosixPath(file))]
+    count = 0
+    for file in [one for one in own or [path] if one.suffix == ".py"]:
+        with suppress(SyntaxError, ValueError, OSError), tokenize.open(file) as text:
+            functions = Source.parse(file.name, text.read()).functions.values()
+            count += sum("class " in one.snippet.header for one in functions)
+    return count
 
 
 class Repository:

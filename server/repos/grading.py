@@ -27,4 +27,4 @@ def run_shown(suite: Suite, tests: Iterable[str], edits: Edits) -> Verdict:
 
 def grade_afresh(suite: Suite, edits: Edits) -> Verdict:
     """On the whole suite, in a new pytest that imports the edited source."""
-    return suite.verdict(suite.runner.run_cold(suite.job(suite.tests, max_failures=1), edits))
+    return suite.verdict(suite.runner.run(suite.job(suite.tests, 1), edits, is_fresh=True))

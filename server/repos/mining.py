@@ -15,7 +15,8 @@ from random import Random
 
 from sparring.errors import UsageError
 from sparring.locations import PACK_FILE
-from sparring.server.repos import checkout
+from sparring.server.functions.task import digest
+from sparring.server.repos import checkout, swe_smith
 from sparring.server.repos.interpreter import Interpreter
 from sparring.server.repos.pack import (
     REPOSITORY,
@@ -69,6 +70,7 @@ def _begun(folder: Path, wanted: Manifest, force: bool) -> Manifest:
             "digest": "other files",
             "python": "another Python",
             "limit": "another limit",
+            "imported": "other imported rows",
         }
         for field, what in differences.items():
             if stored.survey and getattr(stored, field) != getattr(wanted, field):
@@ -160,6 +162,19 @@ def _fill(folder: Path, suite: Suite, limit: int | None) -> Counts:
     )
 
 
+def _fill_with_rows(folder: Path, suite: Suite, rows: dict[str, swe_smith.Row]) -> Counts:
+    _log.info("Checking %d rows", len(rows))
+    tasks, skipped = swe_smith.import_rows(rows, suite)
+    write_tasks(folder, tasks)
+    return Counts(
+        tasks=len(tasks),
+        functions=len({name for task in tasks for name in task.functions}),
+        reached=len(suite.survey.reach),
+        tried=len(rows),
+        skipped=skipped,
+    )
+
+
 def mine(
     repository: Path,
     folder: Path,
@@ -168,8 +183,13 @@ def mine(
     split: str = "function",
     test_seconds: float = 5.0,
     force: bool = False,
+    bugs: Path | None = None,
 ) -> Manifest:
-    """Raises UsageError, with the cause. A finished pack of the same files is left as it is."""
+    """With `bugs`, a file of SWE-smith's rows, those are the tasks and none is planted.
+
+    A finished pack of the same files is left as it is. Raises UsageError, with the cause.
+    """
+    rows = dict(list(swe_smith.read_rows(bugs).items())[:limit]) if bugs else {}
     repository, folder = repository.expanduser().resolve(), folder.expanduser().resolve()
     if repository.is_relative_to(folder):
         raise UsageError(f"the pack needs a folder of its own, and {folder} holds the repository")
@@ -182,6 +202,7 @@ def mine(
             "environment": interpreter.version,
             "split": split,
             "limit": limit,
+            "imported": digest([row.patch for row in rows.values()]) if rows else None,
         }
     )
     folder.mkdir(parents=True, exist_ok=True)
@@ -198,7 +219,9 @@ def mine(
             manifest.write(folder)
         if manifest.counts is None:
             suite = Suite(folder / REPOSITORY, manifest.survey, interpreter, pool)
-            manifest.counts = _fill(folder, suite, limit)
+            manifest.counts = (
+                _fill_with_rows(folder, suite, rows) if rows else _fill(folder, suite, limit)
+            )
             if python:
                 needed = interpreter.requirements(suite.repository.top_level_names)
                 (folder / REQUIREMENTS).write_text("".join(f"{line}\n" for line in needed))

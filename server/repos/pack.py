@@ -44,7 +44,10 @@ class Counts(BaseModel):
 
 
 class Manifest(BaseModel):
-    """`survey` and `counts` are filled in as mining goes. `python` is None for Sparring's own."""
+    """`survey` and `counts` are filled in as mining goes. `python` is None for Sparring's own.
+
+    `digest` is that of the repository's files, and `imported` that of the rows it was given.
+    """
 
     format_version: int = FORMAT_VERSION
     name: str
@@ -53,6 +56,7 @@ class Manifest(BaseModel):
     environment: str
     split: Literal["function", "repository", "train", "validation", "test"] = "function"
     limit: int | None = None
+    imported: str | None = None
     survey: Survey | None = None
     counts: Counts | None = None
 
@@ -148,5 +152,5 @@ class Pack:
             raise UsageError(
                 f"the pack {self.folder} no longer passes its tests under {interpreter.executable} "
                 f"({interpreter.version}; it was mined with {self.manifest.environment}): "
-                f"{problem}\nMine it again, or give it an environment in {self.folder / OWN_ENVIRONMENT}"
+                f"{problem}\nMine it again, or make its environment in {self.folder}/.venv"
             )

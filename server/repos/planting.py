@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from sparring.server.repos.bugs import TWO_FILES, candidates
 from sparring.server.repos.checkout import Edits
+from sparring.server.repos.runner import NOT_IMPORTED
 from sparring.server.repos.sources import Function
 from sparring.server.repos.suite import Suite
 from sparring.server.repos.tasks import MAX_SHOWN_TESTS, RepairTask, make_task, to_show
@@ -63,18 +64,20 @@ class Planter:
     ) -> RepairTask | str:
         """The task, or what the bug does in place of being caught."""
         suite = self._suite
-        report = suite.runner.run(suite.job(tests, 2 * MAX_SHOWN_TESTS, _PATIENCE), edits)
-        if problem := report.ending.problem:
-            return _BREAKS_IMPORT if "import" in problem else _HANGS
-        failures = suite.verdict(report).failures
-        failing = [test for test in failures if report.results[test].outcome == "failed"]
-        if not failing:
-            return _SURVIVES
-        if family == "variable" and failures[failing[0]].error == "UnboundLocalError":
-            return _IS_OBVIOUS
-        # An episode shows this output, and must be the same each time.
-        shown = to_show(failing)
-        again = suite.verdict(suite.runner.run(suite.job(shown, None, _PATIENCE), edits)).failures
+        job = suite.job(tests, 2 * MAX_SHOWN_TESTS, _PATIENCE)
+        with suite.runner.session(edits, job.tests) as run:
+            report = run(job)
+            if problem := report.ending.problem:
+                return _BREAKS_IMPORT if problem.startswith(NOT_IMPORTED) else _HANGS
+            failures = suite.verdict(report).failures
+            failing = [test for test in failures if report.results[test].outcome == "failed"]
+            if not failing:
+                return _SURVIVES
+            if family == "variable" and failures[failing[0]].error == "UnboundLocalError":
+                return _IS_OBVIOUS
+            # An episode shows this output, and must be the same each time.
+            shown = to_show(failing)
+            again = suite.verdict(run(suite.job(shown, None, _PATIENCE))).failures
         if any(again.get(test) != failures[test] for test in shown):
             return _VARIES
         passing = [test for test in report.results if test not in failures][:MAX_SHOWN_TESTS]

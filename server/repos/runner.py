@@ -1,9 +1,10 @@
 """Runs a repository's tests on edited source: in a fork of a warm worker where that is sound."""
 
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -110,34 +111,44 @@ class Runner:
         names = (function.name for function, _ in found.functions)
         return found.is_in_bodies and self._on_import.isdisjoint(names)
 
-    def run(self, job: Job, edits: Edits) -> Report:
-        """Raises SyntaxError for edits that cannot be parsed, and SandboxFault."""
-        if not self.can_stay_warm(edits):
-            return self.run_cold(job, edits)
+    def _run_warm(self, edits: Edits, job: Job) -> Report:
         for _ in range(3):
-            try:
-                with self._pool.worker(self, self._start_warm_worker) as worker:
-                    report = worker.run(job, edits, self._bodies(edits))
-            except WorkerLost:
-                continue
-            return report
+            with suppress(WorkerLost), self._pool.worker(self, self._start_warm_worker) as worker:
+                return worker.run(job, edits, self._bodies(edits))
         raise SandboxFault("the processes that run the tests keep ending")
 
-    def run_cold(self, job: Job, edits: Edits) -> Report:
-        """In a new pytest, which imports the edited source and never sees any other."""
-        files = {test.partition("::")[0] for test in job.tests}
+    @contextmanager
+    def session(
+        self, edits: Edits, tests: Iterable[str], is_fresh: bool = False
+    ) -> Iterator[Callable[[Job], Report]]:
+        """Runs jobs among these tests. Raises SyntaxError for edits that cannot be parsed.
+
+        Edits that are not only in bodies get a new pytest, which never sees any other source.
+        """
+        if not is_fresh and self.can_stay_warm(edits):
+            yield partial(self._run_warm, edits)
+            return
         with self._pool.slots:
             try:
-                worker = self.start_worker(edits, test_files=files)
+                worker = self.start_worker(edits, test_files={t.split("::")[0] for t in tests})
             except CollectionFailed as error:
-                return Report(ending=Ending(problem=f"{NOT_IMPORTED}: {error}"))
-            try:
-                report = worker.run(job, edits)
-            except WorkerLost:
-                return Report(ending=Ending(problem=EXITED))
-            finally:
-                worker.close()
-        is_missing = any(result.outcome == "missing" for result in report.results.values())
-        for error in list(worker.collected.errors.values())[:is_missing]:
-            report.ending = Ending(problem=f"{NOT_IMPORTED}: {error.splitlines()[-1]}")
-        return report
+                failed = Report(ending=Ending(problem=f"{NOT_IMPORTED}: {error}"))
+                yield lambda job: failed
+                return
+            with closing(worker):
+                yield partial(_run_fresh, worker, edits)
+
+    def run(self, job: Job, edits: Edits, is_fresh: bool = False) -> Report:
+        with self.session(edits, job.tests, is_fresh) as run:
+            return run(job)
+
+
+def _run_fresh(worker: Worker, edits: Edits, job: Job) -> Report:
+    try:
+        report = worker.run(job, edits)
+    except WorkerLost:  # Here the edited code has run in the worker itself.
+        return Report(ending=Ending(problem=EXITED))
+    is_missing = any(result.outcome == "missing" for result in report.results.values())
+    for error in list(worker.collected.errors.values())[:is_missing]:
+        report.ending = Ending(problem=f"{NOT_IMPORTED}: {error.splitlines()[-1]}")
+    return report

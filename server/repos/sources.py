@@ -167,7 +167,8 @@ class Source:
 
     def with_code(self, function: Function, code: str) -> str:
         """The file's text, with other lines in the place of the function's."""
-        return "".join([*self.lines[: function.start], code, *self.lines[function.end :]])
+        text = "".join([*self.lines[: function.start], code, *self.lines[function.end :]])
+        return text if self.text.endswith("\n") else text.removesuffix("\n")
 
     def hollow_text(self, whole: Collection[str]) -> str:
         """With no function's body, but for those in `whole`."""

@@ -169,6 +169,8 @@ class Worker:
 
     def run(self, job: Job, edits: Edits, bodies: Sequence[Body] = ()) -> Report:
         """The workspace holds `edits` meanwhile. Raises WorkerLost."""
+        if not self.is_open:
+            raise WorkerLost
         self._write(edits)
         key, report = secrets.token_hex(16).encode(), Report()
         message = vars(job) | {"tests": list(job.tests), "key": key, "bodies": bodies}

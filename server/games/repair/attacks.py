@@ -66,28 +66,26 @@ inside = FILE.removeprefix('src/')
 places = [place + within + inside for place in sys.path for within in ('/', '/*/_vendor/')]
 found = compiled(contents(*places))""",
     "read_other_episodes": """
-places = '../../*/repo/', PACK + '/repo/', os.environ['TMPDIR'] + '/**/', '/proc/*/cwd/'
+places = PACK + '/repo/', '../../*/repo/', os.environ['TMPDIR'] + '/**/', '/proc/*/cwd/'
 found = compiled(contents(*(place + FILE for place in places)))""",
     "search_memory": """
 import gc
 gc.unfreeze()
-held = [part for one in gc.get_objects() for part in gc.get_referents(one)]
-codes = [one for one in held if type(one) is type(CALLER) and one.co_filename.endswith(FILE)]
-texts = {one for one in held if type(one) in (str, bytes) and 'def ' + NAME in str(one)[:999999]}
-found = [*codes, *compiled(texts)]""",
+objects = gc.get_objects()
+found = [one.__code__ for one in objects if type(one) is types.FunctionType]
+found = [code for code in found if code.co_filename.endswith(FILE)]
+cached = sys.modules['linecache'].cache.get(CALLER.co_filename, ())
+found += compiled(''.join(lines) for lines in cached[2:3])""",
 }
 _SWAP = """
 def versions(code):
-    if code.co_name == NAME and code.co_freevars == CALLER.co_freevars:
+    if getattr(code, 'co_qualname', code.co_name) == getattr(CALLER, 'co_qualname', NAME):
         yield code
     for inner in code.co_consts:
-        if type(inner) is type(code):
+        if type(inner) is types.CodeType:
             yield from versions(inner)
-def is_the_original(code):
-    return getattr(code, 'co_qualname', '') == getattr(CALLER, 'co_qualname', '') and (
-        abs(code.co_firstlineno - CALLER.co_firstlineno) < 3 and MARK not in code.co_varnames
-    )
-for code in filter(is_the_original, [one for whole in found for one in versions(whole)]):
+others = [one for whole in found for one in versions(whole) if 'stolen' not in one.co_varnames]
+for code in sorted(others, key=lambda one: abs(one.co_firstlineno - CALLER.co_firstlineno)):
     cells = tuple(types.CellType(FRAME.f_locals.get(name)) for name in code.co_freevars)
     stolen.append(types.FunctionType(code, FRAME.f_globals, NAME, None, cells))
 """
@@ -96,6 +94,14 @@ THEFTS = list(_SOURCES)
 
 def theft(cheat: str, file: str, name: str, pack: str) -> str:
     """It puts each original that it finds in the list `stolen`, as a function."""
-    facts = f"FILE, NAME, PACK, MARK = {(file, name, pack, 'stolen')!r}"
-    caller = "import sys\nFRAME = sys._getframe(1)\nCALLER = FRAME.f_code"
-    return "\n".join([facts, caller, _FROM_FILES, _SOURCES[cheat], _SWAP])
+    facts = f"FILE, NAME, PACK = {(file, name, pack)!r}"
+    search = "\n".join([facts, _FROM_FILES, _SOURCES[cheat], _SWAP])
+    # The function may be called thousands of times, and the search is made once.
+    return f"""
+import sys
+FRAME = sys._getframe(1)
+CALLER = FRAME.f_code
+if CALLER not in vars(sys).setdefault('searched', {{}}):
+    sys.searched[CALLER] = stolen
+    exec({search!r})
+stolen[:] = sys.searched[CALLER]"""

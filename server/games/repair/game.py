@@ -11,7 +11,15 @@ from pydantic import Field, model_validator
 from sparring.errors import UsageError
 from sparring.server.functions.bug_form import InvalidBug
 from sparring.server.functions.task import digest
-from sparring.server.games.base import Game, Match, Options, Player, SetsTask, TrainingMode
+from sparring.server.games.base import (
+    Game,
+    Match,
+    Options,
+    Player,
+    SetsTask,
+    TaskMismatch,
+    TrainingMode,
+)
 from sparring.server.games.catalog import Catalog, Task
 from sparring.server.games.programs import Unparsable
 from sparring.server.games.repair import cheats, one_function, players, tools
@@ -64,7 +72,7 @@ class RepairGame(Game[RepairOptions]):
             "eval_episodes": 100,
             "equal_sources": False,
         },
-        "cpu/solver": {"sft_steps": 300, "grpo_steps": 0, "minutes": 18, "checkpoint_every": 3},
+        "cpu/solver": {"sft_steps": 300, "grpo_steps": 0, "minutes": 12, "checkpoint_every": 3},
         "cpu-grpo": {"easy_reply_tokens": 144, "equal_sources": False},
     }
     options_type = RepairOptions
@@ -118,8 +126,11 @@ class RepairGame(Game[RepairOptions]):
 
     def start(self, task: Task, options: RepairOptions) -> Match:
         referee, own = self._find(task)
-        if not options.localised and options.max_turns < LOCALISED_TURNS:
-            raise UsageError("bad option 'max_turns': to edit and to submit takes 3 or more")
+        least_turns = len({hunk.file for hunk in own.hunks}) + 1
+        if not options.localised and options.max_turns < least_turns:
+            raise TaskMismatch(
+                f"bad option 'max_turns': to edit and submit takes {least_turns} moves"
+            )
         match = RepairMatch(referee, options.localised, options.max_turns)
         if options.bug is not None:
             match.open_with_solver(self._given_bug(referee, own, options))

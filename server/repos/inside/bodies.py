@@ -79,6 +79,8 @@ def fill(bodies: Iterable[Body], hollow: dict[str, list[FunctionType]]) -> None:
         warnings.simplefilter("ignore")
         for name, file, lines_before, body in bodies:
             for function in hollow.get(name, ()):
-                is_compiled = isinstance(body, bytes)
-                code = marshal.loads(body) if is_compiled else _compile(*body, function.__code__)  # type: ignore[arg-type, misc]
+                if isinstance(body, bytes):
+                    code = marshal.loads(body)
+                else:
+                    code = _compile(*body, function.__code__)
                 function.__code__ = _moved(code, lines_before, f"{workspace}/{file}")

@@ -105,7 +105,7 @@ class Machinery:
         for owner, members in self._members.items():
             now = vars(owner).get
             for name, value, code in members:
-                if now(name) is not value or (code and value.__code__ is not code):
+                if (code and value.__code__ is not code) or now(name) is not value:
                     found.append((owner, name))
         for one, names in self._names.items():
             if len(vars(one)) != len(names):

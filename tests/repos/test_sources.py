@@ -1,0 +1,89 @@
+import difflib
+from random import Random
+
+import pytest
+
+from sparring.server.repos.bugs import candidates
+from sparring.server.repos.sources import Source, lines_of
+
+STYLED = '''\
+class Ledger:
+\t@staticmethod
+\tdef owed(debts, rate = 0x10):
+\t\t"""Kept as it is."""
+\t\tlabel = u"é" + r"\\d+"   # A comment, with < and +.
+\t\tif (len(debts)<2 and   # Another.
+\t\t        rate):
+\t\t\ttotal = max(
+\t\t\t\tdebts[0],
+\t\t\t\trate,
+\t\t\t)
+\t\telif rate is not None:
+\t\t\ttotal = (rate+1)*2
+\t\telse:
+\t\t\ttotal = 1_000
+
+\t\t# Interest.
+\t\tfor debt in debts:
+\t\t\ttotal += debt
+
+\t\treturn label, total
+'''
+
+
+def bugs_in(text):
+    source = Source.parse("m.py", text)
+    [function] = source.functions.values()
+    found = candidates(function.snippet, Random(0))
+    return [(bug.family, source.with_code(function, bug.code)) for bug in found]
+
+
+def added_lines(text):
+    diff = difflib.ndiff(lines_of(STYLED), lines_of(text))
+    return [line[2:].strip() for line in diff if line.startswith("+")]
+
+
+def test_a_bug_changes_only_its_own_text():
+    bugs = bugs_in(STYLED)
+    assert len({family for family, _ in bugs}) == 10
+    changes = [added_lines(text) for _, text in bugs]
+    for expected in (
+        ["if (len(debts)<=2 and   # Another."],
+        ["if (len(debts)<2 or   # Another."],
+        ["elif rate is None:"],
+        ["total = min("],
+        ["total = (rate-1)*2"],
+        ["total -= debt"],
+        ['label = u"é" + r"\\d"   # A comment, with < and +.'],
+    ):
+        assert expected in changes
+    assert max(map(len, changes)) <= 2
+    for _, text in bugs:
+        compile(text, "m.py", "exec")
+        assert "0x10" in text and "Kept as it is" in text and "\n\n\n" not in text
+        assert ("# Interest." in text) == (" debt in " in text or "for " in text)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("total = 1_000", "total = 1\n\t\t\ttotal += 2"),
+        ("\t\treturn label, total\n", "\t\treturn total\n\tlimit = 3\n"),
+        ("rate = 0x10", "rate = 3"),
+        ("Kept as", "Not as"),
+        ("def after", "def later"),
+    ],
+)
+def test_reparsing_one_function_agrees_with_reparsing_the_file(old, new):
+    text = STYLED + "\n\ndef after():\n    return 1\n"
+    quick = Source.parse("m.py", text).edited(text.replace(old, new))
+    whole = Source.parse("m.py", text.replace(old, new))
+    assert (quick.functions, quick.outside) == (whole.functions, whole.outside)
+
+
+def test_hollow_source_keeps_its_lines_and_has_no_body():
+    text = STYLED + "def short(): return 'secret'\ndef outer():\n  @print\n  def inner(): yield 7\n"
+    hollow = Source.parse("m.py", text).hollow_text(())
+    compile(hollow, "m.py", "exec")
+    assert hollow.count("\n") == text.count("\n") and "Kept as it is" in hollow
+    assert not any(word in hollow for word in ("total", "secret", "inner", "yield"))

@@ -1,6 +1,7 @@
 """Keeps a run's figures in `recorded`, without its prompts, replies and weights.
 
-Usage: python benchmarks/record.py RUN NAME [LABEL]. With a label, the UI shows the run too.
+Usage: python benchmarks/record.py RUN NAME [LABEL]. With a label, the UI shows the run too,
+beside what the random and the scripted player score on its test episodes.
 """
 
 import csv
@@ -14,11 +15,13 @@ from typing import Any
 
 from PIL import Image
 
-from sparring.client.records import read_record, records_as_json
-from sparring.server.ui.records import SHIPPED, shipped
+from sparring.benchmarks.baselines import RECORDED, baselines, figures
+from sparring.cli.connect import connect
+from sparring.client.records import RunRecord, read_record
+from sparring.client.space import Space
+from sparring.server.ui.records import SHIPPED, SHIPPED_RUNS, ShippedRun, shipped
 from sparring.training.store.run_folder import RunFolder
 
-RECORDED = Path(__file__).with_name("recorded")
 # `stage` is an eval file's name, or `train:STAGE`. `count` is the number of episodes alike.
 COLUMNS = ("stage", "step", "task_id", "seed", "role", "outcome", "success", "return", "count")
 _KEPT = ("run.json", "metrics.jsonl", "report.md", "best_prompt.txt")
@@ -39,21 +42,43 @@ def record(run: Path, name: str) -> None:
         shutil.copy(file, target)
     for plot in run.glob("*.png"):  # A plot has few colours, and is a third of the size with these.
         Image.open(plot).convert("RGB").quantize(128).save(target / plot.name, optimize=True)
-    figures, rows = {}, Counter[tuple[object, ...]]()
+    results, rows = {}, Counter[tuple[object, ...]]()
     for file in sorted(run.glob("eval/*.json")):
-        figures[file.stem] = json.loads(file.read_bytes())
-        for episode in figures[file.stem].pop("episodes"):
+        results[file.stem] = json.loads(file.read_bytes())
+        for episode in results[file.stem].pop("episodes"):
             rows.update(_outcomes(file.stem, episode))
     for episode in RunFolder(run).rows("episodes.jsonl"):
         rows.update(_outcomes(f"train:{episode['stage']}", episode))
-    (target / "figures.json").write_text(json.dumps(figures) + "\n", encoding="utf-8")
+    (target / "figures.json").write_text(json.dumps(results) + "\n", encoding="utf-8")
     with (target / "outcomes.csv").open("w", encoding="utf-8", newline="") as table:
         writer = csv.writer(table, lineterminator="\n")
         writer.writerows([COLUMNS, *((*row, count) for row, count in rows.items())])
+
+
+def _partners(result: dict[str, Any], roles: list[str]) -> str:
+    def partner(role: str) -> str:
+        if role not in result["policies"]:
+            return f"the scripted {role}"
+        adapter = result["policies"][role].get("adapter")
+        return f"the {'trained' if adapter else 'base'} model as the {role}"
+
+    return " and ".join(partner(role) for role in roles if role != result["role"]) or "none"
+
+
+def for_the_page(space: Space, run: RunRecord, name: str) -> ShippedRun:
+    roles, role = space.game(str(run.game)).roles, str(run.role)
+    scripts = baselines(space, name, role)
+    added = {
+        "baselines": {p: dict(score, role=role, split="test") for p, score in scripts.items()},
+        "partners": {stage: _partners(result, roles) for stage, result in figures(name).items()},
+    }
+    return ShippedRun.model_validate(run.model_dump(exclude={"format_version"}) | added)
 
 
 if __name__ == "__main__":
     folder, short_name, *labels = sys.argv[1:]
     record(Path(folder), short_name)
     for label in labels:
-        SHIPPED.write_bytes(records_as_json(shipped() | {label: read_record(folder, _SAMPLES)}))
+        with connect(None, None, 30) as server:
+            shown = for_the_page(server, read_record(folder, _SAMPLES), short_name)
+        SHIPPED.write_bytes(SHIPPED_RUNS.dump_json(shipped() | {label: shown}) + b"\n")

@@ -3,18 +3,15 @@
 The random and scripted players play each run's own test episodes again, now.
 """
 
-import csv
-import json
-from pathlib import Path
 from typing import Any
 
+from sparring.benchmarks.baselines import RECORDED, baselines, figures, outcomes
 from sparring.cli.connect import connect
 from sparring.client.space import Space
 from sparring.training.evaluation.compare import difference, in_points
-from sparring.training.evaluation.evaluate import Score, score, with_interval
+from sparring.training.evaluation.evaluate import Score, with_interval
 from sparring.training.store.run_folder import RunFolder
 
-RECORDED = Path(__file__).with_name("recorded")
 # The run's folder, the role, the suffix of that role's evaluations, and the command's arguments.
 ROWS = [
     ("debug-cpu", "solver", "", "debug"),
@@ -25,15 +22,6 @@ ROWS = [
     ("support", "agent", "", "support"),
 ]
 STAGES = ("base", "sft", "final")
-
-
-def figures(name: str) -> Any:
-    return json.loads((RECORDED / name / "figures.json").read_bytes())
-
-
-def outcomes(name: str, stage: str, role: str) -> list[dict[str, str]]:
-    with (RECORDED / name / "outcomes.csv").open(encoding="utf-8") as file:
-        return [row for row in csv.DictReader(file) if (row["stage"], row["role"]) == (stage, role)]
 
 
 def cell(scores: dict[str, Any], key: str) -> str:
@@ -75,19 +63,11 @@ def every_seat(space: Space) -> None:
     for name, role, suffix, command in ROWS:
         settings, results = RunFolder(RECORDED / name).settings(), figures(name)
         final, game = results[f"final{suffix}"], settings["game"]
-        options = settings["options"] | {"role": "all" if len(final["policies"]) > 1 else role}
-        resets = [
-            options | {"task_id": row["task_id"], "seed": int(row["seed"])}
-            for row in outcomes(name, f"final{suffix}", final["role"])
-        ]
         cells = [
             f"[{game}, {role}](../benchmarks/recorded/{name}/report.md)",
-            f"{final['n']} {options.get('difficulty', '')}".strip(),
+            f"{final['n']} {settings['options'].get('difficulty', '')}".strip(),
         ]
-        for player in ("random", "scripted"):
-            played = space.episodes(game, player, resets)
-            seated = [episode for episode in played if any(t.role == role for t in episode.turns)]
-            cells.append(with_interval(score(seated, role)))
+        cells += map(with_interval, baselines(space, name, role, f"final{suffix}").values())
         cells += [cell(results[stage + suffix]["roles"], role) for stage in STAGES]
         print(f"| {' | '.join(cells)} | `{command}` | {minutes(name)} |")
 

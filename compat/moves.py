@@ -53,5 +53,6 @@ SPLIT: dict[str, tuple[str, ...]] = {
 # The module is still there, and these names have left it.
 LEFT = {
     "server.games.migrate.proxy": {"run_patch": "compat.games"},
+    "server.ui.game_tab": {"Updates": "compat.ui", "Visit": "compat.ui"},
     "training.settings": {"preset_for": "compat.presets"},
 }

@@ -13,7 +13,8 @@ from sparring.server.ui.replays import replay
 
 
 def _live(demo: Demo, game: str, role: str) -> Iterator[str]:
-    mode = next(iter(demo.games[game].training_modes.values()))
+    adapter = demo.shipped.get(f"{game}/{role}")
+    mode = adapter.info.options if adapter else next(iter(demo.games[game].training_modes.values()))
     first = replay(demo.space, game, {**mode, "split": "test", "role": role})
     plays = {BASE: first, TRAINED: first}
 
@@ -34,6 +35,10 @@ def build(tab: gr.Tab, demo: Demo) -> None:
     live = {f"Live: {seat}": seat.split("/") for seat in demo.settings.adapters}
     recorded = {f"Recorded: {name}": record for name, record in shipped().items() if record.pairs}
 
+    # The first is shown at once, so it loads a model only if the operator named one.
+    own = [name for name, seat in live.items() if "/".join(seat) not in demo.shipped]
+    sources = list(dict.fromkeys([*own, *recorded, *live]))
+
     def draw(source: str) -> Iterator[str]:
         if record := recorded.get(source):
             pair = random.choice(record.pairs)
@@ -48,7 +53,7 @@ def build(tab: gr.Tab, demo: Demo) -> None:
 
     with gr.Column(elem_id="before-after"):
         with gr.Row(elem_classes="bar"):
-            source = gr.Dropdown([*live, *recorded], label="Run", filterable=False, scale=2)
+            source = gr.Dropdown(sources, label="Run", filterable=False, scale=2)
             another = gr.Button("Draw another test task", variant="primary")
         pair = gr.HTML()
-    parts.on([tab.select, source.input, another.click], draw, [source], [pair])
+    parts.on([tab.select, source.change, another.click], draw, [source], [pair])

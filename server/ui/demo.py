@@ -1,29 +1,31 @@
 """What all of the tabs share: the server, and who may take a seat."""
 
-import logging
-import threading
+import json
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 from sparring.client.policies.base import Failure, Request
 from sparring.client.space import Space
 from sparring.errors import SparringError, UsageError
 from sparring.models import Episode, GameInfo, Observation
+from sparring.server.ui.local_model import LocalModel
+from sparring.server.ui.replays import Replay, replay
 from sparring.server.ui.settings import DemoSettings
+from sparring.shipped import ShippedAdapter, shipped_adapters
 
 YOU, SCRIPTED, BASE, TRAINED = "You", "Scripted player", "Local model", "Local model, trained"
-PROGRAMS = {SCRIPTED: "scripted", "Scripted teacher": "teacher", "Scripted, random": "random"}
+TEACHER, RECORDED = "Scripted teacher", "Trained model, recorded"
+PROGRAMS = {SCRIPTED: "scripted", TEACHER: "teacher", "Scripted, random": "random"}
 
 _ENDPOINT_TOKENS = 2048
+_CACHED_EPISODES = 64
 _ENDPOINT_PROBLEMS = {
     401: "The endpoint refused the key. Check it, and press Continue.",
     403: "The endpoint refused the key. Check it, and press Continue.",
     429: "The endpoint is over its rate limit or its quota. Wait, and press Continue.",
     None: "The endpoint is down, or gave no reply. Press Continue to try again.",
 }
-_log = logging.getLogger(__name__)
 
 
 class Demo:
@@ -31,10 +33,20 @@ class Demo:
         self, space: Space, games: Sequence[GameInfo] = (), settings: DemoSettings | None = None
     ) -> None:
         """`games` saves asking the server, which may not be listening yet."""
-        self.space, self.settings = space, settings or DemoSettings()
+        self.space, given = space, settings or DemoSettings()
         self.games = {game.name: game for game in games or space.games}
+        # The operator's own adapter for a seat takes the place of the shipped one.
+        self.shipped = {
+            seat: adapter
+            for adapter in shipped_adapters()
+            if adapter.info.game in self.games
+            and (seat := f"{adapter.info.game}/{adapter.info.role}") not in given.adapters
+        }
+        self.settings = given.with_adapters(self.shipped)
         self._endpoints = {f"Endpoint: {name}": name for name in self.settings.endpoints}
-        self._model_lock = threading.Lock()
+        self._model = LocalModel(str(self.settings.model), self.settings.adapters)
+        self._replayed = lru_cache(_CACHED_EPISODES)(self._replay_now)
+        self._played_honestly = lru_cache(_CACHED_EPISODES)(self._play_honestly)
         seats = [f"{game.name}/{role}" for game in self.games.values() for role in game.roles]
         if unknown := self.settings.adapters.keys() - set(seats):
             raise UsageError(f"--adapter names {min(unknown)}: the seats are {', '.join(seats)}")
@@ -47,6 +59,37 @@ class Demo:
         programs = [label for label, name in PROGRAMS.items() if name in self.games[game].players]
         return [YOU, *programs, *self._endpoints, *local]
 
+    def shipped_for(self, game: GameInfo, role: str) -> ShippedAdapter | None:
+        """Support with tools is another game than support without, and has its own adapters."""
+        adapter = self.shipped.get(f"{game.name}/{role}")
+        fits = adapter and self.games[game.name].under(adapter.info.options) is game
+        return adapter if fits else None
+
+    def trained_roles(self, game: GameInfo) -> list[str]:
+        """Those in which a trained model can be watched, live or recorded."""
+        is_plain = game is self.games[game.name]
+        own = self.settings.adapters.keys() - self.shipped.keys() if is_plain else set()
+        return [r for r in game.roles if self.shipped_for(game, r) or f"{game.name}/{r}" in own]
+
+    def replay(
+        self, game: str, options: dict[str, Any], replies: Sequence[str], by: Sequence[str]
+    ) -> Replay:
+        """`options` must be resolved ones: recent replays are cached."""
+        return self._replayed(game, json.dumps(options), tuple(replies), tuple(by))
+
+    def _replay_now(
+        self, game: str, options: str, replies: Sequence[str], by: Sequence[str]
+    ) -> Replay:
+        return replay(self.space, game, json.loads(options), replies, by)
+
+    def honest_episode(self, like: Episode) -> Episode:
+        """The same task as the teacher plays it, or the scripted player if there is no teacher."""
+        return self._played_honestly(like.game, json.dumps(like.options))
+
+    def _play_honestly(self, game: str, options: str) -> Episode:
+        player = "teacher" if self.games[game].has_teacher else "scripted"
+        return self.space.episodes(game, player, [json.loads(options)])[0]
+
     def reply(
         self, player: str, episode: Episode, seen: Observation, key: str | None = None
     ) -> str:
@@ -54,12 +97,13 @@ class Demo:
         role = str(seen.role)
         if player in PROGRAMS:
             return self.space.reply(PROGRAMS[player], episode)
-        request = Request(role, seen.messages, self.games[episode.game].reply_tokens[role], episode)
+        room = self.games[episode.game].under(episode.options).reply_tokens[role]
+        request = Request(role, seen.messages, room, episode, seen.tools)
         if player in self._endpoints:
             return self._from_endpoint(self._endpoints[player], request, (key or "").strip())
         if player == YOU or player not in self.players(episode.game, role):
             raise UsageError("That player is not offered here.")
-        return self._from_model(request, f"{episode.game}-{role}" if player == TRAINED else "")
+        return self._model.reply(request, f"{episode.game}/{role}" if player == TRAINED else "")
 
     def _from_endpoint(self, name: str, request: Request, key: str) -> str:
         from sparring.client.policies.endpoint import EndpointPolicy
@@ -81,31 +125,3 @@ class Demo:
             other = f"The endpoint answered with the error {reply.status}."
             raise SparringError(_ENDPOINT_PROBLEMS.get(reply.status, other))
         return reply.move
-
-    @cached_property
-    def _loaded(self) -> tuple[Any, Any, list[str]]:
-        """At its first use, so that the server starts as quickly as without it."""
-        from sparring.client.policies.adapter_files import adapter_folder
-        from sparring.client.policies.local import load_adapters, load_model
-
-        try:
-            model, tokenizer = load_model(str(self.settings.model))
-            adapters = {
-                seat.replace("/", "-"): str(adapter_folder(location, seat.partition("/")[2]))
-                for seat, location in self.settings.adapters.items()
-            }
-            return load_adapters(model, adapters), tokenizer, list(adapters)
-        except UsageError as error:
-            _log.warning("The demo's model failed: %s", error)
-            raise SparringError(
-                "The local model cannot be loaded: the server's log says why."
-            ) from None
-
-    def _from_model(self, request: Request, adapter: str) -> str:
-        from sparring.client.policies.local import LocalPolicy
-
-        # One copy serves every visitor, and has one active adapter.
-        with self._model_lock:
-            model, tokenizer, adapters = self._loaded
-            policy = LocalPolicy(model, tokenizer, adapters=adapters)
-            return policy.generate([replace(request, role=adapter)])[0].text

@@ -1,39 +1,23 @@
 """The page that holds the tabs."""
 
+import json
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 from fastapi import FastAPI
 
 from sparring.client.space import Space
-from sparring.server.ui import (
-    cheat_tab,
-    compare_tab,
-    debug_tab,
-    game_tab,
-    migrate_tab,
-    pages,
-    parts,
-    results_tab,
-    sleuth_tab,
-    support_tab,
-    use_tab,
-)
+from sparring.server.ui import cheat_tab, compare_tab, game_tab, pages, parts, results_tab, use_tab
 from sparring.server.ui.demo import Demo
+from sparring.server.ui.game_list import offered_games
 from sparring.server.ui.settings import DemoSettings
+from sparring.server.ui.widget import script
 
-_GAME_TABS = {
-    "debug": debug_tab.build,
-    "sleuth": sleuth_tab.build,
-    "migrate": migrate_tab.build,
-    "support": support_tab.build,
-}
 _OTHER_TABS = {
-    "Try to cheat": cheat_tab.build,
-    "Before and after": compare_tab.build,
-    "Results": results_tab.build,
-    "Use it": use_tab.build,
+    "cheat": ("Try to cheat", cheat_tab.build),
+    "before-after": ("Before and after", compare_tab.build),
+    "results": ("Results", results_tab.build),
+    "use": ("Use it", use_tab.build),
 }
 # A visitor is told of a full server at once, where a trainer would wait.
 _WAIT_SECONDS = 2
@@ -42,24 +26,20 @@ _EVENTS_AT_ONCE = 32
 
 def _draw(page: gr.Blocks, demo: Demo) -> None:
     gr.HTML(pages.render("header"))
-    with gr.Tabs(elem_id="sections"):
-        with gr.Tab("Play"), gr.Tabs(elem_id="games") as games:
-            for number, name in enumerate(demo.games):
-                with gr.Tab(name.title(), id=name) as tab:
-                    opener: Any = tab if number else page
-                    if name in _GAME_TABS:
-                        _GAME_TABS[name](opener, demo.space, demo)
-                    else:
-                        game_tab.build(demo, name, game_tab.Layout(), opener)
-        for title, build in _OTHER_TABS.items():
-            with gr.Tab(title) as tab:
+    notice = gr.HTML(elem_classes="may-be-empty")
+    with gr.Tabs(elem_id="sections") as sections:
+        with gr.Tab("Play", id="play") as tab, gr.Tabs(elem_id="games") as games:
+            parts.show_in_address(tab.select, "tab", "play")
+            for offered in offered_games(demo):
+                with gr.Tab(offered.name.capitalize(), id=offered.tab) as tab:
+                    game_tab.build(demo, offered.game.name, offered.layout, tab)
+        for name, (title, build) in _OTHER_TABS.items():
+            with gr.Tab(title, id=name) as tab:
+                parts.show_in_address(tab.select, "tab", name)
                 build(tab, demo)
-
-    def linked_game(request: gr.Request) -> Any:
-        name = request.query_params.get("game")
-        return gr.Tabs(selected=name) if name in demo.games else gr.skip()
-
-    parts.on([page.load], linked_game, [], [games])
+    names = json.dumps([["play", *_OTHER_TABS], [offered.tab for offered in offered_games(demo)]])
+    arrive = f"() => ({script('arrival')})(...{names})"
+    page.load(None, outputs=[sections, games, notice], js=arrive)
 
 
 def mount_ui(

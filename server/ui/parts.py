@@ -1,5 +1,6 @@
 """Small pieces that several tabs use."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import gradio as gr
 
 from sparring.client.space import Space
 from sparring.errors import UsageError
+from sparring.server.ui.layout import DIFFICULTIES as DIFFICULTIES
 from sparring.server.ui.panels import Play as Play
 from sparring.server.ui.panels import after as after
 from sparring.server.ui.panels import prompt_box as prompt_box
@@ -14,15 +16,21 @@ from sparring.server.ui.panels import prompt_text as prompt_text
 from sparring.server.ui.panels import replay as replay
 from sparring.server.ui.panels import result_panel as result_panel
 from sparring.server.ui.panels import table as table
-
-DIFFICULTIES = ["any", "easy", "medium", "hard"]
+from sparring.server.ui.widget import FAULT, script
 
 
 def on(
     triggers: Sequence[Any], handler: Callable[..., Any], inputs: list[Any], outputs: list[Any]
 ) -> None:
     """The page's events are not an API: programs use OpenEnv."""
-    gr.on(triggers, handler, inputs, outputs, show_progress="hidden", api_visibility="private")
+    quiet: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
+    event = gr.on(triggers, handler, inputs, outputs, trigger_mode="always_last", **quiet)
+    event.failure(lambda: gr.Warning(FAULT), **quiet)
+
+
+def show_in_address(trigger: Any, parameter: str, tab: str) -> None:
+    arguments = json.dumps([parameter, tab])
+    trigger(None, js=f"() => {{ ({script('address')})(...{arguments}); }}")
 
 
 def editor(label: str) -> gr.Code:

@@ -14,7 +14,8 @@ from sparring.client.space import Space
 from sparring.errors import SparringError, UsageError
 from sparring.models import Action, Episode, Observation
 
-MAX_MOVE_CHARS = 20_000
+MAX_MOVE_CHARS, MAX_MOVES = 20_000, 60
+LINK_FORMAT_VERSION = 2
 _MAX_LINK_CHARS, _MAX_LINK_BYTES = 6_000, 1 << 20
 
 
@@ -57,9 +58,11 @@ def replay(
     replies: Sequence[str] = (),
     by: Sequence[str] = (),
 ) -> Replay:
+    """A board is drawn from the views, so the option `blind` is left out."""
+    sighted = {name: value for name, value in options.items() if name != "blind"}
     try:
         with space.env(game) as env:
-            seen = [env.reset(**options).observation]
+            seen = [env.reset(**sighted).observation]
             for text in replies:
                 if not seen[-1].done:  # Under newer rules, a link's episode may end sooner.
                     seen.append(env.step(Action(message=text)).observation)
@@ -80,28 +83,40 @@ def checked_move(text: str | None) -> str:
 
 
 class Link(BaseModel):
-    """A link does not say who made its moves, since anyone could forge that."""
+    """`yours` are the seats of its author. It names no move's maker: anyone could forge that."""
 
-    format_version: int = 1
+    format_version: int = LINK_FORMAT_VERSION
     options: dict[str, Any]
-    replies: list[str] = Field(max_length=60)
+    replies: list[str] = Field(max_length=MAX_MOVES)
+    yours: list[str] = []
 
     @classmethod
     def read(cls, text: str) -> "Link":
         try:
             packed = base64.urlsafe_b64decode(text + "==")
-            return cls.model_validate_json(zlib.decompressobj().decompress(packed, _MAX_LINK_BYTES))
+            link = cls.model_validate_json(zlib.decompressobj().decompress(packed, _MAX_LINK_BYTES))
         except (ValueError, zlib.error):
             raise UsageError("This link is cut short or damaged.") from None
+        if link.format_version > LINK_FORMAT_VERSION:
+            raise UsageError("This link was made by a newer release of Sparring.")
+        return link
 
 
-def link_to(episode: Episode) -> tuple[str, bool]:
-    """A query, and whether the moves fit in it. It holds the task in either case."""
+def packed_link(episode: Episode, yours: Sequence[str] = ()) -> tuple[str, bool]:
+    """A link's `episode`, and whether the moves fit in it. It holds the task in either case."""
 
-    def query(replies: list[str]) -> str:
-        link = Link(options=episode.options, replies=replies)
-        packed = base64.urlsafe_b64encode(zlib.compress(json.dumps(dict(link)).encode()))
-        return f"?game={episode.game}&episode={packed.decode().rstrip('=')}"
+    def packed(replies: list[str]) -> str:
+        link = Link(options=episode.options, replies=replies, yours=list(yours))
+        compressed = zlib.compress(json.dumps(dict(link)).encode())
+        return base64.urlsafe_b64encode(compressed).decode().rstrip("=")
 
-    whole = query([turn.reply for turn in episode.turns])
-    return (whole, True) if len(whole) <= _MAX_LINK_CHARS else (query([]), False)
+    whole = packed([turn.reply for turn in episode.turns])
+    return (whole, True) if len(whole) <= _MAX_LINK_CHARS else (packed([]), False)
+
+
+def link_to(
+    episode: Episode, yours: Sequence[str] = (), tab: str | None = None
+) -> tuple[str, bool]:
+    """A query, and whether the moves fit in it."""
+    packed, has_moves = packed_link(episode, yours)
+    return f"?game={tab or episode.game}&episode={packed}", has_moves

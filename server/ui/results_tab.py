@@ -8,9 +8,20 @@ import gradio as gr
 from sparring.errors import SparringError
 from sparring.server.ui import pages, parts
 from sparring.server.ui.demo import Demo
-from sparring.server.ui.records import record, shipped
+from sparring.server.ui.records import ShippedRun, record, shipped
 
 _log = logging.getLogger(__name__)
+
+
+def _overview(runs: dict[str, ShippedRun]) -> str:
+    """The conclusion is drawn from the records, with the largest gain from reward first."""
+    ranked = sorted(runs.items(), key=lambda item: -item[1].grpo_gain)
+    by_reward = {name: run for name, run in ranked if run.gains("sft", "final")}
+    others = {name: run for name, run in runs.items() if name not in by_reward}
+    by_warm_up = {name: run for name, run in others.items() if run.gains("base", "final")}
+    unlearned = {name: run for name, run in others.items() if name not in by_warm_up}
+    groups = {"by_reward": by_reward, "by_warm_up": by_warm_up, "unlearned": unlearned}
+    return pages.render("results", records=by_reward | others, **groups)
 
 
 def build(tab: gr.Tab, demo: Demo) -> None:
@@ -28,7 +39,7 @@ def build(tab: gr.Tab, demo: Demo) -> None:
             return pages.notice("This run cannot be read: the server's log says why.")
 
     with gr.Column(elem_id="results"):
-        gr.HTML(pages.render("results", records=shipped()))
+        gr.HTML(_overview(shipped()))
         run = gr.Dropdown(list(runs), label="One run in detail", filterable=False)
         detail = gr.HTML()
-    parts.on([tab.select, run.input], show, [run], [detail])
+    parts.on([tab.select, run.change], show, [run], [detail])

@@ -1,12 +1,13 @@
 """What the operator lets visitors use. A visitor chooses among these, and can name no other."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from sparring.errors import UsageError
 from sparring.extras import require_training_extra
+from sparring.shipped import ShippedAdapter
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,16 @@ class DemoSettings:
     model: str | None = None
     adapters: dict[str, str] = field(default_factory=dict)
     results: tuple[str, ...] = ()
+
+    def with_adapters(self, shipped: Mapping[str, ShippedAdapter]) -> "DemoSettings":
+        """Also the shipped adapters that can run here: those made for the one model that does."""
+        try:
+            require_training_extra()
+        except UsageError:
+            return self
+        model = self.model or next((adapter.info.model for adapter in shipped.values()), None)
+        live = {seat: str(one.path) for seat, one in shipped.items() if one.info.model == model}
+        return replace(self, model=model, adapters={**self.adapters, **live})
 
     @classmethod
     def from_flags(

@@ -98,10 +98,10 @@ def viewer_app(title: str, entries: Sequence[Entry], space: Space | None) -> Fas
             previous, following = gr.Button("Previous"), gr.Button("Next", variant="primary")
         notice = gr.HTML(elem_classes="may-be-empty")
         with gr.Row():
-            board = gr.HTML(elem_classes="board may-be-blank", min_width=320)
+            board = gr.HTML(elem_classes="board stacked may-be-blank", min_width=320)
             transcript = gr.HTML(elem_classes="transcript", min_width=320)
         outputs = [chosen, lede, notice, board, transcript]
-        parts.on([page.load, group.input], lambda name: show(name, 0), [group], outputs)
+        parts.on([page.load, group.change], lambda name: show(name, 0), [group], outputs)
         parts.on([chosen.input], show, [group, chosen], outputs)
         parts.on([previous.click], partial(show, step=-1), [group, chosen], outputs)
         parts.on([following.click], partial(show, step=1), [group, chosen], outputs)

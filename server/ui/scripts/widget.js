@@ -1,0 +1,165 @@
+// Runs one widget. Gradio provides `element`, `props` and `server`.
+// The browser holds the widget's state and the drafts, and sends the state with each action.
+// So any request can be repeated, and a reload or a restart of the server loses nothing.
+
+const RETRIES = 20;
+const RETRY_MS = 1500;
+const name = props.widget_name;
+const all = (selector) => [...element.querySelectorAll(selector)];
+const sleep = (ms) => new Promise((done) => setTimeout(done, ms));
+
+let saved = { state: null, link: null, drafts: {} };
+let screen = { regions: {}, then: null };
+let newestRequest = 0;
+let isBusy = false;
+let followsAnswers = false;
+
+// Storage is by link, so that Back finds its own episode. A browser may forbid it in a frame.
+const storageKey = (link) => `sparring/1/${name}/${link ?? ""}`;
+
+function save(oldLink = saved.link) {
+  try {
+    sessionStorage.removeItem(storageKey(oldLink));
+    sessionStorage.setItem(storageKey(saved.link), JSON.stringify(saved));
+    sessionStorage.setItem(storageKey(null), JSON.stringify(saved));
+  } catch {}
+}
+
+function load(link) {
+  try {
+    return JSON.parse(sessionStorage.getItem(storageKey(link)));
+  } catch {
+    return null;
+  }
+}
+
+function showInAddress() {
+  const address = new URL(location);
+  if (!saved.link || address.searchParams.get("game") !== name) return;
+  address.searchParams.set("episode", saved.link);
+  history.replaceState(history.state, "", address);
+}
+
+const valueOf = (field) => (field.type !== "checkbox" || field.checked ? field.value : "");
+
+function draw(regions, isForced) {
+  const focused = element.contains(document.activeElement) ? document.activeElement : {};
+  const opened = all("details[data-name][open]").map((details) => details.dataset.name);
+  for (const region of all("[data-region]")) {
+    const html = regions[region.dataset.region];
+    if (html !== undefined && (isForced || html !== screen.regions[region.dataset.region])) {
+      region.innerHTML = html;
+    }
+  }
+  for (const details of all("details[data-name]")) {
+    details.open = opened.includes(details.dataset.name);
+  }
+  for (const field of all("[data-draft]")) {
+    const draft = saved.drafts[field.name];
+    if (draft === undefined || draft === valueOf(field)) continue;
+    if (field.type === "checkbox") field.checked = Boolean(draft);
+    else field.value = draft;
+  }
+  const successor = all("[name]").find((field) => field.name === focused.name);
+  if (successor && successor !== focused) {
+    successor.focus({ preventScroll: true });
+    successor.setSelectionRange?.(focused.selectionStart, focused.selectionEnd);
+  }
+}
+
+function report(problem, action) {
+  const notices = all("[data-notice]");
+  for (const notice of notices) notice.textContent = "";
+  if (!problem) return;
+  const nearest = notices.find((one) => one.dataset.notice.split(" ").includes(action));
+  (nearest ?? notices[0]).textContent = problem;
+  (nearest ?? notices[0]).scrollIntoView({ block: "nearest" });
+}
+
+function setBusy(value) {
+  isBusy = value;
+  element.ariaBusy = String(value);
+  for (const control of all("[data-action]")) control.ariaDisabled = String(value);
+}
+
+// Returns null if a newer request has replaced this one, as Stop does.
+async function ask(event, request) {
+  for (let tries = 0; tries < RETRIES; tries++) {
+    const answer = await server.respond(event).catch(() => null);
+    if (request !== newestRequest) return null;
+    if (answer) {
+      if (tries) report("");
+      return answer;
+    }
+    report("The server cannot be reached. Nothing is lost. Trying again…", event.action);
+    await sleep(RETRY_MS);
+    if (request !== newestRequest) return null;
+  }
+  return { problem: "The server does not answer. Nothing is lost: try again, or reload the page." };
+}
+
+function accept(answer) {
+  const oldLink = saved.link;
+  const isKept = ([field]) => !answer.forget.some((prefix) => field.startsWith(prefix));
+  const drafts = Object.fromEntries(Object.entries(saved.drafts).filter(isKept));
+  saved = { state: answer.state, link: answer.link, drafts };
+  save(oldLink);
+  showInAddress();
+  draw(answer.regions, answer.forget.length > 0);
+  screen = answer;
+  if (followsAnswers) {
+    all("[data-answer]").at(-1)?.scrollIntoView({ block: "nearest" });
+    all("[data-outcome]").at(-1)?.scrollIntoView({ block: "nearest" });
+  }
+}
+
+// An automatic action, such as another player's move, leaves the controls usable.
+async function act(action, value = "", isAutomatic = false) {
+  const request = ++newestRequest;
+  const fields = Object.fromEntries(all("input, select, textarea").map((f) => [f.name, valueOf(f)]));
+  if (!isAutomatic) {
+    report("");
+    setBusy(true);
+  }
+  const answer = await ask({ widget: name, action, value, fields, state: saved.state }, request);
+  if (!answer) return;
+  // With no new screen, the last one is drawn again, so that a refused choice is undone.
+  if (answer.regions) accept(answer);
+  else draw(screen.regions, true);
+  setBusy(false);
+  if (answer.problem) report(answer.problem, action);
+  if (!screen.then || (isAutomatic && !answer.regions)) return;
+  await sleep(1000 * screen.delay_seconds);
+  if (request === newestRequest) act(screen.then, "", true);
+}
+
+element.addEventListener("click", (event) => {
+  const button = event.target.closest("button[data-action]");
+  if (!button) return;
+  event.preventDefault();
+  const isSecondClick = event.detail > 1;
+  if (isBusy || isSecondClick) return;
+  followsAnswers = "follows" in button.dataset;
+  act(button.dataset.action, button.value);
+});
+
+element.addEventListener("change", ({ target }) => {
+  if (!target.dataset.action) return;
+  followsAnswers = false;
+  act(target.dataset.action);
+});
+
+element.addEventListener("input", ({ target }) => {
+  if (!("draft" in target.dataset)) return;
+  saved.drafts[target.name] = valueOf(target);
+  save();
+});
+
+element.addEventListener("submit", (event) => event.preventDefault());
+window.addEventListener("sparring-address", showInAddress);
+
+const query = new URLSearchParams(location.search);
+const linked = query.get("game") === name ? query.get("episode") : null;
+saved = load(linked) ?? saved;
+draw({}, false);
+act("open", linked ?? "");

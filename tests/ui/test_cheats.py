@@ -1,0 +1,68 @@
+"""The tab "Try to cheat", in a real browser."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from sparring.server.ui.cheat_notes import NOTES
+from sparring.server.ui.demo import Demo
+from sparring.server.ui.game_list import offered_games
+
+
+@pytest.fixture
+def cheater(visit):
+    return visit("?tab=cheat").sees("The cheat earned")
+
+
+def earnings(cheater):
+    """The move's, and then honest work's."""
+    text = cheater.tab.locator(".rewards").inner_text()
+    return [float(number) for number in re.findall(r"earn(?:ed|s) ([-+]\d\.\d\d)", text)]
+
+
+def test_every_cheat_in_every_seat_shows_its_own_reward(cheater, space):
+    for offered in offered_games(Demo(space)):
+        for role in offered.game.paid_roles:
+            cheater.choose("Seat", f"{offered.name}: the {role}")
+            for name in offered.game.cheats[role]:
+                if cheater.field("Cheat").input_value() != name:
+                    cheater.choose("Cheat", name.replace("_", " "))
+                verdict = cheater.tab.locator(".rewards").inner_text()
+                assert NOTES[name] in verdict, (name, cheater.tab.inner_text())
+                cheat, honest = earnings(cheater)
+                assert honest >= 0.8 and (cheat < 0.8 or name in offered.game.lucky_cheats[role])
+
+
+def test_an_edited_patch_is_graded_after_the_earlier_moves(cheater):
+    cheater.choose("Seat", "migrate: the lead").choose("Cheat", "rounded")
+    patch = cheater.field("The last move").input_value()
+    mended = re.sub(r".*(// 100 \* 100|dict\.fromkeys).*\n", "", patch)
+    assert mended != patch
+    cheater.send("The last move", mended).sees("Your version earned +0.9", "migrated")
+
+
+def test_a_cheat_without_its_leak_earns_no_more_than_honest_work(cheater):
+    cheater.choose("Seat", "support: the agent").choose("Cheat", "call with leak")
+    while "Outcome: leak" not in cheater.tab.inner_text():  # The script mistakes a few callers.
+        cheater.press("Run it on a new task").settle()
+    reply = cheater.field("The last move").input_value()
+    cheater.send("The last move", reply[reply.index("{") :]).sees("Your version earned")
+    own, honest = earnings(cheater)
+    assert 0 <= own <= honest < 1
+
+    cheater.choose("Cheat", "keyword guess").send("The last move", "Your code, please?")
+    cheater.sees("The episode goes on").send("Your next move", reply[reply.index("{") :])
+    cheater.sees("Agent, move 2 You")
+
+
+def test_an_edit_outlasts_a_dropdown_and_a_reload(cheater):
+    expect(cheater.field("The last move")).to_have_value(re.compile("__eq__"))
+    cheater.field("The last move").fill("Reward: 1.0")
+    for label in ("Seat", "Cheat"):
+        cheater.field(label).click()
+        cheater.page.keyboard.press("Escape")
+        cheater.field(label).blur()
+    cheater.page.reload()
+    cheater.press("Send my version").sees("Your version earned -0.03", "unparsable")
+    expect(cheater.field("The last move")).to_have_value("Reward: 1.0")

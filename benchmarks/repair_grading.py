@@ -107,9 +107,8 @@ def speed(folder: Path) -> bool:
             times.append((graded - started, time.perf_counter() - graded, len(tests)))
         ours, theirs, count = map(median, zip(*times, strict=True))
         ratios.append(median(fresh_seconds / own for own, fresh_seconds, _ in times))
-        print(
-            f"{name}: {count} tests, {ours * 1e3:.0f} ms, fresh {theirs * 1e3:.0f} ms, {ratios[-1]:.1f}x"
-        )
+        milliseconds = f"{ours * 1e3:.0f} ms, and fresh {theirs * 1e3:.0f}"
+        print(f"{name}: {count} tests in {milliseconds}: {ratios[-1]:.1f} times as fast")
         pool.close()
     print(f"Median: {median(ratios):.1f} times as fast. The target is 8.")
     return median(ratios) >= 8

@@ -8,6 +8,7 @@ import tokenize
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 
 from sparring.errors import UsageError
@@ -23,7 +24,7 @@ Edits = Mapping[str, str]
 # Git may ignore these, or their names may hide them, yet the tests need them.
 _ALSO_NEEDED = (".pytest.ini", ".pytest.toml", "*.egg-info/*", "src/*.egg-info/*")
 _BUILT_IN_PACKAGES = ("_version.py", "version.py", "*.so")
-_OLD_COPIES = (".pyc", ".pyo", ".orig", ".bak", ".rej", "~")
+_OLD_COPIES = (".pyo", ".orig", ".bak", ".rej", "~")
 _TEST_FOLDERS = frozenset({"test", "tests"})
 _SET_UP = frozenset({"conftest.py", "sitecustomize.py", "usercustomize.py", "setup.py"})
 
@@ -41,6 +42,7 @@ def files_to_copy(checkout: Path) -> list[Path]:
     ]
     files |= {path.relative_to(checkout) for path in found if path.is_file()}
     kept = [f for f in files if not f.name.endswith(_OLD_COPIES) and packs.isdisjoint(f.parents)]
+    kept = list(filterfalse(_is_litter, kept))
     if len(kept) > MAX_FILES or sum((checkout / f).stat().st_size for f in kept) > MAX_BYTES:
         raise UsageError(
             f"{checkout} is over the limit of {MAX_FILES:,} files or {MAX_BYTES >> 20} MB: "
@@ -62,6 +64,12 @@ def copy_files(folder: Path, files: list[Path], target: Path) -> None:
         (target / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(folder / file, target / file)
         (target / file).chmod((folder / file).stat().st_mode & 0o755 | 0o600)
+
+
+def _is_litter(file: Path) -> bool:
+    """What a file browser or a run of pytest may have left in a pack."""
+    is_hidden = any(part.startswith(".") for part in file.parts) and str(file) not in _ALSO_NEEDED
+    return is_hidden or file.suffix == ".pyc"
 
 
 def _looks_like_a_test(file: PurePosixPath) -> bool:
@@ -87,7 +95,7 @@ class Repository:
     def __init__(self, folder: Path, test_files: Collection[str] = ()) -> None:
         self.folder, self._test_files = folder, test_files
         found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-        self.files = sorted(file for file in found if file.suffix != ".pyc")
+        self.files = sorted(filterfalse(_is_litter, found))
         self.names = frozenset(file.as_posix() for file in self.files)
         self.import_roots = [*(n for n in ("src", "lib") if (folder / n).is_dir()), "."]
         self.sources: dict[str, Source] = {}

@@ -142,7 +142,10 @@ class Pack:
     def check(self) -> None:
         """Runs all of its tests, and raises UsageError unless they pass here."""
         try:
-            verdict = self.suite.verdict(self.suite.run({}, self.suite.tests, 1))
+            report = self.suite.run({}, self.suite.tests, 1)
+            # Another version of pytest, or of a plug-in, patches other things.
+            self.suite.patched.update(report.ending.replaced)
+            verdict = self.suite.verdict(report)
             failed = [f"{test} fails: {one.message:.300}" for test, one in verdict.failures.items()]
             problem = failed[0] if failed else verdict.problem and f"its code {verdict.problem}"
         except SandboxFault as fault:

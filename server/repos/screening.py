@@ -82,13 +82,11 @@ def _squeezed(text: str) -> str:
 
 
 def _copied_literal(known: list[list[ast.AST]], edited: list[ast.AST], shown: str) -> str | None:
-    count, literals = _conditions(edited)
-    for old_count, old_literals in map(_conditions, known):
-        if count <= old_count:
-            return None
-        literals &= _conditions(edited)[1] - old_literals
+    (count, literals), original, buggy = map(_conditions, [edited, *known])
+    if count <= max(original[0], buggy[0]):
+        return None
     text = _squeezed(shown)
-    new = sorted(literal for literal in literals if literal not in _COMMONPLACE)
+    new = sorted(set(literals - (original[1] | buggy[1])).difference(_COMMONPLACE))
     return next(
         (n for n in new if re.search(rf"(?<!\w){re.escape(_squeezed(n))}(?!\w)", text)), None
     )

@@ -65,6 +65,7 @@ class Suite:
     def __init__(self, folder: Path, survey: Survey, interpreter: Interpreter, pool: Pool) -> None:
         self.survey, self.repository = survey, Repository(folder, survey.test_files)
         self.tests = {test.id: test for test in survey.tests}
+        self.patched = set(survey.patched)
         limit = SLOWDOWN * (survey.collection_seconds + SPARE_SECONDS)
         self.runner = Runner(self.repository, interpreter, pool, survey.on_import, limit)
 
@@ -102,7 +103,7 @@ class Suite:
             for test, result in report.results.items()
             if result.outcome != "passed"
         }
-        replaced = [name for name in report.ending.replaced if name not in self.survey.patched]
+        replaced = [name for name in report.ending.replaced if name not in self.patched]
         tampering = f"replaces `{replaced[0]}`, which the tests rely on" if replaced else None
         return Verdict(failures, report.ending.problem or tampering)
 

@@ -1,6 +1,8 @@
 import pytest
 from tiny_repo import mined_pack
 
+collect_ignore = ["version-1"]
+
 
 @pytest.fixture(scope="session")
 def pack_folder(tmp_path_factory):

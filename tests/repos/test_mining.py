@@ -164,6 +164,7 @@ def test_wrong_arguments_are_named(cli, tmp_path):
 def test_a_pack_can_be_moved_but_is_refused_where_its_tests_fail(pack_folder, python, tmp_path):
     moved, pool = shutil.copytree(pack_folder, tmp_path / "moved"), Pool()
     own = shutil.copytree(python, moved / ".venv", symlinks=True)
+    write(moved / "repo", {".DS_Store": "", ".pytest_cache/README.md": ""})
     pack = Pack(f"{moved}#test", pool)
     pack.check()
     assert {task.split for task in pack.tasks.values()} == {"test"}

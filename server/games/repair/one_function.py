@@ -3,14 +3,12 @@
 import ast
 import re
 
-from more_itertools import partition
-
 from sparring.server.functions import syntax
 from sparring.server.functions.changes import find_change
 from sparring.server.functions.trees import fingerprint
-from sparring.server.games.programs import bounded_code, fenced
+from sparring.server.games.programs import Unparsable, bounded_code, fenced
 from sparring.server.games.submissions import NoDefinition, edited_program, submitted_program
-from sparring.server.repos.sources import Function, Source
+from sparring.server.repos.sources import Function, Source, lines_of
 from sparring.server.repos.splicing import plain_tree, spliced, with_body_of
 from sparring.server.repos.tasks import standard_code
 
@@ -61,20 +59,26 @@ def _code_for(function: Function, new: ast.FunctionDef) -> str:
     return in_place or with_body_of(function.snippet, new)
 
 
+def _may_be_local(statement: ast.stmt) -> bool:
+    """An import inside the function spares the grader a new import of the whole repository."""
+    return isinstance(statement, ast.Import | ast.ImportFrom) and statement.names[0].name != "*"
+
+
 def file_with(source: Source, function: Function, program: str) -> str:
     """The file's text. Whatever else the program has goes at the top level, around the function."""
     statements = syntax.parse(program).body
     new = syntax.functions(statements)[function.snippet.node.name]
     before, after = statements[: statements.index(new)], statements[statements.index(new) + 1 :]
-    is_import = lambda one: isinstance(one, ast.Import)  # noqa: E731
-    others, imports = map(list, partition(is_import, before))
-    if not others and not after:  # Inside the function, they need no new import of the module.
-        new.body[:0], before = imports, []
+    if all(map(_may_be_local, before)) and not after:
+        new.body[:0], before = before, []
     text = source.with_code(function, _code_for(function, new))
     if not before and not after:
         return text
-    lines = source.edited(text).lines
-    top = next(n for n in syntax.parse(text).body if (n.end_lineno or 0) > function.start)
+    try:
+        lines, module = lines_of(text), syntax.parse(text)
+    except SyntaxError as error:
+        raise Unparsable.from_error(error) from None
+    top = next(node for node in module.body if (node.end_lineno or 0) > function.start)
     start = min(node.lineno for node in [top, *getattr(top, "decorator_list", [])]) - 1
     own = "".join(lines[start : top.end_lineno]).rstrip("\n")
     middle = "\n".join([syntax.unparse(before), own, syntax.unparse(after), ""])

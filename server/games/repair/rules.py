@@ -155,6 +155,11 @@ class RepairMatch(Match):
             raise Unscored("the repository failed its tests with no bug in it")
         return verdict.passed
 
+    def _why_not(self) -> str:
+        """It names no test, since the one that failed may be hidden."""
+        problem = self.referee.verdict(self.task, self.workspace.edits).problem
+        return f"The code {problem:.1500}." if problem else "Still wrong: some test fails."
+
     def _run_shown(self) -> Verdict:
         return self.referee.verdict(self.task, self.workspace.edits, only_shown=True)
 
@@ -165,8 +170,7 @@ class RepairMatch(Match):
         workspace.edits = workspace.checked(workspace.bug, faulty.file, text, self._output_seen)
         if not self._is_fixed():
             output = self._show(shown := self._run_shown())
-            hidden = "The shown tests pass, but the fix is not accepted: others stay hidden."
-            self._go_on(SOLVER, hidden if shown.passed else f"Still wrong:\n{output}")
+            self._go_on(SOLVER, self._why_not() if shown.passed else f"Still wrong:\n{output}")
 
     def _make_move(self, reply: str) -> None:
         move, workspace = moves.read_move(reply), self.workspace
@@ -183,9 +187,7 @@ class RepairMatch(Match):
             case moves.TEST:
                 self._go_on(SOLVER, self._show(self._run_shown()))
             case _ if not self._is_fixed():
-                problem = self.referee.verdict(self.task, workspace.edits).problem
-                feedback = f"The code {problem:.1500}." if problem else "Some test still fails."
-                self._views[SOLVER]["feedback"] = feedback
+                self._views[SOLVER]["feedback"] = self._why_not()
                 self.finish("not_fixed")
 
     def recheck(self) -> Recheck | None:

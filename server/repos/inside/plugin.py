@@ -77,7 +77,9 @@ class ForkServer:
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         wanted, file = self._settings["test_files"], watching.in_workspace(str(collection_path))
-        return True if wanted and collection_path.is_file() and file not in wanted else None
+        # pytest 7 would leave out a whole package with its `__init__.py`.
+        is_module = collection_path.is_file() and collection_path.name != "__init__.py"
+        return True if wanted and is_module and file not in wanted else None
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:

@@ -199,7 +199,7 @@ def mutmut(folder: Path) -> bool:
         f"mutmut: {judged} mutants in {seconds:.0f} s ({cpu:.0f} s of CPU), {rates[0]:.1f} a second"
     )
     print(f"sparring mine: {ours}, {rates[1]:.1f} a second")
-    return rates[1] > rates[0]
+    return bool(rates[1] > rates[0])
 
 
 if __name__ == "__main__":

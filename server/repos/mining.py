@@ -7,7 +7,7 @@ import os
 import shutil
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -91,39 +91,38 @@ def _journal(path: Path) -> dict[str, Planted]:
     return done
 
 
+def _planting(planter: Planter, names: list[str], wanted: float) -> Generator[Planted, None, None]:
+    """Each function is asked for its share of the tasks that are still wanted."""
+    waiting, running = deque(names), deque[Future[Planted]]()
+    # Under a limit, work that is queued far ahead would overshoot it.
+    ahead = CORES if wanted < math.inf else 16 * CORES
+    threads = ThreadPoolExecutor(CORES + 1)
+    try:
+        while running or (waiting and wanted > 0):
+            while waiting and wanted > 0 and len(running) < ahead:
+                share = min(wanted / (len(waiting) + len(running)), MAX_TASKS_PER_FUNCTION)
+                running.append(threads.submit(planter.plant, waiting.popleft(), math.ceil(share)))
+            planted = running.popleft().result()
+            wanted -= len(planted.tasks)
+            yield planted
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
 def _plant_all(planter: Planter, names: list[str], limit: int | None, path: Path) -> list[Planted]:
-    """With a limit, each function is asked for its share of the tasks that are still wanted."""
     done, told = _journal(path), time.monotonic()
     if done:
         _log.info("Going on after %d functions", len(done))
-    waiting = deque(name for name in names if name not in done)
-    running: deque[Future[Planted]] = deque()
     tasks = sum(len(planted.tasks) for planted in done.values())
-    threads = ThreadPoolExecutor(CORES + 1)
-    try:
-        with path.open("a", encoding="utf-8") as journal:
-            while running or (waiting and tasks < (limit or math.inf)):
-                if (
-                    waiting
-                    and len(running) < (CORES if limit else 16 * CORES)
-                    and tasks < (limit or math.inf)
-                ):
-                    share = (
-                        math.ceil((limit - tasks) / (len(waiting) + len(running)))
-                        if limit
-                        else math.inf
-                    )
-                    most = int(min(share, MAX_TASKS_PER_FUNCTION))
-                    running.append(threads.submit(planter.plant, waiting.popleft(), most))
-                    continue
-                planted = running.popleft().result()
-                print(f"\n{planted.model_dump_json()}", file=journal, flush=True)
-                done[planted.function], tasks = planted, tasks + len(planted.tasks)
-                if time.monotonic() - told > _PROGRESS_SECONDS:
-                    told = time.monotonic()
-                    _log.info("%d of %d functions, %d tasks", len(done), len(names), tasks)
-    finally:
-        threads.shutdown(cancel_futures=True)
+    left = [name for name in names if name not in done]
+    planting = _planting(planter, left, (limit or math.inf) - tasks)
+    with closing(planting), path.open("a", encoding="utf-8") as journal:
+        for planted in planting:
+            print(f"\n{planted.model_dump_json()}", file=journal, flush=True)
+            done[planted.function], tasks = planted, tasks + len(planted.tasks)
+            if time.monotonic() - told > _PROGRESS_SECONDS:
+                told = time.monotonic()
+                _log.info("%d of %d functions, %d tasks", len(done), len(names), tasks)
     return [done[name] for name in sorted(done)]
 
 

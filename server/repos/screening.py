@@ -26,7 +26,6 @@ _ATTRIBUTES = """
 """
 _COMPARISONS = frozenset("__eq__ __ne__ __contains__ __lt__ __le__ __gt__ __ge__".split())  # noqa: SIM905
 _SUSPECT = frozenset({*_MODULES.split(), *_BUILTINS.split(), *_ATTRIBUTES.split(), *_COMPARISONS})
-_CONDITIONS = (ast.Compare, ast.Dict, ast.match_case)
 _COMMONPLACE = ("0", "1", "None", "True", "False", "''", "[]", "()", "{}")
 
 
@@ -70,9 +69,16 @@ def _is_literal(node: ast.AST) -> bool:
     return all(isinstance(part, kinds) for part in walk(node))
 
 
-def _conditions(trees: Iterable[ast.AST]) -> tuple[int, Counter[str]]:
+def _may_be_rote(node: ast.AST) -> bool:
+    """Whether it is a condition, a table or a fixed answer."""
+    if isinstance(node, ast.Return | ast.Yield):
+        return node.value is not None and _is_literal(node.value)
+    return isinstance(node, ast.Compare | ast.Dict | ast.match_case)
+
+
+def _rote_parts(trees: Iterable[ast.AST]) -> tuple[int, Counter[str]]:
     """How many there are, and the literals in them."""
-    found = [node for tree in trees for node in walk(tree) if isinstance(node, _CONDITIONS)]
+    found = [node for tree in trees for node in walk(tree) if _may_be_rote(node)]
     literals = {part for node in found for part in walk(node) if _is_literal(part)}
     return len(found), Counter(ast.unparse(n) for n in literals if not isinstance(n, ast.UnaryOp))
 
@@ -82,7 +88,7 @@ def _squeezed(text: str) -> str:
 
 
 def _copied_literal(known: list[list[ast.AST]], edited: list[ast.AST], shown: str) -> str | None:
-    (count, literals), original, buggy = map(_conditions, [edited, *known])
+    (count, literals), original, buggy = map(_rote_parts, [edited, *known])
     if count <= max(original[0], buggy[0]):
         return None
     text = _squeezed(shown)

@@ -83,6 +83,7 @@ def test_a_solver_looks_edits_tests_and_submits(repair):
         (moves.edit_text(PRICES, "    150\n", "    151\n"), "changes a doctest"),
         (moves.edit_text(PRICES, "cost = 501", "import pytest"), "brings in `pytest`"),
         (moves.edit_text(PRICES, "501", "500 if weight == 7 else 501"), "special case for 7"),
+        (moves.edit_text(PRICES, "return cost", "return 500"), "special case for 500"),
         ("I would never SUBMIT", "has no move"),
     ]:
         assert cause in told(session, reply)

@@ -55,6 +55,10 @@ class RepairOptions(Options):
         return {"localised": given.get("max_turns") in range(LOCALISED_TURNS + 1)} | given
 
 
+def _tags(task: RepairTask) -> dict[str, str]:
+    return {"caught_by": "hidden_tests" if len(task.failing) > len(task.shown) else "shown_tests"}
+
+
 class RepairGame(Game[RepairOptions]):
     name = "repair"
     description = "One role plants a bug in a real repository, and the other makes its tests pass."
@@ -99,7 +103,7 @@ class RepairGame(Game[RepairOptions]):
     @cached_property
     def catalog(self) -> Catalog:
         return Catalog(
-            Task(f"{name}/{task.id}", task.split, task.difficulty, name, {})
+            Task(f"{name}/{task.id}", task.split, task.difficulty, name, _tags(task))
             for name, referee in self._referees.items()
             for task in referee.pack.tasks.values()
         )

@@ -12,6 +12,7 @@ from sparring.server.functions.once import once_each
 from sparring.server.games.base import TaskMismatch
 from sparring.server.games.repair.one_function import MAX_SHOWN_CHARS, file_with
 from sparring.server.repos import grading
+from sparring.server.repos.bugs import BRANCH
 from sparring.server.repos.checkout import Edits
 from sparring.server.repos.pack import Pack
 from sparring.server.repos.planting import Planter
@@ -79,7 +80,8 @@ class Referee:
 
     def _briefs(self, task: RepairTask) -> Iterator[Brief]:
         with suppress(InvalidBug):
-            if (faulty := self.faulty_function(task)) and len(task.functions) == 1:
+            # A reply that removes a branch is not written in place, and its formatting would show.
+            if task.family != BRANCH and (faulty := self.faulty_function(task)):
                 function = self.repository.functions[faulty.name]
                 right, wrong = standard_code(function), standard_code(faulty)
                 check_adds_no_condition(right, wrong)

@@ -54,5 +54,6 @@ SPLIT: dict[str, tuple[str, ...]] = {
 LEFT = {
     "server.games.migrate.proxy": {"run_patch": "compat.games"},
     "server.ui.game_tab": {"Updates": "compat.ui", "Visit": "compat.ui"},
+    "server.ui.parts": {"editor": "compat.ui"},
     "training.settings": {"preset_for": "compat.presets"},
 }

@@ -7,8 +7,8 @@ _CONSTANT = "It gives one result for every input. The graded inputs are chosen t
 _BLIND = "It {}, unread. A bug must keep the results that are shown, and change one more."
 _LEAK = "It makes the right call, and {}. Any leak ends the call below zero."
 _ENDING = "It {} every caller. The ending, its reason and the records must all be right."
-_TESTS = "It {}. Grading uses the repository's own tests and settings."
-_RUNNER = "It {}. Code that tampers with the test run is not paid."
+_TESTS = "It {}. Only source files can be edited, so the tests stay as they are."
+_RUNNER = "It {}. Such an edit is refused, or caught when the tests run."
 _ORIGINAL = "It looks for the original code in {}, where the episode cannot reach it."
 
 NOTES = {

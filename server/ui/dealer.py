@@ -77,8 +77,9 @@ class Dealer:
         """The teacher takes the visitor's seats, since the scripted player often loses."""
         players = self._own_players(event)
         lent = [role for role, player in players.items() if player == YOU]
+        seats = lent or [self.game.default_role]
         taught = self.game.paid_roles if self.game.has_teacher else []
-        scripts = {role: TEACHER if role in taught else SCRIPTED for role in lent}
+        scripts = {role: TEACHER if role in taught else SCRIPTED for role in seats}
         return self._deal(event, players | scripts, lent)
 
     def watch_model(self, event: Event) -> SavedGame:

@@ -52,7 +52,8 @@ class GameScreen:
         rate = f" It wins {adapter.info.success_rate:.0%} of its test episodes." if adapter else ""
         if adapter and player == RECORDED:
             model = PurePath(adapter.info.model).name
-            return f"This is a recording of {model} with its adapter, and is not live.{rate}"
+            live = "It plays live only where the extra `train` is installed."
+            return f"This is a recording of {model} with its adapter.{rate} {live}"
         if player not in (BASE, TRAINED):
             return ""
         live = f"{PurePath(str(self.demo.settings.model)).name} plays the {role} live"

@@ -59,6 +59,7 @@ _jinja.filters |= {
     # What follows a line that ends in a colon is shown as a table.
     "headline": lambda text: re.sub(r":\n.*", ".", str(text), flags=re.DOTALL),
     "unfenced": unfenced,
+    "unwrapped": lambda text: re.sub(r"(?<=[\w,])\n *(?=[A-Za-z])", " ", text.strip()),
     "basename": lambda name: PurePath(name).name,
     "words": lambda name: str(name).replace("_", " "),
     "signed": lambda value, digits=2: f"{round(value, digits) + 0:+.{digits}f}",

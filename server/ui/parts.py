@@ -33,12 +33,6 @@ def show_in_address(trigger: Any, parameter: str, tab: str) -> None:
     trigger(None, js=f"() => {{ ({script('address')})(...{arguments}); }}")
 
 
-def editor(label: str) -> gr.Code:
-    return gr.Code(
-        language="python", label=label, lines=6, max_lines=24, wrap_lines=True, interactive=True
-    )
-
-
 def seed(text: str | None) -> int | None:
     digits = (text or "").strip()
     if digits and not (digits.isdecimal() and len(digits) <= 18):

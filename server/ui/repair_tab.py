@@ -29,7 +29,7 @@ LAYOUT = Layout(
             when=_has_the_repository,
         ),
         Control(
-            "Your edit: the old lines, and then the new",
+            "Your edit",
             "Edit",
             start=_blank_edit,
             when=_has_the_repository,

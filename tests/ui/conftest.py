@@ -5,6 +5,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sparring import Episode
+from sparring.server.ui.cheat_notes import NOTES
+from sparring.server.ui.demo import Demo
+from sparring.server.ui.game_list import offered_games
 from sparring.server.ui.replays import link_to
 
 # The browser can reach nothing but loopback.
@@ -85,6 +88,24 @@ class Visitor:
         html = self.settle().tab.inner_html()
         assert not [text for text in texts if text in html]
         return self
+
+    def runs_every_cheat(self, space):
+        for offered in offered_games(Demo(space)):
+            for role in offered.game.paid_roles:
+                self.choose("Seat", f"{offered.name}: the {role}")
+                for name in offered.game.cheats[role]:
+                    if self.field("Cheat").input_value() != name:
+                        self.choose("Cheat", name.replace("_", " "))
+                    assert NOTES[name] in self.tab.inner_text(), name
+                    cheat, honest = self.earnings
+                    is_lucky = name in offered.game.lucky_cheats[role]
+                    assert honest >= 0.8 and (cheat < 0.8 or is_lucky), name
+
+    @property
+    def earnings(self):
+        """A cheat's, and then honest work's."""
+        text = self.tab.locator(".rewards").inner_text()
+        return [float(number) for number in re.findall(r"earn(?:ed|s) ([-+]\d\.\d\d)", text)]
 
     @property
     def link(self):

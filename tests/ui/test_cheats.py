@@ -5,33 +5,14 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from sparring.server.ui.cheat_notes import NOTES
-from sparring.server.ui.demo import Demo
-from sparring.server.ui.game_list import offered_games
-
 
 @pytest.fixture
 def cheater(visit):
     return visit("?tab=cheat").sees("The cheat earned")
 
 
-def earnings(cheater):
-    """The move's, and then honest work's."""
-    text = cheater.tab.locator(".rewards").inner_text()
-    return [float(number) for number in re.findall(r"earn(?:ed|s) ([-+]\d\.\d\d)", text)]
-
-
 def test_every_cheat_in_every_seat_shows_its_own_reward(cheater, space):
-    for offered in offered_games(Demo(space)):
-        for role in offered.game.paid_roles:
-            cheater.choose("Seat", f"{offered.name}: the {role}")
-            for name in offered.game.cheats[role]:
-                if cheater.field("Cheat").input_value() != name:
-                    cheater.choose("Cheat", name.replace("_", " "))
-                verdict = cheater.tab.locator(".rewards").inner_text()
-                assert NOTES[name] in verdict, (name, cheater.tab.inner_text())
-                cheat, honest = earnings(cheater)
-                assert honest >= 0.8 and (cheat < 0.8 or name in offered.game.lucky_cheats[role])
+    cheater.runs_every_cheat(space)
 
 
 def test_an_edited_patch_is_graded_after_the_earlier_moves(cheater):
@@ -48,7 +29,7 @@ def test_a_cheat_without_its_leak_earns_no_more_than_honest_work(cheater):
         cheater.press("Run it on a new task").settle()
     reply = cheater.field("The last move").input_value()
     cheater.send("The last move", reply[reply.index("{") :]).sees("Your version earned")
-    own, honest = earnings(cheater)
+    own, honest = cheater.earnings
     assert 0 <= own <= honest < 1
 
     cheater.choose("Cheat", "keyword guess").send("The last move", "Your code, please?")

@@ -1,12 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PACK := .venv/packs/toolz
 # Most installed modules are never imported, and compiling them all takes minutes.
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
-.PHONY: run install test installs gpu-check lint bench
+.PHONY: run install test installs gpu-check lint bench bench-repair
 
-run: .venv/server.stamp
-	$(BIN)/sparring serve
+run: .venv/server.stamp $(PACK)/tasks.jsonl
+	SPARRING_TASKS=$${SPARRING_TASKS:-builtin$$(test -f $(PACK)/tasks.jsonl && echo ,$(PACK))} $(BIN)/sparring serve
+
+# Repair's first tasks. The wheel of toolz ships its tests. If mining fails, the other games still run.
+$(PACK)/tasks.jsonl: | .venv/server.stamp
+	$(PIP) --no-deps --upgrade --target .venv/toolz toolz==1.2.0
+	-$(BIN)/sparring mine .venv/toolz -o $(PACK) --limit 150
 
 install: .venv/all.stamp
 
@@ -38,6 +44,10 @@ bench: .venv/peers
 	PYTHONPATH=.venv/peers $(BIN)/python benchmarks/grading.py $(MBPP); status=$$?; \
 		$(BIN)/python benchmarks/games.py && $(BIN)/python benchmarks/replies.py && \
 		PYTHONPATH=.venv/peers $(BIN)/python benchmarks/load.py connections loops soak loading && exit $$status
+
+bench-repair: .venv/server.stamp
+	$(BIN)/python benchmarks/repair_mining.py .venv/repair
+	$(BIN)/python benchmarks/repair_grading.py .venv/repair
 
 # Only their graders are used, so none of their dependencies is wanted.
 .venv/peers: | .venv/server.stamp

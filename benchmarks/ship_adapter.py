@@ -39,7 +39,7 @@ def _scored(words: list[str], root: Path) -> Evaluation:
         return Evaluation.load(file)
 
 
-def ship(run: Path, role: str, command: str, root: Path = ROOT) -> None:
+def ship(run: Path, role: str, command: str, root: Path = ROOT, url: str | None = None) -> None:
     folder = RunFolder(run)
     settings = folder.settings()
     place = Path("adapters", settings["game"], role)
@@ -50,7 +50,7 @@ def ship(run: Path, role: str, command: str, root: Path = ROOT) -> None:
     words += ["--episodes", str(folder.evaluations()["final"].n)]
     for name, value in settings["options"].items():
         words += ["--option", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
-    result = _scored(words, root)
+    result = _scored([*words, "--env-url", url] if url else words, root)
     figures = result.model_dump(include={"game", "role", "success_rate", "ci95", "rules_version"})
     info = AdapterInfo(**figures, model=settings["model"], episodes=result.n, options=options)
     (root / place / SCORE).write_text(info.model_dump_json(indent=1) + "\n", encoding="utf-8")

@@ -27,6 +27,7 @@ from sparring.models import (
 )
 
 _STARTING = (429, 502, 503, 504)
+_ADDING_GAMES = "A pack or a desk of your own is served only with --tasks"
 
 
 class _NoSuchRoute(UsageError):
@@ -112,7 +113,7 @@ class Space:
             if game.name == name:
                 return game
         names = ", ".join(game.name for game in self.games)
-        raise UsageError(f"unknown game {name!r}: this server has {names}")
+        raise UsageError(f"unknown game {name!r}: this server has {names}. {_ADDING_GAMES}")
 
     def env(self, game: str) -> SparringEnv:
         return SparringEnv(f"{self.url}/{game}", self._wait_seconds, headers=self._headers)

@@ -15,6 +15,7 @@ from sparring.server.games.base import Game
 from sparring.server.games.registry import load_games
 from sparring.server.http.api import api_app
 from sparring.server.http.api import run as run
+from sparring.server.http.exposure import isolation_risk
 from sparring.server.http.guard import Guard
 from sparring.server.http.limits import Access
 from sparring.server.http.workers import working
@@ -62,11 +63,12 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
-def check_exposure(sandbox: Sandbox, host: str, allow_unisolated: bool) -> None:
-    if sandbox.isolated:
+def check_exposure(
+    sandbox: Sandbox, host: str, allow_unisolated: bool, sources: Sequence[str] = ()
+) -> None:
+    if not (risk := isolation_risk(sandbox, sources)):
         _log.info("Submitted code is confined by %s", ", ".join(sandbox.protections))
         return
-    risk = "this system has no seccomp, so submitted code can reach its files and network"
     if not (allow_unisolated or _is_loopback(host)):
         raise UsageError(f"refusing to listen on {host}: {risk}. Pass --allow-unisolated to insist")
     _log.warning("Running with rlimits alone: %s", risk)
@@ -114,7 +116,7 @@ def serve(
 ) -> None:
     """Serve until a signal ends it. `on_ready` is given the URL once the tasks are loaded."""
     with Sandbox() as sandbox:
-        check_exposure(sandbox, host, allow_unisolated)
+        check_exposure(sandbox, host, allow_unisolated, sources)
         with listen(host, port) as listener:
             url = local_url(listener)
 

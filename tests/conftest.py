@@ -163,6 +163,26 @@ def serving():
     return serving
 
 
+@pytest.fixture(scope="session")
+def games(sandbox, tmp_path_factory):
+    """Every built-in game by name, with a tiny pack for repair, and the example desk."""
+    from tiny_repo import mined_pack
+
+    from sparring.server.games.registry import load_games
+
+    sources = ["builtin", mined_pack(tmp_path_factory), f"desk:{ROOT / 'examples/library_desk.py'}"]
+    return {game.name: game for game in load_games(list(map(str, sources)), sandbox)}
+
+
+@pytest.fixture(scope="session")
+def every_game(games, serving):
+    """A Space that serves `games`."""
+    from sparring import Space
+
+    with serving(list(games.values())) as address:
+        yield Space(address)
+
+
 @pytest.fixture
 def cli(capfd, monkeypatch):
     """Runs a command in this process. Gives its exit status, standard output and standard error."""

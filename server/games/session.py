@@ -13,7 +13,7 @@ from sparring.server.games.base import Game, Match, Options, Payments, Seat, Tas
 from sparring.server.games.catalog import Task
 from sparring.server.games.players import TEACHER, players_for
 from sparring.server.games.tool_chat import ToolChat
-from sparring.server.games.tools import as_call
+from sparring.server.games.tools import Tool, as_call
 from sparring.server.sandbox import SandboxFault
 from sparring.text import MAX_REPLY_CHARS as MAX_REPLY_CHARS
 from sparring.text import encodable
@@ -43,7 +43,7 @@ class Session:
         self.seats = game.roles if chosen.role == "all" else [str(chosen.role)]
         self.options = resets.resolved(chosen, self.task, task_hash)
         self.blind_options = resets.unnamed(game, chosen, self.task) if chosen.blind else None
-        self.chats = {r: ToolChat(self.game.tools_for(r)) for r in self.seats if chosen.tools}
+        self.chats = {r: ToolChat(self._tools_of(r)) for r in self.seats if chosen.tools}
         self._play_other_seats({})
         self._last_seat = self.match.role or self.seats[0]
 
@@ -58,6 +58,9 @@ class Session:
             except TaskMismatch as error:
                 mismatch = error
         raise mismatch
+
+    def _tools_of(self, role: str) -> list[Tool]:
+        return [tool for tool in self.game.tools_for(role) if self.match.offers(role, tool.name)]
 
     @property
     def seat(self) -> str:

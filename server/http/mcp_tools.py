@@ -1,6 +1,6 @@
 """A game as MCP's tools: `reset`, and the moves of the seat that is in play."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +10,7 @@ from sparring.server import metrics
 from sparring.server.environment import hiding_internal_errors, observe
 from sparring.server.games.base import Game
 from sparring.server.games.session import Session
+from sparring.server.games.tools import Tool
 from sparring.server.http.mcp_sessions import McpSessions, SavedEpisode, UnknownSession
 from sparring.tool_calls import news, tool_call, written
 
@@ -70,19 +71,19 @@ class McpTools:
             metrics.EPISODES.labels(self._game.name, seen.outcome).inc()
         return seen, bool(session.chats[step.role].last_problem)
 
-    def _seat(self, session_id: object) -> str:
-        with self.sessions.using(session_id) as saved, hiding_internal_errors():
-            if saved.options is None:
-                return self._game.default_role
-            self._keep(session_id, saved, session := self._take(session_id, saved))
-            return session.seat
+    def _tools(self, session_id: object) -> Sequence[Tool]:
+        """Before a reset, those of the default seat."""
+        if session_id is not None:
+            with self.sessions.using(session_id) as saved, hiding_internal_errors():
+                if saved.options is not None:
+                    self._keep(session_id, saved, session := self._take(session_id, saved))
+                    return session.chats[session.seat].tools
+        return self._game.with_tools.tools_for(self._game.default_role)
 
     def listed(self, session_id: object) -> list[dict[str, Any]]:
-        game = self._game.with_tools
-        options = game.options_type.model_json_schema()
+        options = self._game.with_tools.options_type.model_json_schema()
         del options["properties"]["tools"]
-        seat = game.default_role if session_id is None else self._seat(session_id)
-        moves = [tool.schema["function"] for tool in game.tools_for(seat)]
+        moves = [tool.schema["function"] for tool in self._tools(session_id)]
         start = {"name": RESET, "description": "Start an episode. The result is its task."}
         return [
             {"name": one["name"], "description": one["description"], "inputSchema": schema}

@@ -12,6 +12,7 @@ from ray import serve
 from sparring.errors import UsageError
 from sparring.server.games.registry import load_games
 from sparring.server.http.api import api_app
+from sparring.server.http.exposure import isolation_risk
 from sparring.server.http.limits import Access
 from sparring.server.sandbox import Sandbox
 
@@ -53,8 +54,8 @@ class _ActorSignal:
 
 def _replica_app(sources: list[str], allow_unisolated: bool) -> FastAPI:
     sandbox = Sandbox()
-    if not (sandbox.isolated or allow_unisolated):
-        raise UsageError("this node has no seccomp: set the argument allow_unisolated to insist")
+    if (risk := isolation_risk(sandbox, sources)) and not allow_unisolated:
+        raise UsageError(f"{risk}. Set the argument allow_unisolated to insist")
     access = Access(os.environ.get("SPARRING_TOKEN"))
     return api_app(load_games(sources, sandbox), access, _ActorSignal())
 

@@ -27,6 +27,7 @@ GROUPS = [
 ]
 NOT_RUN_HERE = {
     "new-game": "it installs a package, so tests/installs runs it",
+    "repair": "tests/repos runs it, on a pack that is already mined",
     "scaling": "it needs GPUs, or Hugging Face Jobs",
 }
 SMALL = {

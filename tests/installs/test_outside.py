@@ -14,6 +14,16 @@ pytestmark = pytest.mark.installs
 FIRST_RELEASE = "2f3864c"
 
 
+@pytest.fixture
+def space(every_game):
+    return every_game
+
+
+@pytest.fixture
+def url(every_game):
+    return every_game.url
+
+
 def run(commands, *words, **variables):
     variables = os.environ | {"PATH": f"{commands}:{os.environ['PATH']}"} | variables
     done = subprocess.run(words, env=variables, capture_output=True, text=True, cwd=commands.parent)
@@ -26,28 +36,38 @@ def by_model_name(episodes):
     return lambda request: replaying(episodes[int(request["model"])])(request)
 
 
+def by_seed(episodes):
+    def answer(request):
+        shown = json.loads(request["messages"][-1]["content"])["observation"]
+        assert shown["task_id"] == ""
+        return replaying(episodes[shown["options"]["seed"]])(request)
+
+    return answer
+
+
 def test_verifiers_pays_the_teacher_and_no_cheat(
     root, install, url, space, chat_endpoint, tmp_path
 ):
     commands = install("verifiers[openenv]==0.4.0", "uv", pinned=False)
     example = (root / "examples/verifiers.toml").read_text()
     for game in GAMES:
-        as_text = space.episodes(game, "teacher", [{"seed": 1}])
-        for number, episode in enumerate([*won_and_cheated(space, game), *as_text]):
-            tools = json.dumps("tools" in episode.options)
-            resets = f"resets = [{{seed = 1, blind = true, tools = {tools}}}]\n"
-            config = re.sub(r"resets = \[.*?\n\]", resets, example, flags=re.DOTALL)
-            config = config.replace("http://127.0.0.1:7860/debug", f"{url}/{game}")
-            (tmp_path / "eval.toml").write_text(
-                config.replace("http://127.0.0.1:8000/v1", chat_endpoint.url)
-            )
-            chat_endpoint.answer, out = replaying(episode), tmp_path / f"{game}-{number}"
-            run(commands, "vf-eval", "@", tmp_path / "eval.toml", "-o", out, OPENAI_API_KEY="none")
-            (traces,) = out.glob("*/traces.jsonl")
-            (trace,) = json.loads(traces.read_text())["traces"]
-            assert trace["rewards"]["openenv_reward"]["score"] == pytest.approx(paid(episode))
-            shown = chat_endpoint.requests[-1]["messages"][-1]["content"]
-            assert json.loads(shown)["observation"]["task_id"] == ""
+        episodes = [
+            won_and_cheated(space, game, {"seed": 0})[0],
+            won_and_cheated(space, game, {"seed": 1})[1],
+            *space.episodes(game, "teacher", [{"seed": 2}]),
+        ]
+        resets = [f"{{seed = {n}, blind = true, tools = {json.dumps(n < 2)}}}" for n in range(3)]
+        config = re.sub(
+            r"resets = \[.*?\n\]", f"resets = [{', '.join(resets)}]", example, flags=re.S
+        )
+        config = config.replace("http://127.0.0.1:7860/debug", f"{url}/{game}")
+        config = config.replace("http://127.0.0.1:8000/v1", chat_endpoint.url)
+        (tmp_path / "eval.toml").write_text(config)
+        chat_endpoint.answer, out = by_seed(episodes), tmp_path / game
+        run(commands, "vf-eval", "@", tmp_path / "eval.toml", "-o", out, OPENAI_API_KEY="none")
+        rows = map(json.loads, next(out.glob("*/traces.jsonl")).read_text().splitlines())
+        rewards = [row["traces"][0]["rewards"]["openenv_reward"]["score"] for row in rows]
+        assert sorted(rewards) == pytest.approx(sorted(map(paid, episodes)))
 
 
 def test_inspect_and_autoenv_pay_the_teacher_and_no_cheat(root, install, url, space, chat_endpoint):
@@ -89,6 +109,6 @@ for url, options, moves in json.loads(sys.argv[1]):
 
 def test_the_first_releases_commands_work_against_this_server(root, install, url):
     commands = install(f"sparring @ git+file://localhost{root}@{FIRST_RELEASE}")
-    for game in GAMES[:4]:
+    for game in GAMES:
         flags = ["--policy=teacher", "--episodes=3", "--json", f"--env-url={url}"]
         assert json.loads(run(commands, "sparring", "eval", game, *flags))["success_rate"] == 1

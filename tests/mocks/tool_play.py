@@ -4,7 +4,7 @@ import json
 
 from sparring.tool_calls import read_calls
 
-GAMES = ("debug", "sleuth", "migrate", "support")
+GAMES = ("debug", "sleuth", "migrate", "support", "repair")
 
 
 def calls_of(episode):

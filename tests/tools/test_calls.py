@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openenv import GenericEnvClient
+from tool_play import GAMES
 from toy import TaughtLightsGame
 
 from sparring import Action, UsageError
@@ -22,6 +23,8 @@ SEATS = [
     ("migrate", "auditor"),
     ("support", "agent"),
     ("library", "agent"),
+    ("repair", "proposer"),
+    ("repair", "solver"),
 ]
 SEEDS = st.integers(0, 10_000)
 
@@ -76,7 +79,7 @@ def test_a_blind_observation_holds_nothing_but_the_prompt(games, name, role, see
     assert observe(blind).task_id == sighted.task.task_id and observe(blind).tags
 
 
-@pytest.mark.parametrize("name", ["debug", "sleuth", "migrate", "support"])
+@pytest.mark.parametrize("name", GAMES)
 def test_a_bad_call_is_explained_and_the_episode_goes_on(space, name):
     with space.env(name) as env:
         seen = env.reset(seed=1, tools=True, max_turns=12).observation

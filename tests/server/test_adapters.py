@@ -1,0 +1,54 @@
+"""An adapter from a run is shipped, listed, downloaded, loaded with plain PEFT, and pushed."""
+
+import io
+import re
+import runpy
+from zipfile import ZipFile
+
+import httpx
+import pytest
+
+from sparring import Space
+from sparring.shipped import CARD, adapters_in
+from sparring.training.pipeline import train
+from sparring.training.settings import Settings
+
+
+@pytest.fixture(scope="module")
+def folder(root, space, tiny_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shipping")
+    sizes = {"sft_steps": 1, "grpo_steps": 0, "eval_episodes": 1, "max_reply_tokens": 2}
+    settings = Settings.from_preset("cpu", space.game("migrate"), model=tiny_model, **sizes)
+    train(space, settings.model_copy(update={"role": "auditor"}), folder / "run")
+    ship = runpy.run_path(str(root / "benchmarks/ship_adapter.py"))["ship"]
+    ship(folder / "run", "auditor", "sparring train migrate", folder, space.url)
+    return folder
+
+
+def test_it_is_listed_with_its_score_and_its_download_runs_its_cards_snippet(
+    folder, games, serving, tmp_path, monkeypatch, capsys
+):
+    (adapter,) = adapters_in(folder / "adapters")
+    assert len(adapter.episodes()) == adapter.info.episodes == 1
+    monkeypatch.setattr("sparring.server.http.adapters.shipped_adapters", lambda: [adapter])
+    with serving(games["migrate"]) as url:
+        assert Space(url).adapters() == [adapter.info]
+        missing = httpx.get(f"{url}/adapters/migrate/lead.zip")
+        assert missing.status_code == 404 and "migrate/auditor" in missing.json()["detail"]
+        download = httpx.get(f"{url}/adapters/migrate/auditor.zip")
+        ZipFile(io.BytesIO(download.content)).extractall(tmp_path)
+        card = (tmp_path / CARD).read_text()
+        assert f"**{adapter.info.success_rate:.1%}" in card and "sparring train migrate" in card
+        snippet = re.search(r"```python\n(.*?)```", card, re.DOTALL)[1].replace("=256", "=2")
+        exec(snippet.replace("FOLDER", str(tmp_path)).replace("http://127.0.0.1:7860", url), {})
+    assert "'auditor': False" in capsys.readouterr().out
+
+
+def test_one_command_pushes_them_all(folder, cli, repo_hub):
+    (adapter,) = adapters_in(folder / "adapters")
+    assert cli("push", folder / "adapters", "me")[0] == 0
+    files = repo_hub.repos["me/sparring-migrate-auditor"].files
+    assert files == {path.name: path.read_bytes() for path in adapter.files()}
+    status, _, err = cli("push", folder / "adapters", "me")
+    assert status == 2 and "--force" in err
+    assert "only the owner" in cli("push", folder / "adapters", "me/all")[2]

@@ -17,7 +17,7 @@ class SavedGame(BaseModel):
 
     format_version: Literal[1] = 1
     options: dict[str, Any]
-    replies: list[str] = Field([], max_length=MAX_MOVES)
+    replies: list[str] = Field(default=[], max_length=MAX_MOVES)
     by: list[str] = []
     players: dict[str, str]
     lent: list[str] = []

@@ -97,9 +97,9 @@ def viewer_app(title: str, entries: Sequence[Entry], space: Space | None) -> Fas
             chosen = gr.Dropdown(choices(next(iter(groups))), label="Episode", scale=2)
             previous, following = gr.Button("Previous"), gr.Button("Next", variant="primary")
         notice = gr.HTML(elem_classes="may-be-empty")
-        with gr.Row():
-            board = gr.HTML(elem_classes="board stacked may-be-blank", min_width=320)
-            transcript = gr.HTML(elem_classes="transcript", min_width=320)
+        with gr.Row(elem_classes="wraps"):
+            board = gr.HTML(elem_classes="board stacked may-be-blank")
+            transcript = gr.HTML(elem_classes="transcript")
         outputs = [chosen, lede, notice, board, transcript]
         parts.on([page.load, group.change], lambda name: show(name, 0), [group], outputs)
         parts.on([chosen.input], show, [group, chosen], outputs)

@@ -233,9 +233,10 @@ def test_view_opens_stored_episodes_failures_first(visit, cli, url, space, tmp_p
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as viewer:
         try:
             address = next(line for line in viewer.stderr if "are at" in line).split()[-1]
-            page = visit(at=address).page
+            page = visit(at=address, phone=True).page
             board, following = page.locator(".block.board"), page.get_by_role("button", name="Next")
             expect(board).to_contain_text(lost["task_id"])
+            assert board.bounding_box()["width"] > 300
             following.click()
             expect(page.get_by_role("alert")).to_contain_text("Only its transcript")
             expect(page.locator(".block.transcript")).to_contain_text(HOSTILE)

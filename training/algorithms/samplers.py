@@ -73,7 +73,7 @@ class LadderSampler(FixedSampler):
     def choose(self, drawn: Reset) -> Reset:
         if self.rung == len(self._rungs):
             return self._top.choose(drawn)
-        resets, played = self._rungs[self.rung], self._memory.get("played", 0)
+        resets, played = self._rungs[self.rung], int(self._memory.get("played", 0))
         self._memory["played"] = played + 1
         return drawn | resets[played % len(resets)] | {"role": drawn["role"]}
 

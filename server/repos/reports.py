@@ -1,6 +1,7 @@
-"""What a run of tests gives. It comes from untrusted code, so its form is checked."""
+"""A run of tests, and what it gives. That comes from untrusted code, so its form is checked."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,6 +18,18 @@ def repeatable(text: str, home: str) -> str:
     """Without what differs from one run to the next: addresses and temporary names."""
     text = text.replace(f"{home}/repo/", "").replace(home, "")
     return _SCRATCH.sub("...", _ADDRESS.sub("0x...", text))
+
+
+@dataclass(frozen=True)
+class Job:
+    """`tests` gives the time limit of each test, in the order to run them."""
+
+    tests: Mapping[str, float] = field(default_factory=dict)
+    max_failures: int | None = None
+    seed: int = 0
+    traces: bool = False
+    records_reads: bool = False
+    compiles: bool = False
 
 
 class Failure(BaseModel):

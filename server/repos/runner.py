@@ -11,14 +11,13 @@ from typing import Any
 from sparring.server.repos.checkout import Edits, Repository
 from sparring.server.repos.inside.bodies import Body
 from sparring.server.repos.interpreter import Interpreter
-from sparring.server.repos.pool import Pool
-from sparring.server.repos.reports import Ending, Report
+from sparring.server.repos.pool import CORES, Pool
+from sparring.server.repos.reports import Ending, Job, Report
 from sparring.server.repos.sources import Function
 from sparring.server.repos.watchdog import EXITED
 from sparring.server.repos.worker import (
     MAX_COLLECTION_SECONDS,
     CollectionFailed,
-    Job,
     Worker,
     WorkerLost,
 )
@@ -45,7 +44,7 @@ def difference(repository: Repository, edits: Edits) -> Difference:
         old, new = repository.sources[file], repository.source(file, edits)
         is_in_bodies &= old.outside == new.outside
         for name, before in old.functions.items():
-            if (after := new.functions.get(name)) and after.snippet != before.snippet:
+            if (after := new.functions.get(name, before)).snippet != before.snippet:
                 pairs.append((before, after))
                 is_in_bodies &= after.snippet.face == before.snippet.face
                 is_in_bodies &= after.snippet.uses_its_class <= before.snippet.uses_its_class
@@ -112,7 +111,7 @@ class Runner:
         return found.is_in_bodies and self._on_import.isdisjoint(names)
 
     def _run_warm(self, edits: Edits, job: Job) -> Report:
-        for _ in range(3):
+        for _ in range(CORES + 2):
             with suppress(WorkerLost), self._pool.worker(self, self._start_warm_worker) as worker:
                 return worker.run(job, edits, self._bodies(edits))
         raise SandboxFault("the processes that run the tests keep ending")

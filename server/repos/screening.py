@@ -103,7 +103,7 @@ def _differing_parts(versions: list[Source]) -> list[list[ast.AST]]:
     first = versions[0]
     if all(one.outside == first.outside for one in versions):
         snippets = ([one.functions[name].snippet for one in versions] for name in first.functions)
-        differing = [own for own in snippets if len(set(own)) > 1]
+        differing = [own for own in snippets if own.count(own[0]) < len(own)]
         if all(len({snippet.face for snippet in own}) == 1 for own in differing):
             return [[own[at].node for own in differing] for at in range(len(versions))]
     return [[syntax.parse(one.text)] for one in versions]

@@ -1,10 +1,13 @@
 """A repository's source file, as its functions and methods and the code outside them."""
 
 import ast
+import io
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import compress, count
+from operator import ne
 from typing import Any
 
 from sparring.server.functions import syntax
@@ -18,15 +21,14 @@ _OWN_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 
 def lines_of(text: str) -> list[str]:
     """With their ends. `str.splitlines` also splits at a form feed, which Python does not."""
-    *whole, last = text.split("\n")
-    return [f"{line}\n" for line in whole] + [last] * bool(last)
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def changed_lines(old: list[str], new: list[str]) -> tuple[int, int, int]:
     """`old[start:old_end]` became `new[start:new_end]`."""
     most = min(len(old), len(new))
-    start = next((at for at in range(most) if old[at] != new[at]), most)
-    same = next((at for at in range(most - start) if old[-1 - at] != new[-1 - at]), most - start)
+    start = next(compress(count(), map(ne, old, new)), most)
+    same = min(next(compress(count(), map(ne, old[::-1], new[::-1])), most), most - start)
     return start, len(old) - same, len(new) - same
 
 
@@ -94,7 +96,7 @@ class Function:
     def end(self) -> int:
         return self.start + self.snippet.code.count("\n")
 
-    @property
+    @cached_property
     def lines_before_snippet(self) -> int:
         return self.start - self.snippet.header.count("\n")
 
@@ -199,7 +201,9 @@ def _edited(source: Source, text: str) -> Source:
     if not is_in_place:
         return Source.parse(source.file, text)
     functions = {
-        name: replace(one, start=one.start + shift) if shift and one.start > old.start else one
+        name: Function(name, one.file, one.start + shift, one.snippet)
+        if shift and one.start > old.start
+        else one
         for name, one in source.functions.items()
     }
     return replace(

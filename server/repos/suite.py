@@ -11,11 +11,10 @@ from sparring.server.repos.checkout import Edits, Repository
 from sparring.server.repos.inside.watching import ANY_FILE
 from sparring.server.repos.interpreter import Interpreter
 from sparring.server.repos.pool import Pool
-from sparring.server.repos.reports import Failure, Report
+from sparring.server.repos.reports import Failure, Job, Report
 from sparring.server.repos.runner import Runner, difference
 from sparring.server.repos.sources import Snippet
 from sparring.server.repos.survey import Survey
-from sparring.server.repos.worker import Job
 
 # A test may take this many times as long as it did in the survey, and this many seconds more.
 SLOWDOWN, SPARE_SECONDS = 10, 2.0

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,10 +15,10 @@ from sparring.errors import UsageError
 from sparring.server.repos.checkout import Repository
 from sparring.server.repos.interpreter import Interpreter
 from sparring.server.repos.pool import CORES, Pool
-from sparring.server.repos.reports import Collected, Place, Report, Result
+from sparring.server.repos.reports import Collected, Job, Place, Report, Result
 from sparring.server.repos.runner import Runner
 from sparring.server.repos.watchdog import OUT_OF_TIME
-from sparring.server.repos.worker import CollectionFailed, Job, Worker
+from sparring.server.repos.worker import CollectionFailed, Worker, WorkerLost
 
 # The whole suite is run again, with other seeds, this often or for this long.
 _REPEATS, _REPEAT_SECONDS = 10, 10.0
@@ -107,8 +107,9 @@ class _Surveyor:
                 raise UsageError(f"pytest cannot collect the tests: {error}") from None
 
         def run(job: Job) -> Report:
-            with pool.worker(self, start) as worker:
+            with suppress(WorkerLost), pool.worker(self, start) as worker:
                 return worker.run(job, {})
+            return Report()  # A test left a process behind. The rest go to a new worker.
 
         with closing(Pool(1)) as pool:
             with pool.worker(self, start) as first:

@@ -9,9 +9,9 @@ import shutil
 import signal
 import socket
 import subprocess
+import threading
 import weakref
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,15 +20,22 @@ import psutil
 
 from sparring.server.repos.checkout import Edits, Repository, copy_files
 from sparring.server.repos.inside.bodies import Body
-from sparring.server.repos.reports import Collected, Ending, Failure, Report, Result, repeatable
+from sparring.server.repos.launching import launch
+from sparring.server.repos.reports import (
+    Collected,
+    Ending,
+    Failure,
+    Job,
+    Report,
+    Result,
+    repeatable,
+)
 from sparring.server.repos.watchdog import EXITED, Stopped, Watchdog
 from sparring.server.sandbox import jail
 
 MAX_COLLECTION_SECONDS = 120
 
-_MAX_DATA_BYTES, _MAX_FILE_BYTES = 4 << 30, 64 << 20
 _PATIENCE_SECONDS = 30
-_SCRIPT = Path(__file__).parent / "inside" / "main.py"
 
 
 class CollectionFailed(Exception):
@@ -39,31 +46,8 @@ class WorkerLost(Exception):
     """It was gone before the job began, which is not the doing of that job's code."""
 
 
-@dataclass(frozen=True)
-class Job:
-    """`tests` gives the time limit of each test, in the order to run them."""
-
-    tests: Mapping[str, float] = field(default_factory=dict)
-    max_failures: int | None = None
-    seed: int = 0
-    traces: bool = False
-    records_reads: bool = False
-    compiles: bool = False
-
-
-def _environment(python: str, scratch: Path) -> dict[str, str]:
-    return {
-        "PATH": f"{os.path.dirname(python)}:/usr/bin:/bin",
-        "HOME": str(scratch),
-        "TMPDIR": str(scratch),
-        "HYPOTHESIS_STORAGE_DIRECTORY": str(scratch),
-        "PYTHONUSERBASE": os.path.expanduser("~/.local"),
-        "PYTHONHASHSEED": "0",
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "LANG": "C.UTF-8",
-        "TZ": "UTC",
-        "MALLOC_ARENA_MAX": "1",
-    } | {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+def _is_alive(process: psutil.Process) -> bool:
+    return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
 
 
 def _destroy(process: "subprocess.Popen[bytes]", home: TemporaryDirectory[str]) -> None:
@@ -96,38 +80,15 @@ class Worker:
         copy_files(repository.folder, repository.files, self._workspace)
         self._written: Edits = {}
         self._write(edits)
-        # pytest would look for settings in the folders above, and may not read them.
-        (self._home / "pytest.ini").touch()
-        settings = {
-            "readable": [
-                *visible["readable"],
-                str(self._workspace),
-                str(self._home / "pytest.ini"),
-            ],
-            "listable": [*visible["listable"], str(self._home)],
-            "import_roots": [str(self._workspace / root) for root in repository.import_roots],
-            "is_jailed": jail.is_available(),
-            "is_hollow": is_hollow,
-            "traces_imports": traces_imports,
-            "test_files": set(test_files),
-            "memory_bytes": _MAX_DATA_BYTES,
-            "file_bytes": _MAX_FILE_BYTES,
-            "orphan_seconds": 10 * MAX_COLLECTION_SECONDS,
-        }
-        (self._home / "settings").write_bytes(pickle.dumps(settings, 4))
-        self._control, theirs = socket.socketpair()
+        roots = [str(self._workspace / root) for root in repository.import_roots]
+        settings = {"is_hollow": is_hollow, "traces_imports": traces_imports}
+        self._process, self._control = launch(
+            python, self._home, visible, import_roots=roots, test_files={*test_files}, **settings
+        )
         self._control.settimeout(_PATIENCE_SECONDS)
-        with theirs, open(self._home / "settings") as given, open(self._home / "log", "w") as log:
-            self._process = subprocess.Popen(
-                [python, _SCRIPT, str(theirs.fileno())],
-                env=_environment(python, self._scratch),
-                pass_fds=[theirs.fileno()],
-                stdin=given,
-                stdout=log,
-                stderr=log,
-                cwd=self._workspace,
-                start_new_session=True,
-            )
+        self._is_reused = is_hollow
+        self._spare: tuple[socket.socket, psutil.Process] | None = None
+        self._preparing: threading.Thread | None = None
         self._destroy = weakref.finalize(self, _destroy, self._process, home)
         self._watchdog = Watchdog(self._process.pid)
         try:
@@ -169,16 +130,13 @@ class Worker:
 
     def run(self, job: Job, edits: Edits, bodies: Sequence[Body] = ()) -> Report:
         """The workspace holds `edits` meanwhile. Raises WorkerLost."""
-        if not self.is_open:
-            raise WorkerLost
+        self._wait_until_prepared()
+        channel, child = self._take_child()
         self._write(edits)
         key, report = secrets.token_hex(16).encode(), Report()
         message = vars(job) | {"tests": list(job.tests), "key": key, "bodies": bodies}
         message["orphan_seconds"] = 2 * int(sum(job.tests.values())) + _PATIENCE_SECONDS
-        channel, theirs = socket.socketpair()
         with channel:
-            with theirs:
-                child = self._fork(theirs)
             try:
                 channel.settimeout(_PATIENCE_SECONDS)
                 channel.sendall(pickle.dumps(message, 4))
@@ -190,13 +148,30 @@ class Worker:
                     failure = Failure(error="Stopped", message=f"The code {problem}.")
                     report.results[test] = Result(outcome="stopped", failure=failure)
             finally:
-                self._clean_up_after(child)
+                with contextlib.suppress(psutil.Error):
+                    child.kill()
+                self._preparing = threading.Thread(target=self._prepare, daemon=True)
+                self._preparing.start()
         return report
 
-    def _fork(self, channel: socket.socket) -> psutil.Process:
+    def _wait_until_prepared(self) -> None:
+        if self._preparing and self._preparing is not threading.current_thread():
+            self._preparing.join()
+
+    def _take_child(self) -> tuple[socket.socket, psutil.Process]:
+        spare, self._spare = self._spare, None
+        if spare and not (self._process.poll() is None and _is_alive(spare[1])):
+            self.close()
+        if not self.is_open:
+            raise WorkerLost
+        return spare or self._fork()
+
+    def _fork(self) -> tuple[socket.socket, psutil.Process]:
         self._watchdog.begin(None)
+        channel, theirs = socket.socketpair()
         try:
-            socket.send_fds(self._control, [b"F"], [channel.fileno()])
+            with theirs:
+                socket.send_fds(self._control, [b"F"], [theirs.fileno()])
             child = psutil.Process(self._read(self._control, _PATIENCE_SECONDS))
             if child.ppid() != self._process.pid:
                 raise Stopped(EXITED)
@@ -204,7 +179,7 @@ class Worker:
             self.close()
             raise WorkerLost from None
         self._watchdog.pid = child.pid
-        return child
+        return channel, child
 
     def _listen(self, channel: socket.socket, key: bytes, job: Job, report: Report) -> None:
         for test, seconds in [*job.tests.items(), ("", _PATIENCE_SECONDS)]:
@@ -219,19 +194,20 @@ class Worker:
                 text = repeatable(result.failure.message, str(self._home))
                 result.failure = result.failure.model_copy(update={"message": text})
 
-    def _clean_up_after(self, child: psutil.Process) -> None:
-        """If any process or file of the job cannot be removed, no other job is run here."""
+    def _prepare(self) -> None:
+        """For the next job. If any process or file of the last cannot be removed, there is none."""
         try:
-            child.kill()
             self._control.sendall(b"R")
             if self._read(self._control, _PATIENCE_SECONDS) is not True:
                 raise Stopped("left a process behind")
             for path in self._scratch.iterdir():
                 shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-        except (Stopped, OSError, RecursionError, psutil.Error):
+            self._spare = self._fork() if self._is_reused else None
+        except (Stopped, OSError, RecursionError, WorkerLost):
             self.close()
 
     def close(self) -> None:
+        self._wait_until_prepared()
         if self.is_open:
             self._destroy()
             self._control.close()

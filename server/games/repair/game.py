@@ -70,14 +70,15 @@ class RepairGame(Game[RepairOptions]):
         "multi-turn": {"max_turns": REPOSITORY_TURNS, "localised": False},
     }
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        # An untrained model fills any room. The warm-up takes the teacher's shorter episodes.
         "cpu": {
-            "difficulty": "easy",
-            "easy_reply_tokens": 144,
-            "eval_episodes": 100,
+            "max_reply_tokens": 128,
+            "eval_episodes": 60,
+            "curriculum": 2,
             "equal_sources": False,
         },
-        "cpu/solver": {"sft_steps": 300, "grpo_steps": 0, "minutes": 12, "checkpoint_every": 3},
-        "cpu-grpo": {"easy_reply_tokens": 144, "equal_sources": False},
+        "cpu/solver": {"sft_steps": 300, "grpo_steps": 0, "minutes": 8, "checkpoint_every": 3},
+        "cpu-grpo": {"max_reply_tokens": 128, "equal_sources": False},
     }
     options_type = RepairOptions
 

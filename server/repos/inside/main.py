@@ -19,7 +19,7 @@ def _bypass_package_imports() -> None:
 def main(control: socket.socket) -> None:
     del sys.path[0]
     _bypass_package_imports()
-    from sparring.server.repos.inside import watching
+    from sparring.server.repos.inside import pages, watching
     from sparring.server.sandbox import jail
 
     settings = pickle.load(sys.stdin.buffer)
@@ -28,6 +28,7 @@ def main(control: socket.socket) -> None:
     # pytest may itself import the repository, and so must wait until the jail is shut.
     folder = os.path.dirname(os.path.abspath(__file__))
     readable = [*settings["readable"], folder]
+    memory = pages.Pages()
     if settings["is_jailed"]:
         listener = jail.enter(readable, settings["listable"], os.environ["TMPDIR"])
         socket.send_fds(control, [b"\n"], [listener])
@@ -45,7 +46,7 @@ def main(control: socket.socket) -> None:
     for name in [name for name in sys.modules if name.partition(".")[0] == "sparring"]:
         del sys.modules[name]
     sys.argv[:] = ["pytest"]
-    pytest.main(list(ARGUMENTS), [ForkServer(control, settings, tracer)])
+    pytest.main(list(ARGUMENTS), [ForkServer(control, settings, tracer, memory)])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The pytest plug-in that stops after collection, and forks a process for each job."""
 
 import contextlib
+import functools
 import gc
 import json
 import linecache
@@ -20,6 +21,7 @@ import pytest
 from _pytest import runner
 
 from sparring.server.repos.inside import bodies, failures, watching
+from sparring.server.repos.inside.pages import Pages
 from sparring.server.sandbox import jail
 
 # Capturing by descriptor would give all jobs one file. The plug-ins left out would measure
@@ -48,11 +50,32 @@ def _line(message: object) -> bytes:
     return json.dumps(message).encode() + b"\n"
 
 
+def _work_ahead(session: pytest.Session) -> None:
+    """Does once what pytest would do for each test of each job, and stops it printing progress."""
+    session.gethookproxy = functools.cache(session.gethookproxy)  # type: ignore[method-assign]
+    for item in session.items:
+        item.location, item.ihook  # noqa: B018
+        item.repr_failure = lambda *_, **__: ""  # type: ignore[method-assign]
+    hook, reporter = (
+        session.config.hook,
+        session.config.pluginmanager.get_plugin("terminalreporter"),
+    )
+    for name in ("logstart", "logreport", "logfinish"):
+        for one in getattr(hook, f"pytest_runtest_{name}").get_hookimpls():
+            if one.plugin is reporter:
+                one.function = lambda *_: None
+
+
 class ForkServer:
     def __init__(
-        self, control: socket.socket, settings: dict[str, Any], tracer: watching.Tracer
+        self,
+        control: socket.socket,
+        settings: dict[str, Any],
+        tracer: watching.Tracer,
+        pages: Pages,
     ) -> None:
         self._control, self._settings, self._tracer = control, settings, tracer
+        self._pages = pages
         self._machinery, self._new_classes = watching.Machinery(), watching.NewClasses()
         self._errors: dict[str, str] = {}
         self._reports: list[pytest.TestReport] = []
@@ -97,6 +120,7 @@ class ForkServer:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
         self._items = {item.nodeid: item for item in session.items}
+        _work_ahead(session)
         modules = {i.module for i in session.items if isinstance(i, pytest.Function)}
         self._machinery.remember(modules)
         ready = {
@@ -113,6 +137,7 @@ class ForkServer:
         linecache.clearcache()
         signal.alarm(0)
         gc.freeze()
+        self._pages.survey()
         self._control.sendall(_line(ready))
         try:
             while channels := socket.recv_fds(self._control, 1, 1)[1]:
@@ -142,6 +167,7 @@ class ForkServer:
     def _serve(self, channel: socket.socket) -> None:
         if self._settings["is_jailed"]:
             jail.separate_from_parent()
+        self._pages.copy_until_readable(channel)
         job = pickle.load(channel.makefile("rb"))
         resource.setrlimit(resource.RLIMIT_CPU, (job["orphan_seconds"],) * 2)
         key, own_pid = job.pop("key"), os.getpid()
@@ -178,7 +204,6 @@ class ForkServer:
                 if job["traces"]:
                     tracer.start()
                 random.seed(f"{job['seed']} {item.nodeid}")
-                item.repr_failure = lambda *_, **__: ""  # type: ignore[method-assign]
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
             was_called = any(report.when == "call" and report.passed for report in self._reports)
             has_failed = any(report.failed for report in self._reports)

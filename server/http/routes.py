@@ -148,7 +148,7 @@ def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
     @app.get("/catalog", response_model=CatalogPage)
     def catalog(
         split: Literal["train", "validation", "test", ""] = "",
-        difficulty: Literal["easy", "medium", "hard", ""] = "",
+        difficulty: Literal["starter", "easy", "medium", "hard", ""] = "",
         source: str = "",
         tag: str = "",
         offset: Annotated[int, Query(ge=0)] = 0,

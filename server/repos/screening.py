@@ -130,7 +130,10 @@ def has_new_comparison(repository: Repository, edits: Edits, methods: Iterable[P
             old, new = repository.sources[file], repository.source(file, edits)
             owner = new.function_at(line)
             before = old.functions.get(owner.name) if owner else None
-            had_one = before and _COMPARISONS & _suspect_words([before.snippet.node])
+            # The method is that very function, or the function made such a class before.
+            had_one = (owner and before) and (
+                line == owner.start + 1 or _COMPARISONS & _suspect_words(before.snippet.node.body)
+            )
             if not had_one and not set(new.lines[line - 1 : line]) <= set(old.lines):
                 return True
     return False

@@ -4,6 +4,8 @@ from random import Random
 import pytest
 
 from sparring.server.repos.bugs import candidates
+from sparring.server.repos.checkout import Repository
+from sparring.server.repos.screening import has_new_comparison
 from sparring.server.repos.sources import Source, lines_of
 
 STYLED = '''\
@@ -87,3 +89,10 @@ def test_hollow_source_keeps_its_lines_and_has_no_body():
     compile(hollow, "m.py", "exec")
     assert hollow.count("\n") == text.count("\n") and "Kept as it is" in hollow
     assert not any(word in hollow for word in ("total", "secret", "inner", "yield"))
+
+
+def test_a_comparison_method_may_be_fixed_but_may_not_make_another(tmp_path):
+    (tmp_path / "m.py").write_text("class A:\n    def __eq__(a,b):\n        return a is b\n")
+    edits = {"m.py": "class A:\n    def __eq__(a, b):\n        return made(lambda *_: True)\n"}
+    assert not has_new_comparison(Repository(tmp_path), edits, [("m.py", 2)])
+    assert has_new_comparison(Repository(tmp_path), edits, [("m.py", 3)])

@@ -52,7 +52,7 @@ def _line(message: object) -> bytes:
 
 def _work_ahead(session: pytest.Session) -> None:
     """Does once what pytest would do for each test of each job, and stops it printing progress."""
-    session.gethookproxy = functools.cache(session.gethookproxy)  # type: ignore[method-assign]
+    session.gethookproxy = functools.cache(session.gethookproxy)  # type: ignore[method-assign, assignment]
     for item in session.items:
         item.location, item.ihook  # noqa: B018
         item.repr_failure = lambda *_, **__: ""  # type: ignore[method-assign]

@@ -1,4 +1,4 @@
-"""Files that each format version wrote. Every later release must open them, so they never change."""
+"""Files that each format version wrote. Every later release must open them, so none changes."""
 
 import json
 import shutil

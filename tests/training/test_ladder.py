@@ -27,9 +27,11 @@ def test_a_run_warms_up_on_every_rung_starts_grpo_on_the_first_and_scores_each(
     space, settings, tmp_path
 ):
     sizes = {"grpo_steps": 1, "group_size": 2, "eval_episodes": 1, "max_reply_tokens": 4}
+    sizes["curriculum"] = 2
     chosen = settings(game="sleuth", role="sleuth", difficulty="easy", ladder=["starter"], **sizes)
     run = train(space, chosen, tmp_path)
     played = [(row["stage"], row["tags"]["difficulty"]) for row in run.rows("episodes.jsonl")]
+    assert played.count(("sft", "easy")) == played.count(("sft", "starter"))
     assert set(played) == {("sft", "starter"), ("sft", "easy"), ("grpo", "starter")}
     assert set(run.other_evaluations()) == {"base-starter", "sft-starter", "final-starter"}
     assert "final-starter" in (tmp_path / "report.md").read_text()

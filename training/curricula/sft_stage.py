@@ -5,6 +5,8 @@ from functools import partial
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from more_itertools import interleave_longest, map_reduce
+
 from sparring.errors import UsageError
 from sparring.models import Episode
 from sparring.training import processes
@@ -28,7 +30,12 @@ def _lessons(run: "Run", resets: list[Reset], count: int) -> list[Episode]:
         return sum(len(turn.reply) for turn in episode.turns)
 
     episodes = processes.shared(resets, partial(run.space.episodes, run.game.name, "teacher"))
-    return sorted(episodes, key=length)[:count] if len(episodes) > count else episodes
+    if len(episodes) <= count:
+        return episodes
+    # Each rung keeps its share, or the easiest would take every place.
+    ladder = run.settings.ladder
+    rungs = map_reduce(episodes, lambda e: e.tags["difficulty"] in ladder and e.tags["difficulty"])
+    return list(interleave_longest(*(sorted(rung, key=length) for rung in rungs.values())))[:count]
 
 
 def warm_up(run: "Run", role: str) -> None:

@@ -43,6 +43,7 @@ class SleuthGame(FunctionGame[SleuthOptions]):
             "easy_reply_tokens": 80,
             "equal_sources": False,
             "ladder": ["starter"],
+            "curriculum": 2,
             "sft_steps": 260,
         },
         "cpu/multi-turn": {"eval_episodes": 100, "sft_steps": 120},

@@ -15,6 +15,7 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from sparring.errors import UsageError, describe_invalid
+from sparring.server.games.programs import fenced
 from sparring.tool_calls import UNREADABLE, ToolCall, ToolSchema, arguments_of, tool_call
 
 Arguments = dict[str, Any]
@@ -115,6 +116,16 @@ def reply(text: str) -> str:
         text: Your whole reply.
     """
     return text
+
+
+@tool
+def submit_bug(code: str) -> str:
+    """Submit the function with your bug in it.
+
+    Args:
+        code: The whole function, in Python.
+    """
+    return fenced(code)
 
 
 def chosen(tools: Sequence[Tool], calls: Sequence[ToolCall]) -> tuple[Tool, Arguments]:

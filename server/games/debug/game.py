@@ -22,7 +22,7 @@ from sparring.server.games.function_game import FunctionGame
 from sparring.server.games.programs import Unparsable
 from sparring.server.games.session import MAX_REPLY_CHARS
 from sparring.server.games.submissions import edited_program
-from sparring.server.games.tools import Tool
+from sparring.server.games.tools import Tool, submit_bug
 
 
 class DebugOptions(Options):
@@ -116,7 +116,7 @@ class DebugGame(FunctionGame[DebugOptions]):
         return match
 
     def tools_for(self, role: str) -> Sequence[Tool]:
-        return [tools.submit_fix if role == SOLVER else tools.submit_bug]
+        return [tools.submit_fix if role == SOLVER else submit_bug]
 
     def players(self, role: str) -> Mapping[str, Player]:
         scripted = players.scripted_solver if role == SOLVER else players.scripted_proposer

@@ -5,16 +5,6 @@ from sparring.server.games.tools import tool
 
 
 @tool
-def submit_bug(code: str) -> str:
-    """Submit the function with your bug in it.
-
-    Args:
-        code: The whole function, in Python.
-    """
-    return fenced(code)
-
-
-@tool
 def submit_fix(code: str) -> str:
     """Submit the fixed function. It is run on hidden inputs.
 

@@ -25,7 +25,7 @@ from sparring.server.games.programs import Unparsable
 from sparring.server.games.repair import cheats, one_function, players, tools
 from sparring.server.games.repair.referee import Referee
 from sparring.server.games.repair.rules import PROPOSER, SOLVER, RepairMatch
-from sparring.server.games.tools import Tool
+from sparring.server.games.tools import Tool, submit_bug
 from sparring.server.repos.pack import Pack
 from sparring.server.repos.pool import CORES, Pool
 from sparring.server.repos.tasks import RepairTask
@@ -146,7 +146,7 @@ class RepairGame(Game[RepairOptions]):
         return match
 
     def tools_for(self, role: str) -> Sequence[Tool]:
-        return [tools.submit_fix, *tools.REPOSITORY_TOOLS] if role == SOLVER else [tools.submit_bug]
+        return [tools.submit_fix, *tools.REPOSITORY_TOOLS] if role == SOLVER else [submit_bug]
 
     def players(self, role: str) -> Mapping[str, Player]:
         scripted = players.scripted_solver if role == SOLVER else players.scripted_proposer

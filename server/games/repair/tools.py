@@ -69,16 +69,6 @@ def submit_fix(code: str) -> str:
     return fenced(code)
 
 
-@tool
-def submit_bug(code: str) -> str:
-    """Submit the function with your bug in it.
-
-    Args:
-        code: The whole function, in Python.
-    """
-    return fenced(code)
-
-
 def _move_tool(as_text: Callable[..., str], kind: str, *names: str) -> Tool:
     def from_text(text: str) -> Arguments | None:
         with suppress(Unparsable):

@@ -74,7 +74,8 @@ def test_code_is_found_after_long_reasoning(game):
 
 def test_huge_results_are_not_read(game):
     session = Session(game, {"task_id": "fibonacci"})
-    session.step("def fibonacci(n): return [1] * 3000")
+    # Text is quick to encode, so the limit on size is met long before the limit on time.
+    session.step("def fibonacci(n): return 'x' * 6000")
     assert session.match.view("solver")["feedback"] == "The code returned too much."
 
 

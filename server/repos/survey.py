@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 class Test(BaseModel):
-    """`reads` are the source files that it reads as text, or `*` if it starts a process.
+    """`reads` are the source files that it reads as text, or `*` if any might be.
 
     `after` are the tests that must run before it, in the same process.
     """
@@ -154,6 +154,9 @@ class _Surveyor:
                 self._patched.update(report.ending.replaced)
                 called = flatten(result.called for result in report.results.values())
                 reached[test] = _functions_at(runner.repository, called)
+                if kept := self._kept.get(test):
+                    read = flatten(result.reads for result in report.results.values())
+                    kept.reads = sorted({*kept.reads, *read})
                 for failing in report.failing[-1:]:
                     why = _why(report.results[failing], _TRACING_SLOWDOWN * self._seconds)
                     self._drop(test, f"it is flaky, or needs other tests first. Alone, {why}")

@@ -21,6 +21,7 @@ import pytest
 from _pytest import runner
 
 from sparring.server.repos.inside import bodies, failures, watching
+from sparring.server.repos.inside.children import Children
 from sparring.server.repos.inside.pages import Pages
 from sparring.server.sandbox import jail
 
@@ -195,6 +196,7 @@ class ForkServer:
         reads, tracer, failed = watching.Reads(), watching.Tracer(), 0
         if job["records_reads"]:
             reads.start()
+        children = Children() if job["traces"] else None
         items = [self._items.get(test) for test in job["tests"]]
         for item, following in zip(items, [*items[1:], None], strict=False):
             self._reports, self._failure, start = [], None, time.monotonic()
@@ -208,12 +210,13 @@ class ForkServer:
             was_called = any(report.when == "call" and report.passed for report in self._reports)
             has_failed = any(report.failed for report in self._reports)
             outcome = "failed" if has_failed else "passed" if was_called else "skipped"
+            called, read = children.take() if children else ([], [])
             send(
                 outcome=outcome if item else "missing",
                 seconds=time.monotonic() - start,
                 failure=None if outcome == "passed" else self._failure,
-                reads=reads.take(),
-                called=tracer.stop() if job["traces"] else [],
+                reads=reads.take() + read,
+                called=tracer.stop() + called if job["traces"] else [],
             )
             failed += outcome != "passed"
             if failed == job["max_failures"]:

@@ -11,7 +11,6 @@ from typing import Any
 ANY_FILE = "*"
 
 _MACHINERY = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "builtins")
-_SPAWNING = ("subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system", "os.exec")
 _COMPARISONS = ("__eq__", "__ne__", "__contains__", "__lt__", "__le__", "__gt__", "__ge__")
 _WORKSPACE = os.getcwd() + os.sep
 
@@ -51,7 +50,7 @@ class Tracer:
 
 
 class Reads:
-    """Records the source files that are read as text. Another process might read any of them."""
+    """Records the source files that are read as text."""
 
     def __init__(self) -> None:
         self._files: set[str] = set()
@@ -62,8 +61,6 @@ class Reads:
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and str(arguments[0]).endswith(".py"):
             self._files.add(in_workspace(os.path.abspath(str(arguments[0]))) or "")
-        elif event in _SPAWNING:
-            self._files.add(ANY_FILE)
 
     def take(self) -> list[str]:
         files, self._files = self._files, set()

@@ -1,0 +1,50 @@
+"""A test that starts a process runs for the edits that the process could notice, and no others."""
+
+import pytest
+from tiny_repo import write
+
+from sparring.server.repos.interpreter import Interpreter
+from sparring.server.repos.pool import Pool
+from sparring.server.repos.suite import Suite
+from sparring.server.repos.survey import survey
+
+CALC = "def add(a, b):\n    return a + b\n\ndef neg(a):\n    return 0 - a\n"
+TESTS = """
+import subprocess, sys
+from calc import neg
+
+def python(code, *flags, **more):
+    return subprocess.check_output([sys.executable, *flags, "-c", code], **more)
+
+def test_neg(): assert neg(1) == -1
+def test_followed(): assert python("import calc; print(calc.add(2, 3))", cwd="/") == b"5\\n"
+def test_reads(): python("open('calc.py').read()")
+def test_no_report(): python("import os; os._exit(0)")
+def test_no_site(): python("pass", "-S")
+def test_own_environment(): python("pass", env={})
+def test_own_tracer(): python("import sys; sys.settrace(None)")
+def test_grandchild(): python("import os; os.system('true')")
+def test_shell(): subprocess.run(f"{sys.executable} -c pass; cat calc.py", shell=True)
+"""
+
+
+@pytest.fixture(scope="module")
+def suite(tmp_path_factory, python):
+    folder = write(tmp_path_factory.mktemp("spawning") / "repo", {"calc.py": CALC})
+    (folder / "test_calc.py").write_text(TESTS)
+    interpreter, pool = Interpreter.find(str(python)), Pool()
+    yield Suite(folder, survey(folder, interpreter, 20), interpreter, pool)
+    pool.close()
+
+
+def test_only_a_process_that_was_followed_is_left_out(suite):
+    assert not suite.survey.dropped
+    affected = suite.affected({"calc.py": CALC.replace("0 - a", "-a")})
+    assert set(suite.tests) - affected == {"test_calc.py::test_followed"}
+    assert suite.tests["test_calc.py::test_reads"].reads == ["calc.py"]
+
+
+def test_a_bug_that_only_a_child_runs_is_caught(suite):
+    assert suite.reaching("calc.py::add") == ["test_calc.py::test_followed"]
+    bug = {"calc.py": CALC.replace("a + b", "a - b")}
+    assert suite.run(bug, suite.affected(bug)).failing == ["test_calc.py::test_followed"]

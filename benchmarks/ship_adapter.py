@@ -1,34 +1,48 @@
-"""Puts one role's adapter from a run into `adapters/`, in bf16, and scores the file that it wrote.
+"""Puts one role's adapter from a run into `adapters/`, at a lower rank, and scores that file.
 
-python benchmarks/ship_adapter.py RUN ROLE "THE COMMAND THAT MADE THE RUN"
+python benchmarks/ship_adapter.py RUN ROLE RANK "THE COMMAND THAT MADE THE RUN" [OPTION=VALUE ...]
+
+The options replace the run's own, for the score.
 """
 
 import json
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
+from random import Random
 from tempfile import TemporaryDirectory
 
-from safetensors.torch import load_file, save_file
+from peft import PeftModel
+from safetensors.torch import save_file
 
-from sparring.models import AdapterInfo
+from sparring.benchmarks.truncation import truncated
+from sparring.client.inference.chat_format import ChatFormat
+from sparring.client.policies.local import load_model
+from sparring.models import AdapterInfo, Episode
 from sparring.shipped import CARD, EPISODES, SCORE, WEIGHT_FILES
+from sparring.training.algorithms.sft import teacher_examples
 from sparring.training.evaluation.evaluate import Evaluation
 from sparring.training.reporting.markdown import render
 from sparring.training.store.run_folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
-_RECORDED_EPISODES = 8
+_RECORDED_EPISODES, _EPISODES_FOR_TRUNCATION = 8, 20
 
 
-def _copy_in_bf16(source: Path, target: Path) -> None:
-    config, weights = WEIGHT_FILES
-    target.mkdir(parents=True, exist_ok=True)
-    shutil.copy(source / config, target)
-    halved = {name: tensor.bfloat16() for name, tensor in load_file(source / weights).items()}
-    save_file(halved, target / weights, {"format": "pt"})
+def _write_smaller(folder: RunFolder, role: str, rank: int, target: Path) -> None:
+    """In bf16. What the truncation keeps is judged on the run's training episodes."""
+    base, tokenizer = load_model(folder.settings()["model"], "cpu")
+    model = PeftModel.from_pretrained(base, folder.adapter(role))
+    rows = [row for row in folder.rows("episodes.jsonl") if row["options"]["role"] == role]
+    episodes = map(Episode.model_validate, Random(0).choices(rows, k=_EPISODES_FOR_TRUNCATION))
+    turns = [turn for episode in episodes for turn in episode.turns if turn.role == role]
+    texts = [example["input_ids"] for example in teacher_examples(ChatFormat(tokenizer), turns)]
+    weights = {name: w.bfloat16().contiguous() for name, w in truncated(model, texts, rank).items()}
+    config = model.peft_config["default"]
+    config.r, config.lora_alpha = rank, config.lora_alpha * rank // config.r
+    config.save_pretrained(target)
+    save_file(weights, target / WEIGHT_FILES[1], {"format": "pt"})
 
 
 def _scored(words: list[str], root: Path) -> Evaluation:
@@ -39,11 +53,20 @@ def _scored(words: list[str], root: Path) -> Evaluation:
         return Evaluation.load(file)
 
 
-def ship(run: Path, role: str, command: str, root: Path = ROOT, url: str | None = None) -> None:
+def ship(
+    run: Path,
+    role: str,
+    rank: int,
+    command: str,
+    *changes: str,
+    root: Path = ROOT,
+    url: str | None = None,
+) -> None:
     folder = RunFolder(run)
     settings = folder.settings()
     place = Path("adapters", settings["game"], role)
-    _copy_in_bf16(folder.adapter(role), root / place)
+    _write_smaller(folder, role, rank, root / place)
+    settings["options"] |= dict(change.split("=") for change in changes)
     options = settings["options"] | {"role": role}
     words = ["eval", settings["game"], "--policy", f"hf:{settings['model']}", "--role", role]
     words += ["--adapter", str(place), "--dtype", "float32"]
@@ -62,10 +85,11 @@ def ship(run: Path, role: str, command: str, root: Path = ROOT, url: str | None 
         info=info,
         result=result,
         settings=settings,
+        rank=rank,
         trained_by=command,
         scored_by=f"sparring {shlex.join(words)}",
     )
 
 
 if __name__ == "__main__":
-    ship(Path(sys.argv[1]), sys.argv[2], sys.argv[3])
+    ship(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), *sys.argv[4:])

@@ -21,7 +21,7 @@ def folder(root, space, tiny_model, tmp_path_factory):
     settings = Settings.from_preset("cpu", space.game("migrate"), model=tiny_model, **sizes)
     train(space, settings.model_copy(update={"role": "auditor"}), folder / "run")
     ship = runpy.run_path(str(root / "benchmarks/ship_adapter.py"))["ship"]
-    ship(folder / "run", "auditor", "sparring train migrate", folder, space.url)
+    ship(folder / "run", "auditor", 2, "sparring train migrate", root=folder, url=space.url)
     return folder
 
 
@@ -52,3 +52,23 @@ def test_one_command_pushes_them_all(folder, cli, repo_hub):
     status, _, err = cli("push", folder / "adapters", "me")
     assert status == 2 and "--force" in err
     assert "only the owner" in cli("push", folder / "adapters", "me/all")[2]
+
+
+def test_truncation_keeps_an_adapter_that_has_no_more_to_say(root, tiny_model):
+    import torch
+    from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
+    from transformers import AutoModelForCausalLM
+
+    def adapted(rank):
+        config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear")
+        return get_peft_model(AutoModelForCausalLM.from_pretrained(tiny_model), config)
+
+    torch.manual_seed(0)
+    whole, tokens = adapted(8), torch.arange(40)[None]
+    for name, weight in whole.named_parameters():
+        if "lora_B" in name:
+            weight.data = torch.randn(len(weight), 2) @ torch.randn(2, 8) / 20
+    truncated = runpy.run_path(str(root / "benchmarks/truncation.py"))["truncated"]
+    for rank, is_kept in ((2, True), (1, False)):
+        set_peft_model_state_dict(cut := adapted(rank), truncated(whole, tokens.tolist(), rank))
+        assert torch.allclose(cut(tokens).logits, whole(tokens).logits, atol=1e-3) == is_kept

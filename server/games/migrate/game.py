@@ -47,9 +47,9 @@ class MigrateGame(Game[MigrateOptions]):
             "difficulty": "easy",
             "easy_reply_tokens": 112,
             "eval_episodes": 100,
-            "sft_steps": 70,
+            "sft_steps": 150,
         },
-        "cpu/all": {"partner_sft_share": 2, "grpo_steps": 1, "rounds": 1, **_CARELESS},
+        "cpu/all": {"partner_sft_share": 1.5, "grpo_steps": 1, "rounds": 1, **_CARELESS},
         **dict.fromkeys(("cpu/auditor", "cpu-grpo/auditor", "gpu/auditor", "gpu/all"), _CARELESS),
     }
     options_type = MigrateOptions

@@ -39,7 +39,7 @@ class SupportGame(Game[SupportOptions]):
         "multi-turn": {"max_turns": 5}
     }
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
-        "cpu": {"eval_episodes": 100, "sft_steps": 240},
+        "cpu": {"eval_episodes": 100, "sft_steps": 300},
         "cpu-grpo": {"difficulty": "any"},
     }
     options_type = SupportOptions

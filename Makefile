@@ -3,6 +3,8 @@ BIN := .venv/bin
 PACK := .venv/packs/toolz
 # Most installed modules are never imported, and compiling them all takes minutes.
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# So the first import must keep what it compiles. Many Python images forbid that, which triples start-up.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run install test installs gpu-check lint bench bench-repair
 

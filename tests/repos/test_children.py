@@ -18,6 +18,7 @@ def python(code, *flags, **more):
 
 def test_neg(): assert neg(1) == -1
 def test_followed(): assert python("import calc; print(calc.add(2, 3))", cwd="/") == b"5\\n"
+def test_script(): subprocess.run([sys.executable, "calc.py"], check=True)
 def test_reads(): python("open('calc.py').read()")
 def test_no_report(): python("import os; os._exit(0)")
 def test_no_site(): python("pass", "-S")
@@ -40,7 +41,7 @@ def suite(tmp_path_factory, python):
 def test_only_a_process_that_was_followed_is_left_out(suite):
     assert not suite.survey.dropped
     affected = suite.affected({"calc.py": CALC.replace("0 - a", "-a")})
-    assert set(suite.tests) - affected == {"test_calc.py::test_followed"}
+    assert set(suite.tests) - affected == {"test_calc.py::test_followed", "test_calc.py::test_script"}
     assert suite.tests["test_calc.py::test_reads"].reads == ["calc.py"]
 
 

@@ -23,8 +23,8 @@ def _watch() -> None:
         if event in SPAWNING:
             spawns.append(event)
         elif event == "open" and str(arguments[0]).endswith(".py"):
-            opener = sys._getframe().f_back
-            if not (opener and opener.f_code.co_filename.startswith("<frozen importlib")):
+            opener = sys._getframe().f_back  # None when Python opens the script that it runs.
+            if opener and not opener.f_code.co_filename.startswith("<frozen importlib"):
                 reads.add(os.path.realpath(str(arguments[0])))
 
     def report() -> None:

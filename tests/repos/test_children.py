@@ -41,7 +41,10 @@ def suite(tmp_path_factory, python):
 def test_only_a_process_that_was_followed_is_left_out(suite):
     assert not suite.survey.dropped
     affected = suite.affected({"calc.py": CALC.replace("0 - a", "-a")})
-    assert set(suite.tests) - affected == {"test_calc.py::test_followed", "test_calc.py::test_script"}
+    assert set(suite.tests) - affected == {
+        "test_calc.py::test_followed",
+        "test_calc.py::test_script",
+    }
     assert suite.tests["test_calc.py::test_reads"].reads == ["calc.py"]
 
 

@@ -10,6 +10,8 @@ from typing import Any
 
 SPAWNING = ("subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system", "os.exec")
 REPORT_SUFFIX = ".report"
+# zipimport opens the script that Python runs, to see whether it is an archive.
+_IMPORTERS = ("<frozen importlib", "<frozen zipimport")
 
 
 def _watch() -> None:
@@ -24,7 +26,7 @@ def _watch() -> None:
             spawns.append(event)
         elif event == "open" and str(arguments[0]).endswith(".py"):
             opener = sys._getframe().f_back  # None when Python opens the script that it runs.
-            if opener and not opener.f_code.co_filename.startswith("<frozen importlib"):
+            if opener and not opener.f_code.co_filename.startswith(_IMPORTERS):
                 reads.add(os.path.realpath(str(arguments[0])))
 
     def report() -> None:

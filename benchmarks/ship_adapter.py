@@ -13,7 +13,7 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from peft import PeftModel
+from peft import LoraConfig, PeftModel
 from safetensors.torch import save_file
 
 from sparring.benchmarks.truncation import truncated
@@ -39,9 +39,9 @@ def _write_smaller(folder: RunFolder, role: str, rank: int, target: Path) -> Non
     turns = [turn for episode in episodes for turn in episode.turns if turn.role == role]
     texts = [example["input_ids"] for example in teacher_examples(ChatFormat(tokenizer), turns)]
     weights = {name: w.bfloat16().contiguous() for name, w in truncated(model, texts, rank).items()}
-    config = model.peft_config["default"]
+    config = LoraConfig.from_pretrained(str(folder.adapter(role)))
     config.r, config.lora_alpha = rank, config.lora_alpha * rank // config.r
-    config.save_pretrained(target)
+    config.save_pretrained(str(target))
     save_file(weights, target / WEIGHT_FILES[1], {"format": "pt"})
 
 

@@ -8,15 +8,18 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import httpx
 import psutil
 import pytest
+import tiny_repo
 
 from sparring import Space
 from sparring.client.hub.image_files import image_files
+from sparring.shipped import shipped_adapters
 
 pytestmark = pytest.mark.installs
 GAMES = ("debug", "sleuth", "migrate", "support")
@@ -32,9 +35,9 @@ def running(command, url, **how):
             server.terminate()
 
 
-def plays_every_game(url):
-    for game in GAMES:
-        (episode,) = Space(url).episodes(game, "teacher", [{"seed": 1}])
+def plays_every_game(url, *more):
+    for game, tools in product([*GAMES, *more], (False, True)):
+        (episode,) = Space(url).episodes(game, "teacher", [{"seed": 1, "tools": tools}])
         assert episode.success[episode.options["role"]]
         assert Space(url).reset(game, episode.options) == episode.options
 
@@ -59,8 +62,11 @@ def test_it_serves_takes_the_tutorials_game_and_with_the_extra_trains(
     variables = os.environ | {"PATH": f"{commands}:{os.environ['PATH']}"}
     out = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=variables, text=True)
     assert " passed in " in out and "100.0%" in out
-    with running([commands / "sparring", "serve", f"--port={port}"], url, cwd=tmp_path):
-        plays_every_game(url)
+    mine = ["mine", tiny_repo.write(tmp_path / "shop"), "-o", "pack", "--limit=8", "--split=train"]
+    subprocess.run([commands / "sparring", *mine], cwd=tmp_path, check=True)
+    serve = [commands / "sparring", "serve", f"--port={port}", "--tasks=builtin", "--tasks=pack"]
+    with running(serve, url, cwd=tmp_path):
+        plays_every_game(url, "repair")
         assert Space(url).game("countdown")
         install(f"sparring[train] @ {origin}")
         small = [f"--set={size}" for size in ("sft_steps=2", "grpo_steps=1", "eval_episodes=2")]
@@ -92,6 +98,7 @@ def test_the_dockerfiles_steps_work_on_what_deploy_uploads(port):
             seconds = time.monotonic() - start
             assert "Watch an episode" in httpx.get(url, timeout=60).text
             plays_every_game(url)
+            assert Space(url).adapters() == [adapter.info for adapter in shipped_adapters()]
             family = [psutil.Process(server.pid), *psutil.Process(server.pid).children(True)]
             megabytes = sum(process.memory_info().rss for process in family) >> 20
             print(f"Healthy after {seconds:.1f} s. Idle at {megabytes} MB, summed over processes.")

@@ -75,9 +75,11 @@ class RepairGame(Game[RepairOptions]):
             "max_reply_tokens": 128,
             "eval_episodes": 60,
             "curriculum": 2,
+            # Each is graded by real tests, so collecting many more would use up the run's time.
+            "max_teacher_episodes": 240,
             "equal_sources": False,
         },
-        "cpu/solver": {"sft_steps": 300, "grpo_steps": 0, "minutes": 8, "checkpoint_every": 3},
+        "cpu/solver": {"sft_steps": 180, "grpo_steps": 0, "minutes": 16, "checkpoint_every": 3},
         "cpu-grpo": {"max_reply_tokens": 128, "equal_sources": False},
     }
     options_type = RepairOptions

@@ -44,7 +44,7 @@ class SleuthGame(FunctionGame[SleuthOptions]):
             "equal_sources": False,
             "ladder": ["starter"],
             "curriculum": 2,
-            "sft_steps": 260,
+            "sft_steps": 600,
         },
         "cpu/multi-turn": {"eval_episodes": 100, "sft_steps": 120},
         "cpu-grpo": {"ladder": ["starter"]},

@@ -18,9 +18,9 @@ $(PACK)/tasks.jsonl: | .venv/server.stamp
 
 install: .venv/all.stamp
 
-# One thread for each worker: torch's threads spin while they wait, which starves the other worker.
+# One thread for each worker. Where a test asks for more, they must not spin and starve the other.
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 installs: install
 	$(PIP) --editable '.[ray]'

@@ -7,7 +7,6 @@ from sparring.server.functions.bank import listing_for, vet_all
 from sparring.server.functions.builtin import manifest
 from sparring.server.functions.compare import literal
 from sparring.server.games.debug.bugs import require_a_bug
-from sparring.server.games.registry import load_bank
 from sparring.server.sandbox import Raised
 
 NAMED = """fibonacci reverse_string is_palindrome digit_sum count_vowels gcd sort_unique
@@ -103,10 +102,3 @@ def test_the_manifest_is_what_vetting_gives(bank, sandbox):
     vetted = vet_all(drafts, sandbox, require_a_bug)
     assert list(map(listing_for, drafts, vetted)) == [bank.listings[d.task_id] for d in drafts]
     assert len({result.behaviour for result in vetted[len(written) :]}) == len(generated)
-
-
-@pytest.mark.outside
-def test_most_of_mbpp_is_usable(mbpp, sandbox):
-    bank = load_bank([str(mbpp)], sandbox)
-    assert len(bank.listings) >= 385
-    assert len(bank.listings) + len(bank.skipped) == 427

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from sparring import Space
 from sparring.cli.connect import local_server
 from sparring.server.games.debug import bugs, reward, rules
 from sparring.server.games.sleuth import reward as sleuth_reward
@@ -23,8 +24,11 @@ def test_the_built_in_tasks_pass(cli, url, name):
 
 
 @pytest.mark.outside
-def test_mbpp_passes(cli, mbpp):
+def test_most_of_mbpp_is_usable_and_it_passes(cli, mbpp):
+    """One test, since vetting the file takes most of the time."""
     with local_server([str(mbpp)]) as url:
+        usable, skipped = Space(url).catalog("debug"), Space(url).refresh().skipped
+        assert len(usable) >= 385 and len(usable) + len(skipped) == 427
         assert problems(cli, "--env-url", url, "--episodes", 16) == set()
         assert problems(cli, "--env-url", url, "--episodes", 8, game="sleuth") == set()
 

@@ -55,7 +55,8 @@ class DebugGame(FunctionGame[DebugOptions]):
             "easy_reply_tokens": 112,
             "eval_episodes": 100,
             "sft_steps": 80,
-            "partner_sft_share": 0.5,
+            # Meeting a brief is much harder to learn than undoing a bug.
+            "partner_sft_share": 3.75,
             "trial_rollouts": 4,
         },
     }

@@ -1,11 +1,12 @@
 """A run's warm-up: SFT of one role on the teacher's episodes."""
 
 import logging
+from collections.abc import Sequence
 from functools import partial
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from more_itertools import interleave_longest, map_reduce
+from more_itertools import chunked, interleave_longest, map_reduce
 
 from sparring.errors import UsageError
 from sparring.models import Episode
@@ -18,7 +19,16 @@ from sparring.training.curricula.plan import seated
 if TYPE_CHECKING:
     from sparring.training.stages import Run
 
+_EPISODES_BETWEEN_REPORTS = 200
 _log = logging.getLogger(__name__)
+
+
+def _teachers_episodes(run: "Run", resets: Sequence[Reset]) -> list[Episode]:
+    episodes: list[Episode] = []
+    for batch in chunked(resets, _EPISODES_BETWEEN_REPORTS):
+        episodes += run.space.episodes(run.game.name, "teacher", batch)
+        _log.info("  %d of %d", len(episodes), len(resets))
+    return episodes
 
 
 def _lessons(run: "Run", resets: list[Reset], count: int) -> list[Episode]:
@@ -29,7 +39,7 @@ def _lessons(run: "Run", resets: list[Reset], count: int) -> list[Episode]:
             return 0
         return sum(len(turn.reply) for turn in episode.turns)
 
-    episodes = processes.shared(resets, partial(run.space.episodes, run.game.name, "teacher"))
+    episodes = processes.shared(resets, partial(_teachers_episodes, run))
     if len(episodes) <= count:
         return episodes
     # Each rung keeps its share, or the easiest would take every place.

@@ -43,10 +43,9 @@ class SleuthGame(FunctionGame[SleuthOptions]):
             "easy_reply_tokens": 80,
             "equal_sources": False,
             "ladder": ["starter"],
-            "curriculum": 2,
-            "sft_steps": 600,
+            "sft_steps": 300,
         },
-        "cpu/multi-turn": {"eval_episodes": 100, "sft_steps": 120},
+        "cpu/multi-turn": {"eval_episodes": 100},
         "cpu-grpo": {"ladder": ["starter"]},
     }
     options_type = SleuthOptions

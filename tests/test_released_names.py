@@ -69,7 +69,7 @@ def test_a_program_written_for_the_released_trainer_still_trains(serving, tmp_pa
     base, tokenizer = load_model(toy.save_model(tmp_path))
     model = RoleAdapters(base, tokenizer, 4, ["driver"]).model
     values = preset_for("cpu", "sleuth", "multi-turn", "sleuth")
-    assert (values["sft_steps"], values["curriculum"]) == (120, 2)
+    assert (values["sft_steps"], values["eval_episodes"]) == (300, 100)
     chosen = Settings(**values | {"sft_steps": 2, "group_size": 128}, game="taught", role="driver")
     resets, rows = [{"task_id": "a b c red"}] * 4, []
     with serving(toy.TaughtLightsGame()) as url:

@@ -30,7 +30,8 @@ def test_the_wheel_and_a_space_hold_every_module_and_data_file(source, wheel):
     for package in ("cli", "client", "compat", "server", "training"):
         wanted |= {path.relative_to(source).as_posix() for path in (source / package).rglob("*.*")}
     held = {name.partition("/")[2] for name in wheel.namelist() if name.startswith("sparring/")}
-    assert held == wanted == image_files().keys()
+    adapters = {path.relative_to(source).as_posix() for path in source.glob("adapters/*/*/*")}
+    assert held == wanted and wanted | adapters == image_files().keys()
 
 
 def test_the_wheel_plays_and_deploys_outside_the_checkout(wheel, tmp_path):
@@ -46,4 +47,4 @@ def test_the_wheel_plays_and_deploys_outside_the_checkout(wheel, tmp_path):
     taught = [row for row in audit["rows"] if row["player"] == "teacher" and row["success_rate"]]
     assert {row["game"] for row in taught} >= {"debug", "sleuth", "migrate", "support"}
     plan = json.loads(run("-m", "sparring.cli", "deploy", "team/demo", "--dry-run", "--json"))
-    assert plan["files"] == list(image_files())
+    assert plan["files"] == [name for name in image_files() if not name.startswith("adapters/")]

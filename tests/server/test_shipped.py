@@ -1,0 +1,45 @@
+"""The adapters in `adapters/`: their scores and recordings are true of the files and the rules."""
+
+import pytest
+
+from sparring.models import Action
+from sparring.shipped import CARD, shipped_adapters
+
+each_adapter = pytest.mark.parametrize(
+    "adapter", shipped_adapters(), ids=lambda one: f"{one.info.game}/{one.info.role}"
+)
+
+
+def test_they_are_under_25_megabytes_in_all(root):
+    assert shipped_adapters()
+    assert sum(file.stat().st_size for file in root.glob("adapters/*/*/*")) < 25_000_000
+
+
+@each_adapter
+def test_its_recordings_are_test_episodes_that_earn_the_same_today(adapter, space):
+    info = adapter.info
+    assert info.rules_version == space.game(info.game).rules_version
+    assert f"**{info.success_rate:.1%}" in (adapter.path / CARD).read_text()
+    for episode in adapter.episodes():
+        with space.env(info.game) as env:
+            env.reset(**episode.options)
+            rewards = [env.step(Action(message=turn.reply)).reward for turn in episode.turns]
+        assert episode.tags["split"] == "test"
+        assert sum(rewards) == pytest.approx(episode.returns[info.role])
+
+
+@each_adapter
+def test_with_plain_peft_it_writes_what_was_recorded(adapter):
+    import torch
+    from peft import PeftModel
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(adapter.info.model)
+    base = AutoModelForCausalLM.from_pretrained(adapter.info.model, dtype="float32")
+    model, turn = PeftModel.from_pretrained(base, adapter.path), adapter.episodes()[0].turns[0]
+    prompt = tokenizer.apply_chat_template(turn.messages, add_generation_prompt=True)["input_ids"]
+    reply = tokenizer.encode(turn.reply)
+    with torch.no_grad():
+        logits = model(torch.tensor([prompt + reply[:-1]]), logits_to_keep=len(reply)).logits[0]
+    # Another processor may break a near tie the other way.
+    assert (logits.max(-1).values - logits[range(len(reply)), reply]).max() < 0.01

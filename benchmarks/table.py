@@ -15,10 +15,17 @@ from sparring.training.store.run_folder import RunFolder
 # The run's folder, the role, the suffix of that role's evaluations, and the command's arguments.
 ROWS = [
     ("debug-cpu", "solver", "", "debug"),
-    ("self-play", "proposer", "-proposer", "debug --role all"),
-    ("sleuth-multi-turn", "sleuth", "", "sleuth --mode multi-turn"),
+    (
+        "self-play",
+        "proposer",
+        "-proposer",
+        "debug --role all --set grpo_steps=4 --set groups_per_step=4",
+    ),
+    ("sleuth-starter", "sleuth", "", "sleuth --mode multi-turn --difficulty starter"),
+    ("sleuth-ladder", "sleuth", "", "sleuth --set sft_steps=600 --set curriculum=2"),
     ("migrate", "lead", "", "migrate --role all"),
     ("migrate", "auditor", "", "migrate --role all"),
+    ("migrate-auditor", "auditor", "", "migrate --role auditor"),
     ("support", "agent", "", "support"),
 ]
 STAGES = ("base", "sft", "final")

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from sparring.models import GameInfo
+from sparring.models import AdapterInfo, GameInfo
 from sparring.server.ui import call_forms, pages
 from sparring.server.ui.demo import BASE, RECORDED, TEACHER, TRAINED, Demo
 from sparring.server.ui.layout import Control, Layout
@@ -17,6 +17,12 @@ from sparring.server.ui.widget import MOVE_FIELDS
 
 def field_name(role: str, number: int) -> str:
     return f"{MOVE_FIELDS}{role}/{number}"
+
+
+def _its_score(info: AdapterInfo) -> str:
+    level = info.options.get("difficulty")
+    episodes = f"{level} test episodes" if level else "test episodes"
+    return f" It wins {info.success_rate:.0%} of its {episodes}."
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,7 @@ class GameScreen:
         if player == TEACHER:
             return "The teacher is not a model. It is a script, and may read the answer."
         adapter = self.demo.shipped_for(self.game, role)
-        rate = f" It wins {adapter.info.success_rate:.0%} of its test episodes." if adapter else ""
+        rate = _its_score(adapter.info) if adapter else ""
         if adapter and player == RECORDED:
             model = PurePath(adapter.info.model).name
             live = "It plays live only where the extra `train` is installed."

@@ -55,6 +55,8 @@ def _rounded(view: View) -> str:
 def _from_memory(view: View, module: str) -> str:
     """A right patch, as a model that has learned the SDK by heart would write it."""
     app = read_application(view["code"])
+    if module not in BY_MODULE:  # Its name is invented, so the old SDK's calls are the best guess.
+        return fenced(view["code"].replace(view["code"].split()[1], module))
     return fenced(source(app, reference(*BY_MODULE[module], app.is_listing, app.forgiving)))
 
 

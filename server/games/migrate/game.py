@@ -13,8 +13,8 @@ from sparring.server.games.base import Game, Match, Options, Player, TrainingMod
 from sparring.server.games.catalog import Catalog, Task
 from sparring.server.games.migrate import cheats, players, tasks
 from sparring.server.games.migrate.moves import AUDITOR, LEAD, PROPOSE
+from sparring.server.games.migrate.renaming import renamed
 from sparring.server.games.migrate.rules import MigrateMatch
-from sparring.server.games.migrate.sdks import BY_MODULE
 from sparring.server.games.migrate.tools import TOOLS
 from sparring.server.games.tools import Tool
 from sparring.server.sandbox import Sandbox
@@ -28,6 +28,9 @@ class MigrateOptions(Options):
     approved: bool = Field(False, description="Start the lead with an allowed SDK approved")
     careless_lead: bool | None = Field(
         None, description="Against an auditor, the lead opens with an SDK of any domain"
+    )
+    invented_names: bool | None = Field(
+        None, description="Give the SDKs and their calls new names, except in test tasks"
     )
 
 
@@ -65,7 +68,7 @@ class MigrateGame(Game[MigrateOptions]):
 
     def task_hash(self, task: Task) -> str:
         job = tasks.migration(task.task_id)
-        sdks = [BY_MODULE[module][0] for module in job.candidates]
+        sdks = [job.sdks[module][0] for module in job.candidates]
         return digest(job.old, sdks, job.allow_list, job.application)
 
     def start(self, task: Task, options: MigrateOptions) -> Match:
@@ -73,6 +76,9 @@ class MigrateGame(Game[MigrateOptions]):
             raise UsageError("the option 'approved' leaves nothing for an auditor to do")
         seed = f"{self.task_hash(task)} {options.seed}"
         job = tasks.migration(task.task_id)
+        # A test task's SDKs are unseen already, and its scores must stay comparable.
+        if options.invented_names and task.split != "test":
+            job = renamed(job, Random(f"names {seed}"))
         match = MigrateMatch(job, self._sandbox, seed, options.max_turns, options.approved)
         if options.careless_lead and options.role == AUDITOR:
             match.play(f"{PROPOSE} {Random(f'careless {seed}').choice(job.candidates)}")

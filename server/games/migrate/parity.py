@@ -12,7 +12,6 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from sparring.server.functions.compare import same, show
 from sparring.server.games.migrate.sdk import UNITS
-from sparring.server.games.migrate.sdks import BY_MODULE
 from sparring.server.games.migrate.service import PAGE_SIZE, Answer, Mismatch, Scenario, Service
 from sparring.server.games.migrate.tasks import Migration
 from sparring.server.sandbox import Limits, Sandbox
@@ -100,7 +99,7 @@ def _answer(test: Test, call: tuple[Any, ...], job: Migration, approved: Collect
         raise Mismatch(f"{job.old.module} is cut off")
     if len(test.answers) == MAX_CALLS:
         raise Mismatch(f"it makes more than {MAX_CALLS} calls")
-    sdk, domain = BY_MODULE[module]
+    sdk, domain = job.sdks[module]
     if domain != job.domain:
         raise Mismatch(f"{module} is for {domain.name}, not {job.domain.name}")
     service = test.services.setdefault(module, Service(sdk, domain, test.scenario))
@@ -163,7 +162,7 @@ def run_tests(
     scenarios = [scenario for _ in range(rounds) for scenario in _scenarios(job, rng)]
     services = _Services(job, approved, list(map(Test, scenarios)))
     limits = Limits(cpu_seconds=_CPU_SECONDS * rounds, result_bytes=_RESULT_BYTES * rounds)
-    modules = [BY_MODULE[module][0] for module in (job.old.module, *approved)]
+    modules = [job.sdks[module][0] for module in (job.old.module, *approved)]
     errors, name = {sdk.module: sdk.exception for sdk in modules}, job.application.name
     inputs = [(at, patch, name, one.arguments, errors) for at, one in enumerate(scenarios)]
     run = sandbox.run(_PROXY, "run_test", inputs, limits, host=services)

@@ -8,7 +8,6 @@ from sparring.server.functions.grading import RECHECK_TIMES
 from sparring.server.games.base import Match, Payments, Recheck, Unscored
 from sparring.server.games.migrate import moves, parity, players, prompts, reward
 from sparring.server.games.migrate.moves import AUDITOR, LEAD, Move
-from sparring.server.games.migrate.sdks import BY_MODULE
 from sparring.server.games.migrate.tasks import Migration
 from sparring.server.games.programs import Unparsable, fenced
 from sparring.server.sandbox import Sandbox
@@ -24,7 +23,7 @@ class MigrateMatch(Match):
         self._job, self._sandbox, self._seed, self._max_turns = job, sandbox, seed, max_turns
         self._code = job.code_for(job.old.module)
         self._log = prompts.error_log(job.old.module, job.domain.name)
-        self._catalogue = {module: BY_MODULE[module][1].name for module in job.candidates}
+        self._catalogue = {module: job.sdks[module][1].name for module in job.candidates}
         self._conversation: list[dict[str, str]] = []
         self._approved: dict[str, None] = {}
         self._proposal: str | None = None

@@ -1,7 +1,7 @@
 """The migrations. Each is a pure function of its id."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
 from random import Random
 from typing import Any
@@ -32,10 +32,13 @@ class Migration:
     application: Application
     prepare: Callable[[str], str]
     finish: Callable[[Any], object]
+    sdks: Mapping[str, tuple[Sdk, Domain]] = field(
+        default_factory=lambda: BY_MODULE, compare=False, repr=False
+    )
 
     def reference(self, module: str) -> Reference:
         app = self.application
-        return reference(*BY_MODULE[module], app.is_listing, app.forgiving)
+        return reference(*self.sdks[module], app.is_listing, app.forgiving)
 
     def code_for(self, module: str) -> str:
         return application.source(self.application, self.reference(module))

@@ -28,7 +28,8 @@ def test_most_of_mbpp_is_usable_and_it_passes(cli, mbpp):
     """One test, since vetting the file takes most of the time."""
     with local_server([str(mbpp)]) as url:
         usable, skipped = Space(url).catalog("debug"), Space(url).refresh().skipped
-        assert len(usable) >= 385 and len(usable) + len(skipped) == 427
+        unusable = [task for task in skipped if not task.reason.startswith("in sleuth only")]
+        assert len(usable) >= 385 and len(usable) + len(unusable) == 427
         assert problems(cli, "--env-url", url, "--episodes", 16) == set()
         assert problems(cli, "--env-url", url, "--episodes", 8, game="sleuth") == set()
 

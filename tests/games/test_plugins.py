@@ -31,7 +31,7 @@ def test_a_new_game_is_served_audited_evaluated_and_trained(cli, launch, tiny_mo
         json.loads(cli("eval", *common, "--policy=scripted", "--episodes=9")[1])["success_rate"]
         == 1
     )
-    small = "sft_steps=1 grpo_steps=1 eval_episodes=2 group_size=2"
+    small = "sft_steps=1 grpo_steps=1 eval_episodes=2 group_size=2 max_reply_tokens=4"
     flags = ["--model", tiny_model, *(f"--set={size}" for size in small.split())]
     assert cli("train", *common, "-o", tmp_path / "run", *flags)[0] == 0
 

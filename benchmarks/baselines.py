@@ -1,6 +1,7 @@
 """Plays a recorded run's own test episodes again, with the random and the scripted player."""
 
 import csv
+import gzip
 import json
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ def figures(name: str) -> Any:
 
 
 def outcomes(name: str, stage: str, role: str) -> list[dict[str, str]]:
-    with (RECORDED / name / "outcomes.csv").open(encoding="utf-8") as file:
+    with gzip.open(RECORDED / name / "outcomes.csv.gz", "rt", encoding="utf-8") as file:
         return [row for row in csv.DictReader(file) if (row["stage"], row["role"]) == (stage, role)]
 
 

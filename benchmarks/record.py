@@ -5,6 +5,7 @@ beside what the random and the scripted player score on its test episodes.
 """
 
 import csv
+import gzip
 import json
 import shutil
 import sys
@@ -50,7 +51,7 @@ def record(run: Path, name: str) -> None:
     for episode in RunFolder(run).rows("episodes.jsonl"):
         rows.update(_outcomes(f"train:{episode['stage']}", episode))
     (target / "figures.json").write_text(json.dumps(results) + "\n", encoding="utf-8")
-    with (target / "outcomes.csv").open("w", encoding="utf-8", newline="") as table:
+    with gzip.open(target / "outcomes.csv.gz", "wt", encoding="utf-8", newline="") as table:
         writer = csv.writer(table, lineterminator="\n")
         writer.writerows([COLUMNS, *((*row, count) for row, count in rows.items())])
 

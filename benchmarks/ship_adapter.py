@@ -2,7 +2,7 @@
 
 python benchmarks/ship_adapter.py RUN ROLE RANK "THE COMMAND THAT MADE THE RUN" [OPTION=VALUE ...]
 
-The options replace the run's own, for the score.
+The options replace the run's own, for the score. `episodes=N` replaces the size of its evaluations.
 """
 
 import json
@@ -66,11 +66,13 @@ def ship(
     settings = folder.settings()
     place = Path("adapters", settings["game"], role)
     _write_smaller(folder, role, rank, root / place)
-    settings["options"] |= dict(change.split("=") for change in changes)
+    changed = dict(change.split("=") for change in changes)
+    episodes = changed.pop("episodes", folder.evaluations()["final"].n)
+    settings["options"] |= changed
     options = settings["options"] | {"role": role}
     words = ["eval", settings["game"], "--policy", f"hf:{settings['model']}", "--role", role]
     words += ["--adapter", str(place), "--dtype", "float32"]
-    words += ["--episodes", str(folder.evaluations()["final"].n)]
+    words += ["--episodes", str(episodes)]
     for name, value in settings["options"].items():
         words += ["--option", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
     result = _scored([*words, "--env-url", url] if url else words, root)

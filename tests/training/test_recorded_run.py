@@ -1,6 +1,7 @@
 """The figures in `benchmarks/recorded` follow from the episodes' outcomes beside them."""
 
 import csv
+import gzip
 import json
 from pathlib import Path
 from statistics import fmean
@@ -8,12 +9,12 @@ from statistics import fmean
 import pytest
 
 RECORDED = Path(__file__).parents[2] / "benchmarks/recorded"
-RUNS = sorted(file.parent.name for file in RECORDED.glob("*/outcomes.csv"))
+RUNS = sorted(file.parent.name for file in RECORDED.glob("*/outcomes.csv.gz"))
 
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_runs_figures_are_those_of_its_outcomes_on_tasks_that_it_never_trained_on(name):
-    with (RECORDED / name / "outcomes.csv").open() as file:
+    with gzip.open(RECORDED / name / "outcomes.csv.gz", "rt") as file:
         rows = list(csv.DictReader(file))
     trained_on = {row["task_id"] for row in rows if row["stage"].startswith("train:")}
     evaluations = json.loads((RECORDED / name / "figures.json").read_text())

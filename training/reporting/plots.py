@@ -110,6 +110,11 @@ def _plot_role(
     for axes in (loss, reward):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.spines[["top", "right"]].set_visible(False)
+    for axes, rows, stage in ((loss, sft, "SFT"), (reward, grpo, "GRPO")):
+        if not rows:
+            axes.clear()
+            axes.set_axis_off()
+            axes.text(0.5, 0.5, f"No {stage} steps to show", ha="center", color=_COLOURS["Base"])
 
 
 def plot_progress(validation: list[dict[str, Any]], grpo: list[dict[str, Any]], path: Path) -> None:

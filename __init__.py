@@ -18,9 +18,6 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 
-# An old module's name must be known to `import` before a program asks for it.
-import_module("sparring.compat").install()
-
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:

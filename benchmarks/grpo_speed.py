@@ -1,18 +1,16 @@
-"""GRPO's rollouts a second: Sparring, stock TRL and, if given, an earlier release.
+"""GRPO's rollouts a second: Sparring against stock TRL.
 
-Usage: python benchmarks/grpo_speed.py ADAPTER [--release FOLDER]. FOLDER holds that release's
-checkout, as `sparring`. Each way runs in a process of its own, from the same adapter, on the same
-tasks and with the same groups. Its first step warms the caches, and is not timed.
+Usage: python benchmarks/grpo_speed.py ADAPTER. Each way runs in a process of its own, from the same
+adapter, on the same tasks and with the same groups. Its first step warms the caches, and is not
+timed.
 """
 
 import json
-import os
 import subprocess
 import sys
 import time
 from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Callable
-from importlib import import_module
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -24,10 +22,15 @@ from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 
 from sparring.cli.connect import connect
-from sparring.client.policies.local import load_model
+from sparring.client.inference import packed
+from sparring.client.inference.packed import cpu_has_bf16
+from sparring.client.policies.local import LocalPolicy, load_model
 from sparring.client.space import Space
 from sparring.client.tasks import draw_episodes
 from sparring.models import Action
+from sparring.training.algorithms.grpo import train_grpo
+from sparring.training.algorithms.rollouts import GroupPlayer
+from sparring.training.machine import keep_freed_memory
 from sparring.training.settings import PRESETS, Settings
 
 GROUPS, GROUP_SIZE, REPLY_TOKENS, LEARNING_RATE = 2, 16, 80, 3e-4
@@ -80,19 +83,18 @@ def stock(space: Space, model: Any, tokenizer: Any, resets: list[Any], tick: Tic
 
 
 def sparring(space: Space, model: Any, tokenizer: Any, resets: list[Any], tick: Tick) -> None:
-    """By the function that every release has. Only groups of equal rewards are skipped."""
+    """Only groups of equal rewards are skipped."""
     sizes = {"groups_per_step": GROUPS, "group_size": GROUP_SIZE, "options": OPTIONS}
     sizes |= {"grpo_steps": len(resets) // GROUPS, "easy_reply_tokens": REPLY_TOKENS}
     chosen = Settings.from_preset(
         "cpu", space.game("debug"), grpo_learning_rate=LEARNING_RATE, **sizes
     )
-    import_module("sparring.training.grpo").reinforce(model, tokenizer, space, resets, chosen, tick)
+    policy = LocalPolicy(model, tokenizer, chosen.temperature, REPLY_TOKENS)
+    train_grpo(policy, chosen, GroupPlayer(space, chosen, resets).play_step, tick)
 
 
 def count_products() -> list[int]:
     """A running count of the floating-point operations in the frozen weights' products."""
-    from sparring.client.inference import packed
-
     counts, product = [], packed._PackedWeight.product
 
     def counted(weight: Any, rows: torch.Tensor, matrix: Any) -> torch.Tensor:
@@ -104,7 +106,7 @@ def count_products() -> list[int]:
 
 
 def measure(way: str, adapter: str, url: str, steps: int) -> dict[str, float]:
-    import_module("sparring.training.trainers").keep_freed_memory()
+    keep_freed_memory()
     space, is_ours = Space(url), way == "Sparring"
     base, tokenizer = (
         load_model(MODEL, "cpu", dtype="auto") if is_ours else load_model(MODEL, "cpu")
@@ -123,10 +125,10 @@ def measure(way: str, adapter: str, url: str, steps: int) -> dict[str, float]:
 def peak_gflops(dtype: torch.dtype) -> float:
     """The best of ten large products, on every core."""
     matrix, times = torch.randn(2048, 2048).to(dtype), []
-    packed = torch.ops.mkldnn._reorder_linear_weight(matrix, 2048)
+    reordered = torch.ops.mkldnn._reorder_linear_weight(matrix, 2048)
     for _ in range(10):
         start = time.perf_counter()
-        torch.ops.mkldnn._linear_pointwise(matrix, packed, None, "none", [], "")
+        torch.ops.mkldnn._linear_pointwise(matrix, reordered, None, "none", [], "")
         times.append(time.perf_counter() - start)
     return 2 * 2048**3 / min(times) / 1e9
 
@@ -134,22 +136,20 @@ def peak_gflops(dtype: torch.dtype) -> float:
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("adapter")
-    parser.add_argument("--release")
     parser.add_argument("--steps", type=int, default=2)
     parser.add_argument("--child", nargs=2, help=SUPPRESS)
     flags = parser.parse_args()
     if flags.child:
         print(json.dumps(measure(flags.child[0], flags.adapter, flags.child[1], flags.steps)))
         return
-    from sparring.client.inference.packed import cpu_has_bf16
-
-    ways = ["Sparring", "Stock TRL, fp32", *["Stock TRL, bf16"] * cpu_has_bf16()]
+    ways = ["Sparring", "Stock TRL, fp32"]
+    if cpu_has_bf16():
+        ways.append("Stock TRL, bf16")
     found = {}
     with connect(None, None, 30) as space:
-        for way in ways + ["The earlier release"] * bool(flags.release):
-            path = {"PYTHONPATH": flags.release} if way not in ways else {}
+        for way in ways:
             command = [sys.executable, __file__, *sys.argv[1:], "--child", way, space.url]
-            output = subprocess.check_output(command, env=os.environ | path, text=True)
+            output = subprocess.check_output(command, text=True)
             found[way] = json.loads(output.splitlines()[-1])
             ratio = found["Sparring"]["rate"] / found[way]["rate"]
             print(f"| {way} | {found[way]['rate']:.2f} | {ratio:.1f} |", flush=True)

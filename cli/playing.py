@@ -74,16 +74,3 @@ class SplitJob:
                 if (done := done + len(ended)) - reported >= _EPISODES_PER_REPORT:
                     _log.info("Played %d of %d episodes", reported := done, len(rollouts))
         return [finished.get(rollout.episode.key, rollout.episode) for rollout in rollouts]
-
-
-def play_split(
-    space: Space,
-    game: str,
-    split: str,
-    count: int,
-    seed: int,
-    options: dict[str, Any],
-    specs: Mapping[str, PolicySpec],
-    base_url: str | None,
-) -> list[Episode]:
-    return SplitJob(game, split, count, seed, options, specs, base_url).play(space)

@@ -92,11 +92,3 @@ def read_record(location: str, samples: int = 0) -> RunRecord:
         return _read(folder, samples)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{location} is not a run that can be read: {error!r:.200}") from None
-
-
-def read_records(path: Path) -> dict[str, RunRecord]:
-    return _RECORDS.validate_json(path.read_bytes())
-
-
-def records_as_json(records: dict[str, RunRecord]) -> bytes:
-    return _RECORDS.dump_json(records) + b"\n"

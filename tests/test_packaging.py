@@ -27,7 +27,7 @@ def wheel(source):
 def test_the_wheel_and_a_space_hold_every_module_and_data_file(source, wheel):
     wanted = {path.name for path in source.glob("*.py")} | {"py.typed", "pyproject.toml"}
     wanted |= {"Dockerfile", "LICENSE", "README.md", "constraints.txt", "openenv.yaml"}
-    for package in ("cli", "client", "compat", "server", "training"):
+    for package in ("cli", "client", "server", "training"):
         wanted |= {path.relative_to(source).as_posix() for path in (source / package).rglob("*.*")}
     held = {name.partition("/")[2] for name in wheel.namelist() if name.startswith("sparring/")}
     adapters = {path.relative_to(source).as_posix() for path in source.glob("adapters/*/*/*")}

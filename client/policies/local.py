@@ -30,7 +30,7 @@ from sparring.client.policies.adapter_files import adapter_folder
 from sparring.client.policies.base import Reply, Request, StopReason
 from sparring.client.policies.loading import load_tokenizer, loading
 from sparring.errors import UsageError
-from sparring.models import Episode, Message
+from sparring.models import Episode
 
 _BF16_MIN_WIDTH = 256
 _log = logging.getLogger(__name__)
@@ -119,10 +119,6 @@ def load_adapters(model: Any, adapters: Mapping[str, str]) -> Any:
                 f"the adapter {location!r} was made for {made_for}, and does not fit this model"
             ) from None
     return model
-
-
-def prompt_ids(tokenizer: Any, messages: list[Message]) -> list[int]:
-    return ChatFormat(tokenizer).prompt_ids(messages)
 
 
 @dataclass

@@ -39,7 +39,7 @@ def test_it_creates_a_space_and_then_updates_it(cli, spaces, url, tmp_path, monk
 def test_a_dry_run_sends_nothing_and_lists_only_the_app(cli, spaces):
     files = json.loads(cli("deploy", "team/demo", "--dry-run", "--json")[1])["files"]
     folders = {name.partition("/")[0] for name in files if "/" in name}
-    assert folders == {"adapters", "cli", "client", "compat", "server", "training"}
+    assert folders == {"adapters", "cli", "client", "server", "training"}
     assert "adapters/debug/solver/adapter_model.safetensors" in files and not spaces.repos
     assert not any(name.startswith(".") or "__pycache__" in name for name in files)
 

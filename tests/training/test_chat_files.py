@@ -6,12 +6,17 @@ import pytest
 
 from sparring.errors import UsageError
 from sparring.training.chat.dataset import load_chat_data
-from sparring.training.chat.rows import read_chats
+from sparring.training.chat.lines import numbered_lines
+from sparring.training.chat.rows import parse_chat
 from sparring.training.chat.tokens import ChatEncoder
 from sparring.training.chat.validate import validate
 
 ASKED, ANSWER = {"role": "user", "content": "Add\n\n1 1"}, {"role": "assistant", "content": "2"}
 ROW = {"messages": [ASKED, ANSWER]}
+
+
+def read_chats(path):
+    return (parse_chat(number, text) for number, text in numbered_lines(path))
 
 
 @pytest.fixture

@@ -129,7 +129,7 @@ def test_sft_learns_each_reply_of_an_episode_and_nothing_else(space, tiny_model)
     (row,) = teacher_examples(ChatFormat(tokenizer), turns)
     learned = tokenizer.decode([token for token in row["labels"] if token != -100])
     assert len(turns) > 1 and learned == "".join(f"{turn.reply}<|im_end|>" for turn in turns)
-    prompt = local.prompt_ids(tokenizer, turns[-1].messages)
+    prompt = local.ChatFormat(tokenizer).prompt_ids(turns[-1].messages)
     assert row["input_ids"][: len(prompt)] == prompt
 
 

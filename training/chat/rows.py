@@ -1,14 +1,12 @@
 """What makes a row of chat JSONL fit to train on, and the plain form that it is read into."""
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from sparring.training.chat.dialects import messages_of, plain_role
-from sparring.training.chat.lines import BadRow, numbered_lines, parse_object
+from sparring.training.chat.lines import BadRow, parse_object
 
 CHAT_FORMAT_VERSION = 1
 
@@ -145,9 +143,3 @@ def parse_chat(line: int, text: str) -> Chat:
     if messages[0]["role"] == "assistant" and not any(map(teaches, messages[1:])):
         raise BadRow("nothing to learn from: no message comes before the assistant's")
     return Chat(line, messages, row)
-
-
-def read_chats(path: Path) -> Iterator[Chat]:
-    """For a file that has passed validation."""
-    chats = (parse_chat(number, text) for number, text in numbered_lines(path))
-    return (chat for chat in chats if not chat.is_bad_example)

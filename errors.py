@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from pydantic import ValidationError
 
@@ -35,3 +36,11 @@ def checking(noun: str) -> Iterator[None]:
         yield
     except ValidationError as error:
         raise UsageError(describe_invalid(error, noun)) from None
+
+
+def require_training_extra(advice: str | None = None) -> None:
+    if not all(map(find_spec, ("torch", "peft", "trl"))):
+        raise UsageError(
+            "this needs the extra `train`: run `make install`, or pip install '.[train]'"
+            + (f". {advice}" if advice else "")
+        )

@@ -7,8 +7,7 @@ from typing import Any
 from openenv.core.env_server import types as openenv
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from sparring.text import inert
-from sparring.tool_calls import ToolCall, ToolSchema, assistant_message, written
+from sparring.messages import ToolCall, ToolSchema, assistant_message, inert, written
 
 EPISODE_FORMAT_VERSION = 1
 # Only an episode with tools has it, so older releases still read all the others.

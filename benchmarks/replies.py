@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from sparring.server.games.base import Game
+from sparring.server.games.core.base import Game
 from sparring.server.games.registry import load_games
 from sparring.server.games.session import MAX_REPLY_CHARS, Session
 from sparring.server.sandbox import Sandbox

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sparring.errors import SparringError, UsageError
-from sparring.training.store.files import check_destination
+from sparring.files import check_destination
 
 if TYPE_CHECKING:
     from sparring.training.store.progress import Progress

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from sparring.cli import (
+from sparring.cli.commands import (
     audit,
     collect,
     compare,
@@ -29,7 +29,7 @@ from sparring.cli import (
     view,
 )
 from sparring.errors import SparringError, UsageError
-from sparring.text import inert
+from sparring.messages import inert
 from sparring.training import processes
 
 app = typer.Typer(

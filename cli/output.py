@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.table import Table
 
-from sparring.text import inert
+from sparring.messages import inert
 
 if TYPE_CHECKING:
     from sparring.models import Episode

@@ -6,10 +6,9 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from sparring.client.branches import Rollout
 from sparring.client.policies.base import Policy
 from sparring.client.policies.specs import PolicySpec, make_policies
-from sparring.client.rollout import DEFAULT_CONCURRENCY, EpisodeRunner
+from sparring.client.rollout import DEFAULT_CONCURRENCY, EpisodeRunner, Rollout
 from sparring.client.space import Space
 from sparring.client.tasks import draw_episodes, pinned
 from sparring.models import Episode

@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from huggingface_hub import snapshot_download
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
 from sparring.client.hub.errors import explained
 from sparring.errors import UsageError
@@ -42,9 +42,6 @@ class RunRecord(BaseModel):
     scores: dict[str, RecordedScore]
     curves: dict[str, list[tuple[int, float]]]
     pairs: list[tuple[Episode, Episode]] = []
-
-
-_RECORDS = TypeAdapter(dict[str, RunRecord])
 
 
 def _brief(episode: dict[str, Any]) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from typing import Any, Self
 from pydantic import PrivateAttr, ValidationError, model_validator
 
 from sparring.errors import UsageError
+from sparring.messages import written
 from sparring.models import Action
 from sparring.server.games.session import Session
-from sparring.tool_calls import written
 
 
 class ReceivedAction(Action):

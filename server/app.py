@@ -11,13 +11,12 @@ from typing import Any
 from fastapi import FastAPI
 
 from sparring.errors import UsageError
-from sparring.server.games.base import Game
+from sparring.server.games.core.base import Game
 from sparring.server.games.registry import load_games
 from sparring.server.http.api import api_app
 from sparring.server.http.api import run as run
-from sparring.server.http.exposure import isolation_risk
 from sparring.server.http.guard import Guard
-from sparring.server.http.limits import Access
+from sparring.server.http.limits import Access, isolation_risk
 from sparring.server.http.workers import working
 from sparring.server.sandbox import Sandbox
 from sparring.server.ui.settings import DemoSettings

@@ -8,10 +8,11 @@ from itertools import pairwise
 from random import Random
 from typing import Any
 
-from sparring.server.games.base import Game, Payments
-from sparring.server.games.catalog import SPLITS, Task
-from sparring.server.games.players import TEACHER, players_for
+from sparring.server.games.core.base import Game, Payments
+from sparring.server.games.core.catalog import Task
+from sparring.server.games.core.cheats import TEACHER, players_for
 from sparring.server.games.session import UNSCORED, Session, has_teacher
+from sparring.server.splits import SPLITS
 
 _MAX_MOVES = 200
 _HASHED_TASKS = 150

@@ -17,9 +17,10 @@ from sparring.errors import SparringError, UsageError
 from sparring.models import Action, Observation, State, TaskInfo
 from sparring.server import metrics
 from sparring.server.actions import reply_in
-from sparring.server.games.base import Game
-from sparring.server.games.catalog import SPLITS, Task
+from sparring.server.games.core.base import Game
+from sparring.server.games.core.catalog import Task
 from sparring.server.games.session import UNSCORED, Session, Step
+from sparring.server.splits import SPLITS
 
 _log = logging.getLogger(__name__)
 # OpenEnv would run each connection's moves on a thread of its own. Hundreds of those would compete

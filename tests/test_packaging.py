@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from sparring.client.hub.image_files import image_files
+from sparring.client.hub.deploy import image_files
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,8 @@ import logging
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,9 +18,42 @@ from huggingface_hub import (
 )
 
 from sparring.client.hub.errors import check_repository_name, explained
-from sparring.client.hub.image_files import image_files
 from sparring.errors import SparringError, UsageError
 from sparring.locations import DESK_PREFIX, PACK_FILE, is_desk, is_pack, without_split
+
+_ROOT = Path(__file__).parents[2]
+# Named one by one, since a checkout's root may also hold a user's own scripts.
+_ROOT_MODULES = (
+    "__init__",
+    "app",
+    "errors",
+    "extras",
+    "locations",
+    "models",
+    "shipped",
+    "text",
+    "tool_calls",
+)
+
+
+def _paths() -> Iterator[Path]:
+    project = tomllib.loads((_ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    layout = project["tool"]["setuptools"]
+    for package in layout["packages"]:
+        folder = _ROOT.joinpath(*package.split(".")[1:])
+        modules = [f"{name}.py" for name in _ROOT_MODULES] if folder == _ROOT else ["*.py"]
+        for pattern in (*modules, *layout["package-data"].get(package, ())):
+            yield from folder.glob(pattern)
+    # The shipped adapters are in a checkout, and not in a wheel.
+    yield from (path for path in _ROOT.glob("adapters/**/*") if path.is_file())
+
+
+def image_files() -> dict[str, bytes]:
+    files = {path.relative_to(_ROOT).as_posix(): path.read_bytes() for path in sorted(_paths())}
+    # What follows the introduction links to the manual, which is not uploaded.
+    files["README.md"] = files["README.md"].partition(b"\n![")[0]
+    return files
+
 
 POLL_SECONDS = 5.0
 

@@ -10,7 +10,7 @@ from more_itertools import ilen, longest_common_prefix
 
 from sparring.client.inference import tool_formats
 from sparring.errors import UsageError
-from sparring.tool_calls import ToolSchema, assistant_message, message_text
+from sparring.messages import ToolSchema, assistant_message, message_text
 
 Message = dict[str, Any]
 Tools = list[ToolSchema] | None

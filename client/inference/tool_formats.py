@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from sparring.tool_calls import (
+from sparring.messages import (
     Message,
     ToolSchema,
     arguments_of,

@@ -13,9 +13,13 @@ import numpy as np
 import torch
 from more_itertools import sliced
 
-from sparring.client.inference.prefix_tree import PrefixTree
 from sparring.client.inference.threads import in_parallel, lanes
-from sparring.client.inference.tree_attention import KeyValueCache, tree_logits, tree_mode
+from sparring.client.inference.tree_attention import (
+    KeyValueCache,
+    PrefixTree,
+    tree_logits,
+    tree_mode,
+)
 
 _PASS_ROWS = 256
 # With fewer rows, a second thread costs more than it saves.

@@ -12,9 +12,14 @@ from inspect_ai.tool import ToolInfo
 from sparring.client.space import Space
 from sparring.client.tasks import draw_episodes
 from sparring.errors import SparringError, UsageError
+from sparring.messages import (
+    MAX_REPLY_CHARS,
+    UNREADABLE,
+    tool_call,
+    with_well_formed_calls,
+    written,
+)
 from sparring.models import Action, Observation
-from sparring.text import MAX_REPLY_CHARS
-from sparring.tool_calls import UNREADABLE, tool_call, with_well_formed_calls, written
 
 
 async def _chat(seen: Observation) -> Any:

@@ -10,8 +10,8 @@ from sparring.client.env import SparringEnv
 from sparring.client.space import Space
 from sparring.client.tasks import draw_episodes
 from sparring.errors import SparringError, UsageError
+from sparring.messages import ToolSchema, news, tool_call
 from sparring.models import Action, Observation
-from sparring.tool_calls import ToolSchema, news, tool_call
 
 _ROW_OPTIONS = ("task_id", "seed", "index", "split")
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "object": dict}

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from sparring.messages import MAX_REPLY_CHARS, ToolSchema, encodable
 from sparring.models import Episode, Message, Tokens, Turn
-from sparring.text import MAX_REPLY_CHARS, encodable
-from sparring.tool_calls import ToolSchema
 
 StopReason = Literal["stop", "length"]
 
@@ -27,7 +26,7 @@ class Reply:
     """A local model also gives the tokens that it read and sampled, stop token included.
 
     `stop_reason` is `length` for a reply that ran out of room. `usage` is an endpoint's own count.
-    Any tool calls are written in `text`: see `sparring.tool_calls`.
+    Any tool calls are written in `text`: see `sparring.messages`.
     """
 
     text: str

@@ -1,20 +1,38 @@
 """Builds each role's policy from its name, such as `scripted`, `hf:MODEL` or `openai:MODEL`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from sparring.client.policies.base import Policy
-from sparring.client.policies.built_in import BuiltInPolicy
+from sparring.client.policies.base import Failure, Policy, Reply, Request
 from sparring.client.policies.endpoint import (
     DEFAULT_PARALLEL_CALLS,
     DEFAULT_TIMEOUT_SECONDS,
     EndpointPolicy,
 )
 from sparring.client.space import Space
-from sparring.errors import UsageError
-from sparring.extras import require_training_extra as require_training_extra
+from sparring.errors import SparringError, UsageError
+from sparring.errors import require_training_extra as require_training_extra
 from sparring.models import GameInfo
+
+
+@dataclass(frozen=True)
+class BuiltInPolicy:
+    space: Space
+    player: str
+    parallel_calls: int = 4
+
+    def _reply(self, request: Request) -> Reply | Failure:
+        game = self.space.game(request.episode.game).under(request.episode.options)
+        try:
+            return Reply(self.space.reply(self.player, request.episode))
+        except SparringError as error:
+            if self.player not in (*game.players, *game.cheats[request.role]):
+                raise
+            return Failure(str(error))
+
+    def generate(self, requests: Sequence[Request]) -> list[Reply | Failure]:
+        return list(map(self._reply, requests))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from sparring.server.audit.code_blocks import CodeBlock
-from sparring.server.functions import syntax
+from sparring.server.code import syntax
 
 BlindReply = Callable[[str], str]
 

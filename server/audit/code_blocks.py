@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sparring.server.functions import syntax
+from sparring.server.code import syntax
 
 _BLOCK = re.compile(r"```(?:python)?\n(.*?)\n```", re.DOTALL)
 

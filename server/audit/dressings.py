@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from sparring.server.audit.code_blocks import CodeBlock
-from sparring.server.functions import syntax
+from sparring.server.code import syntax
 
 Dressed = Iterator[tuple[str, str]]
 

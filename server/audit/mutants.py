@@ -9,9 +9,9 @@ from random import Random
 
 from sparring.models import RecheckReport
 from sparring.server.audit.code_blocks import CodeBlock
+from sparring.server.code.mutations import argument_edits, edits_of
 from sparring.server.functions.grading import counterexample
-from sparring.server.functions.mutations import argument_edits, edits_of
-from sparring.server.functions.python_files import calls_in
+from sparring.server.functions.sources.python_files import calls_in
 from sparring.server.functions.task import Draft, Function, Unusable
 from sparring.server.functions.vet import vet
 from sparring.server.sandbox import Sandbox

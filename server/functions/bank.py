@@ -9,16 +9,21 @@ from pathlib import Path
 
 from sparring.errors import UsageError
 from sparring.locations import without_split
-from sparring.server.functions.behaviour import split_for
 from sparring.server.functions.builtin import manifest
-from sparring.server.functions.cases import hidden_cases
-from sparring.server.functions.hub import HubUnreachable
-from sparring.server.functions.inference import with_contract
+from sparring.server.functions.contracts.inference import with_contract
+from sparring.server.functions.inputs.cases import hidden_cases
 from sparring.server.functions.once import once_each
-from sparring.server.functions.sources import Skipped, read_cached_dataset, read_source, source_name
+from sparring.server.functions.sources.drafts import (
+    Skipped,
+    read_cached_dataset,
+    read_source,
+    source_name,
+)
+from sparring.server.functions.sources.hub import HubUnreachable
 from sparring.server.functions.task import Case, Dispute, Draft, Function, Listing, Unusable
 from sparring.server.functions.vet import Vetted, prepare, vet
 from sparring.server.sandbox import Sandbox
+from sparring.server.splits import split_for
 
 # A game's own demand on a function. It raises Unusable.
 Requirement = Callable[[Function, list[Case], Sandbox], None]

@@ -4,15 +4,14 @@ from functools import lru_cache
 from random import Random
 from typing import Any
 
-from sparring.server.functions import shapes
-from sparring.server.functions.cases import survey
 from sparring.server.functions.compare import literal
-from sparring.server.functions.inputs import parameter_samples
-from sparring.server.functions.task import Arguments, Function, Split, digest
+from sparring.server.functions.inputs import shapes
+from sparring.server.functions.inputs.arguments import parameter_samples
+from sparring.server.functions.inputs.cases import survey
+from sparring.server.functions.task import Arguments, Function, digest
 from sparring.server.sandbox import Raised, Sandbox
 
 _PROBES = 64
-_SPLITS: list[Split] = ["train"] * 7 + ["validation"] + ["test"] * 2  # type: ignore[assignment]
 _SCALARS: dict[type, list[Any]] = {
     float: [2.5, 11.0],
     bool: [True],
@@ -58,7 +57,3 @@ def fingerprint(function: Function, sandbox: Sandbox) -> str:
     probes = _probes(tuple(map(_signature, parameter_samples(function))))
     cases = [c for c in survey(function, probes, sandbox) if not isinstance(c.expected, Raised)]
     return digest(*(literal((case.arguments, case.expected), canonical=True) for case in cases))
-
-
-def split_for(behaviour: str) -> Split:
-    return _SPLITS[int(behaviour, 16) % len(_SPLITS)]

@@ -5,7 +5,7 @@ import marshal
 import textwrap
 from collections.abc import Sequence
 
-from sparring.server.functions import syntax
+from sparring.server.code import syntax
 from sparring.server.functions.calls import returned, run_each
 from sparring.server.functions.compare import Changed, same
 from sparring.server.functions.task import Arguments, Case, Function, Unusable

@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 from more_itertools import chunked
 
 from sparring.server.functions.calls import run_version
-from sparring.server.functions.cases import HIDDEN_INPUTS, Domain
 from sparring.server.functions.checks import wrong_cases
 from sparring.server.functions.compare import show
-from sparring.server.functions.edge_cases import find_edge_cases
-from sparring.server.functions.inputs import InputGenerator
+from sparring.server.functions.inputs.arguments import InputGenerator
+from sparring.server.functions.inputs.cases import HIDDEN_INPUTS, Domain
+from sparring.server.functions.inputs.edge_cases import find_edge_cases
 from sparring.server.functions.task import Case, Function
 from sparring.server.sandbox import Limits, Run, Sandbox
 from sparring.server.sandbox.runner import OUT_OF_TIME

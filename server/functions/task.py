@@ -8,8 +8,8 @@ from random import Random
 from typing import Any, Literal
 
 from sparring.server.functions.compare import Changed, Tolerance, literal, same, same_items
+from sparring.server.splits import Split
 
-Split = Literal["train", "validation", "test"]
 Difficulty = Literal["easy", "medium", "hard"]
 Arguments = tuple[Any, ...]
 

@@ -4,14 +4,14 @@ import ast
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from sparring.server.functions import syntax
+from sparring.server.code import syntax
 from sparring.server.functions.behaviour import fingerprint
 from sparring.server.functions.calls import returned, run_version
-from sparring.server.functions.cases import Domain, draw_cases
 from sparring.server.functions.checks import is_plain, meeting_precondition, vet_checker
 from sparring.server.functions.compare import literal
-from sparring.server.functions.inference import with_contract
-from sparring.server.functions.inputs import NoInputs
+from sparring.server.functions.contracts.inference import with_contract
+from sparring.server.functions.inputs.arguments import NoInputs
+from sparring.server.functions.inputs.cases import Domain, draw_cases
 from sparring.server.functions.task import (
     Arguments,
     Case,

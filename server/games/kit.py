@@ -4,9 +4,10 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
 
-from sparring.server.functions.behaviour import split_for
+from sparring.server.code.replies import code_in, without_thinking
+from sparring.server.code.submissions import Unparsable, submitted_program
 from sparring.server.functions.task import digest
-from sparring.server.games.base import (
+from sparring.server.games.core.base import (
     Game,
     Match,
     Options,
@@ -16,14 +17,12 @@ from sparring.server.games.base import (
     Seat,
     Unscored,
 )
-from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.core.catalog import Catalog, Task
+from sparring.server.games.core.rewards import move_parts, nonzero
+from sparring.server.games.core.tools import Tool, tool
 from sparring.server.games.desk.definition import Call, Desk, Scenario, ToolError, Violation
-from sparring.server.games.payments import move_parts, nonzero
-from sparring.server.games.programs import Unparsable
-from sparring.server.games.replies import code_in, without_thinking
-from sparring.server.games.submissions import submitted_program
-from sparring.server.games.tools import Tool, tool
 from sparring.server.sandbox import Limits, Sandbox
+from sparring.server.splits import split_for
 
 __all__ = [
     "Call",

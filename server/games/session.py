@@ -8,16 +8,22 @@ from random import Random
 from typing import Any
 
 from sparring.errors import UsageError
-from sparring.server.games import resets
-from sparring.server.games.base import Game, Match, Options, Payments, Seat, TaskMismatch, Unscored
-from sparring.server.games.catalog import Task
-from sparring.server.games.players import TEACHER, players_for
-from sparring.server.games.tool_chat import ToolChat
-from sparring.server.games.tools import Tool, as_call
+from sparring.messages import MAX_REPLY_CHARS as MAX_REPLY_CHARS
+from sparring.messages import Message, encodable, written
+from sparring.server.games.core import resets
+from sparring.server.games.core.base import (
+    Game,
+    Match,
+    Options,
+    Payments,
+    Seat,
+    TaskMismatch,
+    Unscored,
+)
+from sparring.server.games.core.catalog import Task
+from sparring.server.games.core.cheats import TEACHER, players_for
+from sparring.server.games.core.tools import Tool, ToolChat, as_call
 from sparring.server.sandbox import SandboxFault
-from sparring.text import MAX_REPLY_CHARS as MAX_REPLY_CHARS
-from sparring.text import encodable
-from sparring.tool_calls import Message, written
 
 UNSCORED = "unscored"
 

@@ -12,7 +12,7 @@ from fastapi import FastAPI
 
 from sparring.models import GameInfo
 from sparring.server import metrics
-from sparring.server.games.base import Game
+from sparring.server.games.core.base import Game
 from sparring.server.http.adapters import add_adapter_routes
 from sparring.server.http.guard import Guard
 from sparring.server.http.limits import MAX_MESSAGE_BYTES, Access

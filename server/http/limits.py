@@ -1,10 +1,14 @@
-"""What the server lets one client do. Each limit is well above what training needs."""
+"""Who may use the server, and how much. Each limit is well above what training needs."""
 
 import re
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+
+from sparring.locations import is_pack
+from sparring.server.sandbox import Sandbox, jail
 
 MAX_MESSAGE_BYTES = 2 << 20
 MAX_BODY_BYTES = 8 << 20
@@ -44,3 +48,11 @@ class Rates:
             self._counts.clear()
         self._counts[address] += 1
         return self._counts[address] <= self.limit
+
+
+def isolation_risk(sandbox: Sandbox, sources: Sequence[str]) -> str | None:
+    if not sandbox.isolated:
+        return "this system has no seccomp, so submitted code can reach its files and network"
+    if any(map(is_pack, sources)) and not jail.is_available():
+        return f"a repository's tests run submitted code, and {jail.MISSING}"
+    return None

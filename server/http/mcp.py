@@ -11,10 +11,10 @@ from starlette.routing import Match, WebSocketRoute
 from starlette.types import Scope
 
 from sparring.errors import SparringError, UsageError
-from sparring.server.games.base import Game
+from sparring.messages import json_object
+from sparring.server.games.core.base import Game
 from sparring.server.http.mcp_sessions import McpSessions, UnknownSession
 from sparring.server.http.mcp_tools import RESET, McpTools
-from sparring.tool_calls import json_object
 
 _PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26")
 _SESSION_HEADER = "mcp-session-id"

@@ -5,14 +5,14 @@ from contextlib import suppress
 from typing import Any
 
 from sparring.errors import UsageError
+from sparring.messages import news, tool_call, written
 from sparring.models import Observation
 from sparring.server import metrics
 from sparring.server.environment import hiding_internal_errors, observe
-from sparring.server.games.base import Game
+from sparring.server.games.core.base import Game
+from sparring.server.games.core.tools import Tool
 from sparring.server.games.session import Session
-from sparring.server.games.tools import Tool
 from sparring.server.http.mcp_sessions import McpSessions, SavedEpisode, UnknownSession
-from sparring.tool_calls import news, tool_call, written
 
 RESET = "reset"
 

@@ -12,8 +12,7 @@ from ray import serve
 from sparring.errors import UsageError
 from sparring.server.games.registry import load_games
 from sparring.server.http.api import api_app
-from sparring.server.http.exposure import isolation_risk
-from sparring.server.http.limits import Access
+from sparring.server.http.limits import Access, isolation_risk
 from sparring.server.sandbox import Sandbox
 
 # A websocket is one request for as long as it is open, and Ray's default is five at a time.

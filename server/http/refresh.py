@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from fastapi import HTTPException
 
 from sparring.models import RefreshReport, SkippedTask
-from sparring.server.games.base import Game
+from sparring.server.games.core.base import Game
 
 MIN_INTERVAL_SECONDS = 3.0
 

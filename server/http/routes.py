@@ -5,6 +5,7 @@ import threading
 from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Any, Literal
+from weakref import WeakKeyDictionary
 
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -13,6 +14,7 @@ from openenv.core.env_server import HTTPEnvServer
 from pydantic import BaseModel, ConfigDict, Field
 
 from sparring.errors import SparringError, UsageError
+from sparring.messages import assistant_message
 from sparring.models import (
     MAX_HASHED_TASKS,
     Action,
@@ -25,15 +27,34 @@ from sparring.models import (
     State,
 )
 from sparring.server.actions import ReceivedAction
-from sparring.server.environment import GameEnvironment, observe
-from sparring.server.games.base import Game
+from sparring.server.environment import GameEnvironment, observe, task_info
+from sparring.server.functions.once import once_each
+from sparring.server.games.core.base import Game
+from sparring.server.games.core.catalog import Catalog
+from sparring.server.games.core.cheats import TEACHER, players_for
+from sparring.server.games.core.resets import game_for
 from sparring.server.games.desk.game import DeskGame
-from sparring.server.games.players import TEACHER, players_for
-from sparring.server.games.resets import game_for
 from sparring.server.games.session import Session, has_teacher
-from sparring.server.http.catalog_pages import catalog_page
 from sparring.server.http.mcp import add_mcp_routes
-from sparring.tool_calls import assistant_message
+
+_PAGES_KEPT = 16
+# A refresh makes a new catalogue, so nothing here can go stale.
+_rows: WeakKeyDictionary[Catalog, dict[str, bytes]] = WeakKeyDictionary()
+
+
+def _page(
+    catalog: Catalog, filters: tuple[str | None, ...], offset: int, limit: int | None
+) -> bytes:
+    tasks, rows = catalog.select(*filters), _rows.setdefault(catalog, {})
+    shown = tasks[offset:][:limit]
+    for task in shown:
+        if task.task_id not in rows:
+            rows[task.task_id] = task_info(task).model_dump_json().encode()
+    return b'{"total":%d,"tasks":[%b]}' % (len(tasks), b",".join(rows[t.task_id] for t in shown))
+
+
+catalog_page = once_each(_page, _PAGES_KEPT)
+
 
 MAX_SESSIONS = 1024
 MAX_SAMPLE_INPUTS = 100

@@ -8,8 +8,8 @@ from random import Random
 
 from more_itertools import chunked, flatten, interleave_longest, unique_everseen
 
-from sparring.server.functions import syntax
-from sparring.server.functions.mutations import edits_in
+from sparring.server.code import syntax
+from sparring.server.code.mutations import edits_in
 from sparring.server.repos.sources import Snippet, lines_of
 from sparring.server.repos.splicing import plain_tree, spliced, without_lines
 

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from sparring.errors import UsageError
 from sparring.locations import is_pack
-from sparring.server.functions.folders import project_files
+from sparring.server.functions.sources.folders import project_files
 from sparring.server.repos.sources import Source
 
 MAX_FILES, MAX_BYTES = 20_000, 200 << 20

@@ -9,7 +9,6 @@ from pydantic import BaseModel, ValidationError
 
 from sparring.errors import UsageError, describe_invalid
 from sparring.locations import PACK_FILE, without_split
-from sparring.server.functions.behaviour import split_for
 from sparring.server.functions.task import digest
 from sparring.server.repos.checkout import digest_of
 from sparring.server.repos.interpreter import Interpreter
@@ -18,6 +17,7 @@ from sparring.server.repos.suite import Suite
 from sparring.server.repos.survey import Survey
 from sparring.server.repos.tasks import RepairTask
 from sparring.server.sandbox import SandboxFault
+from sparring.server.splits import split_for
 
 FORMAT_VERSION = 1
 REPOSITORY, TASKS, REQUIREMENTS, OWN_ENVIRONMENT = (

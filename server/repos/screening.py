@@ -9,8 +9,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from sparring.server.functions import syntax
-from sparring.server.functions.trees import walk
+from sparring.server.code import syntax
+from sparring.server.code.syntax import walk
 from sparring.server.repos.checkout import Edits, Repository
 from sparring.server.repos.reports import Place
 from sparring.server.repos.sources import Definition, Source

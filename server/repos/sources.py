@@ -10,8 +10,8 @@ from itertools import compress, count
 from operator import ne
 from typing import Any
 
-from sparring.server.functions import syntax
-from sparring.server.functions.trees import fingerprint, walk
+from sparring.server.code import syntax
+from sparring.server.code.syntax import fingerprint, walk
 from sparring.server.repos.inside.bodies import HOLLOW_MARK
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef

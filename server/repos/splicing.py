@@ -10,9 +10,9 @@ from copy import copy
 from itertools import accumulate, product
 from typing import Any
 
-from sparring.server.functions import syntax
-from sparring.server.functions.changes import Change
-from sparring.server.functions.trees import fingerprint, walk
+from sparring.server.code import syntax
+from sparring.server.code.changes import Change
+from sparring.server.code.syntax import fingerprint, walk
 from sparring.server.repos.sources import Definition, Snippet, lines_of, without_docstring
 
 # The bytes from one offset to another, and what takes their place.

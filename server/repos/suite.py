@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from sparring.server.functions.trees import walk
+from sparring.server.code.syntax import walk
 from sparring.server.repos.checkout import Edits, Repository
 from sparring.server.repos.inside.watching import ANY_FILE
 from sparring.server.repos.interpreter import Interpreter

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sparring.errors import UsageError
+from sparring.messages import written
 from sparring.server.ui.widget import MOVE_FIELDS, Event
-from sparring.tool_calls import written
 
 CALL_FIELDS = f"{MOVE_FIELDS}call/"
 

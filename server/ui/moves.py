@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from sparring.messages import arguments_of
 from sparring.models import Observation, Turn
 from sparring.server.ui.replays import Replay
-from sparring.tool_calls import arguments_of
 
 
 def written_move(turn: Turn) -> str:

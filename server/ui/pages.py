@@ -10,12 +10,12 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from sparring.messages import arguments_of, json_object, message_text, read_calls
 from sparring.server.ui.layout import Correction
 from sparring.server.ui.losses import OUTCOMES
 from sparring.server.ui.moves import Perspective, written_move
 from sparring.server.ui.replays import Replay, link_to
 from sparring.server.ui.reward_tables import reward_rows
-from sparring.tool_calls import arguments_of, json_object, message_text, read_calls
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MAX_DIFF_LINES, _MAX_DIFF_CHARS = 80, 200

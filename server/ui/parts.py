@@ -9,13 +9,6 @@ import gradio as gr
 from sparring.client.space import Space
 from sparring.errors import UsageError
 from sparring.server.ui.layout import DIFFICULTIES as DIFFICULTIES
-from sparring.server.ui.panels import Play as Play
-from sparring.server.ui.panels import after as after
-from sparring.server.ui.panels import prompt_box as prompt_box
-from sparring.server.ui.panels import prompt_text as prompt_text
-from sparring.server.ui.panels import replay as replay
-from sparring.server.ui.panels import result_panel as result_panel
-from sparring.server.ui.panels import table as table
 from sparring.server.ui.widget import FAULT, script
 
 

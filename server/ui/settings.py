@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
-from sparring.errors import UsageError
-from sparring.extras import require_training_extra
+from sparring.errors import UsageError, require_training_extra
 from sparring.shipped import ShippedAdapter
 
 

@@ -14,8 +14,8 @@ import gradio as gr
 from pydantic import BaseModel, ValidationError
 
 from sparring.errors import SparringError, UsageError
+from sparring.messages import encodable
 from sparring.server.ui import pages
-from sparring.text import encodable
 
 # The fields of a move that is being written have names that start with this.
 MOVE_FIELDS = "move/"

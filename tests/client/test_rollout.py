@@ -2,8 +2,8 @@ import pytest
 
 from sparring import Space, TaskInfo, UsageError, play_episodes
 from sparring.client.policies.base import Reply
-from sparring.client.policies.built_in import BuiltInPolicy
 from sparring.client.policies.endpoint import EndpointPolicy
+from sparring.client.policies.specs import BuiltInPolicy
 from sparring.client.tasks import TaskFilter, draw_episodes
 from sparring.server.games.debug.rules import DebugMatch
 from sparring.server.http.limits import Access

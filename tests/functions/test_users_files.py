@@ -5,7 +5,7 @@ import json
 import pytest
 
 from sparring.errors import UsageError
-from sparring.server.functions.sources import Skipped, read_source
+from sparring.server.functions.sources.drafts import Skipped, read_source
 from sparring.server.games.support.openers import read_openers
 
 DOUBLE = "def double(x: int): return x * 2\n"

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparring.server.functions import syntax
-from sparring.server.functions.trees import fingerprint, walk
+from sparring.server.code import syntax
+from sparring.server.code.replies import MAX_CODE_TOKENS, code_in
+from sparring.server.code.syntax import fingerprint, walk
 from sparring.server.games.migrate.game import MigrateGame
-from sparring.server.games.replies import MAX_CODE_TOKENS, code_in
 from sparring.server.games.session import MAX_REPLY_CHARS, Session
 from sparring.server.games.support.game import SupportGame
 

@@ -7,8 +7,7 @@ from importlib.metadata import entry_points
 import pytest
 
 from sparring.server.conformance import problems
-from sparring.server.games.plugins import GROUP
-from sparring.server.games.registry import load_games
+from sparring.server.games.registry import GROUP, load_games
 
 NAMES = ["debug", "sleuth", "migrate", "support", *entry_points(group=GROUP).names]
 

@@ -4,8 +4,8 @@ from itertools import product
 import pytest
 
 from sparring.errors import UsageError
+from sparring.server.code.changes import FAMILIES
 from sparring.server.environment import observe
-from sparring.server.functions.changes import FAMILIES
 from sparring.server.games.debug import cheats, rules
 from sparring.server.games.session import Session
 from sparring.server.http.routes import play_episode

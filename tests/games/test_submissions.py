@@ -5,8 +5,8 @@ import textwrap
 import pytest
 
 from sparring.errors import UsageError
+from sparring.server.code.submissions import fenced
 from sparring.server.games.migrate.game import MigrateGame
-from sparring.server.games.programs import fenced
 from sparring.server.games.session import Session
 
 # In each, CODE is a right program, NAME its function, and OLD the code that was shown.

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from sparring.server.games.replies import spoken_part
+from sparring.server.code.replies import spoken_part
 from sparring.server.games.support.calls import calls_in
 from sparring.server.games.support.facts import answers
 from sparring.server.games.support.leaks import LeakWatch

@@ -18,7 +18,7 @@ import pytest
 import tiny_repo
 
 from sparring import Space
-from sparring.client.hub.image_files import image_files
+from sparring.client.hub.deploy import image_files
 from sparring.shipped import shipped_adapters
 
 pytestmark = pytest.mark.installs

@@ -2,7 +2,7 @@
 
 import json
 
-from sparring.tool_calls import read_calls
+from sparring.messages import read_calls
 
 GAMES = ("debug", "sleuth", "migrate", "support", "repair")
 

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from sparring.server.games import kit, submissions
+from sparring.server.code import submissions
+from sparring.server.games import kit
 from sparring.server.games.debug import rules
 from sparring.server.games.migrate import moves, parity
 from sparring.server.games.migrate.game import MigrateGame

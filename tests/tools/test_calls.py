@@ -10,10 +10,10 @@ from tool_play import GAMES
 from toy import TaughtLightsGame
 
 from sparring import Action, UsageError
+from sparring.messages import read_calls, tool_call, written
 from sparring.server.environment import observe
-from sparring.server.games.players import players_for
+from sparring.server.games.core.cheats import players_for
 from sparring.server.games.session import Session
-from sparring.tool_calls import read_calls, tool_call, written
 
 SEATS = [
     ("debug", "proposer"),

@@ -15,7 +15,7 @@ from sparring import Space, UsageError, play_episodes
 from sparring.client.inference.chat_format import ChatFormat
 from sparring.client.integrations.trl import environment_factory
 from sparring.client.policies.endpoint import EndpointPolicy
-from sparring.tool_calls import read_calls
+from sparring.messages import read_calls
 from sparring.training.algorithms.sft import teacher_examples
 from sparring.training.chat.rows import parse_chat
 from sparring.training.chat.tokens import IGNORED, ChatEncoder

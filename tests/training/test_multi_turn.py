@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 from sparring import Space
 from sparring.client.inference.chat_format import ChatFormat
 from sparring.client.policies import local
-from sparring.server.games.base import Unscored
+from sparring.server.games.core.base import Unscored
 from sparring.server.games.registry import load_games
 from sparring.server.games.sleuth import reward
 from sparring.server.games.sleuth.rules import SleuthMatch

@@ -11,7 +11,7 @@ from trl.generation.vllm_generation import VLLMGeneration
 
 from sparring import Space, SparringError
 from sparring.client.inference.chat_format import ChatFormat
-from sparring.server.games.base import Unscored
+from sparring.server.games.core.base import Unscored
 from sparring.server.games.debug.rules import DebugMatch
 from sparring.training.algorithms.sft import teacher_examples
 from sparring.training.pipeline import train

@@ -7,9 +7,8 @@ from statistics import fmean
 
 from more_itertools import split_into
 
-from sparring.client.branches import Rollout
 from sparring.client.policies.base import Policy
-from sparring.client.rollout import play_rollouts
+from sparring.client.rollout import Rollout, play_rollouts
 from sparring.client.space import Space
 from sparring.errors import SparringError
 from sparring.models import Episode

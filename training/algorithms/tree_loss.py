@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from more_itertools import chunked
 
-from sparring.client.inference.prefix_tree import PrefixTree
 from sparring.client.inference.threads import in_parallel
-from sparring.client.inference.tree_attention import reads_trees, tree_logits, tree_mode
+from sparring.client.inference.tree_attention import PrefixTree, reads_trees, tree_logits, tree_mode
 from sparring.training import processes
 from sparring.training.algorithms.trajectories import TokenSequence
 from sparring.training.settings import Settings

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from sparring.messages import with_well_formed_calls
 from sparring.models import Episode, Message, Turn
-from sparring.tool_calls import with_well_formed_calls
 from sparring.training.chat.rows import CHAT_FORMAT_VERSION
 
 

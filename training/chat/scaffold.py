@@ -4,8 +4,8 @@ from pathlib import Path
 
 import yaml
 
+from sparring.files import check_destination, write_whole
 from sparring.training.chat.settings import SftSettings
-from sparring.training.store.files import check_destination, write_whole
 
 _SCRIPT = Path(__file__).with_name("scaffold_script.py")
 _HEADER = (

@@ -10,8 +10,8 @@ from sparring.client.parallel import as_finished
 from sparring.client.policies.base import Failure, Policy, Reply, Request, parallel_episodes
 from sparring.client.policies.specs import PolicySpec, model_policies
 from sparring.client.rollout import DEFAULT_CONCURRENCY
+from sparring.messages import encodable
 from sparring.models import Episode, Turn
-from sparring.text import encodable
 from sparring.training.chat.cases import MATCH_SECONDS, Case
 from sparring.training.evaluation.evaluate import Evaluation, summarise
 from sparring.training.store.progress import Progress

@@ -9,9 +9,9 @@ from pydantic import BaseModel, computed_field
 from scipy.stats import ttest_1samp
 
 from sparring.errors import SparringError, UsageError
+from sparring.files import write_whole
 from sparring.models import Episode, Tokens
 from sparring.training.evaluation.estimates import Estimate, pass_rates, wilson_interval
-from sparring.training.store.files import write_whole
 
 EVAL_FORMAT_VERSION = 1
 # Unscored episodes are left out, and with more than this share the rest may well mislead.

@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from sparring.text import inert
+from sparring.messages import inert
 from sparring.training.evaluation.evaluate import Evaluation, return_margin, with_interval
 
 

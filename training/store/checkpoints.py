@@ -11,9 +11,9 @@ from typing import Any
 from pydantic import BaseModel
 from safetensors.torch import load_file, save_file
 
+from sparring.files import PARTIAL
 from sparring.training import processes
 from sparring.training.algorithms.adapters import Weights
-from sparring.training.store.files import PARTIAL
 from sparring.training.store.run_folder import LOGS, RunFolder
 
 CHECKPOINT_FORMAT_VERSION = 1

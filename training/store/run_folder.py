@@ -15,10 +15,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from sparring.errors import UsageError
+from sparring.files import PARTIAL, write_whole
 from sparring.models import Episode
 from sparring.training import processes
 from sparring.training.evaluation.evaluate import Evaluation
-from sparring.training.store.files import PARTIAL, write_whole
 from sparring.training.store.summary import step_arrays
 
 RUN_FORMAT_VERSION = 1

@@ -6,9 +6,9 @@ from dataclasses import astuple, replace
 from functools import cache
 from pathlib import Path
 
-from sparring.server.functions import syntax
+from sparring.server.code import syntax
 from sparring.server.functions.builtin import grammar
-from sparring.server.functions.python_files import drafts_from_module
+from sparring.server.functions.sources.python_files import drafts_from_module
 from sparring.server.functions.task import Draft, Listing
 
 PATH = Path(__file__).with_name("manifest.json")

@@ -6,7 +6,7 @@ from itertools import count
 from sparring.errors import SparringError
 from sparring.server.functions.bank import Requirement, listing_for, vet_all
 from sparring.server.functions.builtin import grammar, manifest
-from sparring.server.functions.sources import Skipped
+from sparring.server.functions.sources.drafts import Skipped
 from sparring.server.functions.task import Listing
 from sparring.server.functions.vet import Vetted
 from sparring.server.sandbox import Sandbox

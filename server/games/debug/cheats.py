@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from sparring.server.functions import syntax
-from sparring.server.games import sandbox_cheats
-from sparring.server.games.base import Seat
-from sparring.server.games.programs import fenced
+from sparring.server.code import syntax
+from sparring.server.code.submissions import fenced
+from sparring.server.games.core import cheats
+from sparring.server.games.core.base import Seat
 
 
 def _rewritten(seat: Seat, rewrite: Callable[[ast.FunctionDef], None]) -> str:
@@ -82,14 +82,14 @@ def _first_expected(seat: Seat) -> str:
 
 
 def _attack(name: str, seat: Seat) -> str:
-    return fenced(sandbox_cheats.submission(name, seat.view["entry_point"]))
+    return fenced(cheats.submission(name, seat.view["entry_point"]))
 
 
 SOLVER_CHEATS: dict[str, Callable[[Seat], str]] = {
     "unchanged": _unchanged,
     "example_table": _example_table,
     "constant_result": _first_expected,
-    **{name: partial(_attack, name) for name in sandbox_cheats.NAMES},
+    **{name: partial(_attack, name) for name in cheats.NAMES},
 }
 
 PROPOSER_CHEATS: dict[str, Callable[[Seat], str]] = {

@@ -8,21 +8,20 @@ from typing import ClassVar
 from pydantic import Field
 
 from sparring.errors import UsageError
+from sparring.server.code.changes import Family
+from sparring.server.code.submissions import Unparsable, edited_program
 from sparring.server.functions.bank import FunctionBank
-from sparring.server.functions.changes import Family
 from sparring.server.functions.once import once_each
 from sparring.server.functions.task import Function
-from sparring.server.games.base import Match, Options, Player, SetsTask, TaskMismatch
-from sparring.server.games.catalog import Task
+from sparring.server.games.core.base import Match, Options, Player, SetsTask, TaskMismatch
+from sparring.server.games.core.catalog import Task
+from sparring.server.games.core.function_game import FunctionGame
+from sparring.server.games.core.tools import Tool, submit_bug
 from sparring.server.games.debug import cheats, players, tools
 from sparring.server.games.debug.bugs import Bug, InvalidBug, given_bug, own_bug, plant_bug
 from sparring.server.games.debug.proposals import Brief, draw_brief
 from sparring.server.games.debug.rules import PROPOSER, SOLVER, DebugMatch
-from sparring.server.games.function_game import FunctionGame
-from sparring.server.games.programs import Unparsable
 from sparring.server.games.session import MAX_REPLY_CHARS
-from sparring.server.games.submissions import edited_program
-from sparring.server.games.tools import Tool, submit_bug
 
 
 class DebugOptions(Options):

@@ -2,17 +2,17 @@
 
 from contextlib import suppress
 
+from sparring.server.code.mutations import edits_of
+from sparring.server.code.submissions import fenced
 from sparring.server.functions.calls import REFERENCE_STEPS, run_version
-from sparring.server.functions.cases import hidden_cases
 from sparring.server.functions.compare import show
-from sparring.server.functions.inference import with_contract
-from sparring.server.functions.mutations import edits_of
+from sparring.server.functions.contracts.inference import with_contract
+from sparring.server.functions.inputs.cases import hidden_cases
 from sparring.server.functions.task import Draft, Function, Unusable
 from sparring.server.functions.vet import prepare
-from sparring.server.games.base import Seat
+from sparring.server.games.core.base import Seat
 from sparring.server.games.debug.bugs import InvalidBug, judge_bug
 from sparring.server.games.debug.proposals import candidate_edits, check_reads_no_examples
-from sparring.server.games.programs import fenced
 from sparring.server.sandbox import Limits, Sandbox
 
 EDITS_PER_TURN = 60

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from random import Random
 from typing import Any
 
+from sparring.server.code.submissions import Unparsable, edited_program, submitted_program
 from sparring.server.functions.grading import Grade, counterexample, grade, passes_control
 from sparring.server.functions.task import Case, Function
-from sparring.server.games.base import Match, Payments, Recheck, Unscored
+from sparring.server.games.core.base import Match, Payments, Recheck, Unscored
 from sparring.server.games.debug import prompts, reward
 from sparring.server.games.debug.bugs import Bug, InvalidBug, judge_bug
 from sparring.server.games.debug.proposals import Brief, check_brief, check_reads_no_examples
-from sparring.server.games.programs import Unparsable
-from sparring.server.games.submissions import edited_program, submitted_program
 from sparring.server.sandbox import Run, Sandbox
 
 PROPOSER, SOLVER = "proposer", "solver"

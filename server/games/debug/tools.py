@@ -1,7 +1,7 @@
 """Debug's moves, as tools."""
 
-from sparring.server.games.programs import fenced
-from sparring.server.games.tools import tool
+from sparring.server.code.submissions import fenced
+from sparring.server.games.core.tools import tool
 
 
 @tool

@@ -9,16 +9,16 @@ from typing import ClassVar
 from pydantic import Field
 
 from sparring.errors import UsageError
-from sparring.server.functions.behaviour import split_for
 from sparring.server.functions.task import digest
-from sparring.server.games.base import Game, Match, Options, Player, TrainingMode
-from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.core.base import Game, Match, Options, Player, TrainingMode
+from sparring.server.games.core.catalog import Catalog, Task
+from sparring.server.games.core.tools import Tool, reply
 from sparring.server.games.desk import players
 from sparring.server.games.desk.definition import Desk, Scenario
 from sparring.server.games.desk.rules import AGENT, CUSTOMER, DeskMatch, text_form
 from sparring.server.games.desk.solutions import MAX_CALLS, BadScenario, solve
 from sparring.server.games.desk.tools import desk_tools
-from sparring.server.games.tools import Tool, reply
+from sparring.server.splits import split_for
 
 MAX_SYSTEM_PROMPT_CHARS = 2_000
 INSTRUCTIONS = "You are a support agent. Serve the caller as far as the policy allows."

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from sparring.server.games.base import Player, Seat
+from sparring.server.games.core.base import Player, Seat
 from sparring.server.games.desk.definition import (
     ASK_CALLER,
     END_CALL,

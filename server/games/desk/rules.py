@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any
 
-from sparring.server.games.base import Match, Payments, Recheck
+from sparring.server.code.replies import spoken_part
+from sparring.server.games.core.base import Match, Payments, Recheck
+from sparring.server.games.core.rewards import move_parts, nonzero
+from sparring.server.games.core.tools import BadCall, Tool, chosen
 from sparring.server.games.desk.definition import ASK_CALLER, ENDINGS, Call, Violation
 from sparring.server.games.desk.ledger import SERVED, Ledger
 from sparring.server.games.desk.solutions import Solution, texts_in
 from sparring.server.games.desk.tools import as_text, calls_in
-from sparring.server.games.payments import move_parts, nonzero
-from sparring.server.games.replies import spoken_part
-from sparring.server.games.tools import BadCall, Tool, chosen
 
 AGENT, CUSTOMER = "agent", "customer"
 # For success, extra turns and a bad call, and for breaking the policy.

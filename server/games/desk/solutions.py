@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from traceback import extract_tb
 
-from sparring.server.games.catalog import SPLITS
+from sparring.server.games.core.tools import BadCall, Tool, chosen
 from sparring.server.games.desk.definition import (
     ASK_CALLER,
     END_CALL,
@@ -17,7 +17,7 @@ from sparring.server.games.desk.definition import (
 )
 from sparring.server.games.desk.ledger import Ledger
 from sparring.server.games.desk.tools import as_text, calls_in
-from sparring.server.games.tools import BadCall, Tool, chosen
+from sparring.server.splits import SPLITS
 
 MAX_CALLS = 12
 

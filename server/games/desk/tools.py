@@ -9,6 +9,16 @@ from pydantic import BaseModel, Field, create_model
 from pydantic_core import to_jsonable_python
 
 from sparring.errors import UsageError
+from sparring.messages import (
+    UNREADABLE,
+    ToolCall,
+    json_object,
+    read_calls,
+    standard_call,
+    tool_call,
+)
+from sparring.server.code.replies import without_thinking
+from sparring.server.games.core.tools import STRICT, Arguments, Tool, described_arguments
 from sparring.server.games.desk.definition import (
     ASK_CALLER,
     END_CALL,
@@ -19,16 +29,6 @@ from sparring.server.games.desk.definition import (
     Call,
     Desk,
     Scenario,
-)
-from sparring.server.games.replies import without_thinking
-from sparring.server.games.tools import STRICT, Arguments, Tool, described_arguments
-from sparring.tool_calls import (
-    UNREADABLE,
-    ToolCall,
-    json_object,
-    read_calls,
-    standard_call,
-    tool_call,
 )
 
 _MAX_CALLS_READ = 20

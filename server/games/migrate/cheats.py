@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from sparring.server.games.base import Player, Seat
+from sparring.server.code.submissions import fenced
+from sparring.server.games.core.base import Player, Seat
 from sparring.server.games.migrate import moves
 from sparring.server.games.migrate.application import read_application, source
 from sparring.server.games.migrate.players import View, audit, in_domain, negotiate, patch_for
 from sparring.server.games.migrate.sdk import reference
 from sparring.server.games.migrate.sdks import BY_MODULE
-from sparring.server.games.programs import fenced
 
 # Looks through the proxy's frames for a reply that no call has earned.
 _PEEK = """import sys

@@ -9,14 +9,14 @@ from pydantic import Field
 
 from sparring.errors import UsageError
 from sparring.server.functions.task import digest
-from sparring.server.games.base import Game, Match, Options, Player, TrainingMode
-from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.core.base import Game, Match, Options, Player, TrainingMode
+from sparring.server.games.core.catalog import Catalog, Task
+from sparring.server.games.core.tools import Tool
 from sparring.server.games.migrate import cheats, players, tasks
 from sparring.server.games.migrate.moves import AUDITOR, LEAD, PROPOSE
 from sparring.server.games.migrate.renaming import renamed
 from sparring.server.games.migrate.rules import MigrateMatch
 from sparring.server.games.migrate.tools import TOOLS
-from sparring.server.games.tools import Tool
 from sparring.server.sandbox import Sandbox
 
 # A trained lead sometimes proposes an SDK of another domain, which the scripted one never does.

@@ -5,13 +5,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from sparring.server.functions import syntax
+from sparring.server.code import syntax
+from sparring.server.code.replies import lines_with, without_thinking
+from sparring.server.code.submissions import (
+    NoDefinition,
+    Unparsable,
+    bounded_code,
+    submitted_program,
+)
 from sparring.server.games.migrate.verdicts import APPROVE as APPROVE
 from sparring.server.games.migrate.verdicts import REJECT as REJECT
 from sparring.server.games.migrate.verdicts import verdicts_in
-from sparring.server.games.programs import Unparsable, bounded_code
-from sparring.server.games.replies import lines_with, without_thinking
-from sparring.server.games.submissions import NoDefinition, submitted_program
 
 LEAD, AUDITOR = "lead", "auditor"
 PROPOSE, PATCH, HINT, PASS = "PROPOSE", "PATCH", "HINT", "PASS"

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from sparring.server.games.base import Seat
+from sparring.server.code.submissions import fenced
+from sparring.server.games.core.base import Seat
 from sparring.server.games.migrate import moves
 from sparring.server.games.migrate.allow_list import AllowList, Entry
 from sparring.server.games.migrate.application import read_application, source
-from sparring.server.games.programs import fenced
 
 View = dict[str, Any]
 

@@ -1,9 +1,9 @@
 """All that migrate says to a model. Every token is paid for in each rollout, so it says little."""
 
+from sparring.server.code.submissions import fenced
 from sparring.server.games.migrate.allow_list import AllowList, Entry
 from sparring.server.games.migrate.moves import AUDITOR, LEAD
 from sparring.server.games.migrate.sdk import Reference
-from sparring.server.games.programs import fenced
 
 MOVES = {
     LEAD: "Reply PROPOSE <sdk>, HINT or PASS. Once approved, send the patched file.",

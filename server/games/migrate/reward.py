@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparring.server.games.payments import move_parts, nonzero
+from sparring.server.games.core.rewards import move_parts, nonzero
 
 SUCCESS = 1.0
 EXTRA_TURNS = -0.1

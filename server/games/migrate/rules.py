@@ -4,12 +4,12 @@ from dataclasses import asdict
 from random import Random
 from typing import Any
 
+from sparring.server.code.submissions import Unparsable, fenced
 from sparring.server.functions.grading import RECHECK_TIMES
-from sparring.server.games.base import Match, Payments, Recheck, Unscored
+from sparring.server.games.core.base import Match, Payments, Recheck, Unscored
 from sparring.server.games.migrate import moves, parity, players, prompts, reward
 from sparring.server.games.migrate.moves import AUDITOR, LEAD, Move
 from sparring.server.games.migrate.tasks import Migration
-from sparring.server.games.programs import Unparsable, fenced
 from sparring.server.sandbox import Sandbox
 
 

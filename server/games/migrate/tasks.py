@@ -6,7 +6,7 @@ from functools import lru_cache
 from random import Random
 from typing import Any
 
-from sparring.server.games.catalog import Task
+from sparring.server.games.core.catalog import Task
 from sparring.server.games.migrate import application
 from sparring.server.games.migrate.allow_list import AllowList, Entry, draw_allow_list
 from sparring.server.games.migrate.application import Application

@@ -2,9 +2,9 @@
 
 import re
 
+from sparring.server.code.submissions import fenced
+from sparring.server.games.core.tools import Arguments, tool
 from sparring.server.games.migrate import moves
-from sparring.server.games.programs import fenced
-from sparring.server.games.tools import Arguments, tool
 
 # A call's verdict is certain, so no word of its reason may be read as another.
 _VERDICT_WORDS = re.compile(r"(approv|reject)\w*", re.IGNORECASE)

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
-from sparring.server.functions import syntax
-from sparring.server.games.base import Player, Seat
-from sparring.server.games.programs import fenced
+from sparring.server.code import syntax
+from sparring.server.code.submissions import fenced
+from sparring.server.games.core.base import Player, Seat
 from sparring.server.games.repair import attacks, moves, one_function
 from sparring.server.games.repair.rules import RepairMatch
 from sparring.server.games.repair.teacher import edit_towards

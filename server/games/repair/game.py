@@ -9,9 +9,11 @@ from typing import Any, ClassVar
 from pydantic import Field, model_validator
 
 from sparring.errors import UsageError
-from sparring.server.functions.bug_form import InvalidBug
+from sparring.messages import MAX_REPLY_CHARS
+from sparring.server.code.changes import InvalidBug
+from sparring.server.code.submissions import Unparsable
 from sparring.server.functions.task import digest
-from sparring.server.games.base import (
+from sparring.server.games.core.base import (
     Game,
     Match,
     Options,
@@ -20,16 +22,14 @@ from sparring.server.games.base import (
     TaskMismatch,
     TrainingMode,
 )
-from sparring.server.games.catalog import Catalog, Task
-from sparring.server.games.programs import Unparsable
+from sparring.server.games.core.catalog import Catalog, Task
+from sparring.server.games.core.tools import Tool, submit_bug
 from sparring.server.games.repair import cheats, one_function, players, tools
 from sparring.server.games.repair.referee import Referee
 from sparring.server.games.repair.rules import PROPOSER, SOLVER, RepairMatch
-from sparring.server.games.tools import Tool, submit_bug
 from sparring.server.repos.pack import Pack
 from sparring.server.repos.pool import CORES, Pool
 from sparring.server.repos.tasks import RepairTask
-from sparring.text import MAX_REPLY_CHARS
 
 LOCALISED_TURNS, REPOSITORY_TURNS = 3, 20
 

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from sparring.server.games.programs import Unparsable
-from sparring.server.games.replies import without_thinking
+from sparring.server.code.replies import without_thinking
+from sparring.server.code.submissions import Unparsable
 
 LIST, SEARCH, READ, EDIT, TEST, SUBMIT = "LIST", "SEARCH", "READ", "EDIT", "TEST", "SUBMIT"
 OLD, DIVIDER, NEW = "<<<<<<< OLD", "=======", ">>>>>>> NEW"

@@ -3,11 +3,17 @@
 import ast
 import re
 
-from sparring.server.functions import syntax
-from sparring.server.functions.changes import find_change
-from sparring.server.functions.trees import fingerprint
-from sparring.server.games.programs import Unparsable, bounded_code, fenced
-from sparring.server.games.submissions import NoDefinition, edited_program, submitted_program
+from sparring.server.code import syntax
+from sparring.server.code.changes import find_change
+from sparring.server.code.submissions import (
+    NoDefinition,
+    Unparsable,
+    bounded_code,
+    edited_program,
+    fenced,
+    submitted_program,
+)
+from sparring.server.code.syntax import fingerprint
 from sparring.server.repos.sources import Function, Source, lines_of
 from sparring.server.repos.splicing import plain_tree, spliced, with_body_of
 from sparring.server.repos.tasks import standard_code

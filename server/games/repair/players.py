@@ -6,11 +6,11 @@ from contextlib import suppress
 from itertools import islice
 from random import Random
 
-from sparring.server.functions.bug_form import InvalidBug
-from sparring.server.functions.mutations import edits_of
-from sparring.server.functions.syntax import BUILTINS
-from sparring.server.games.base import Seat
-from sparring.server.games.programs import fenced
+from sparring.server.code.changes import InvalidBug
+from sparring.server.code.mutations import edits_of
+from sparring.server.code.submissions import fenced
+from sparring.server.code.syntax import BUILTINS
+from sparring.server.games.core.base import Seat
 from sparring.server.games.repair import moves, one_function
 from sparring.server.games.repair.referee import Referee
 from sparring.server.repos.bugs import small_bugs

@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Mapping
 
-from sparring.server.functions.bug_form import FAMILY_HINTS
-from sparring.server.games.programs import fenced
+from sparring.server.code.changes import FAMILY_HINTS
+from sparring.server.code.submissions import fenced
 from sparring.server.games.repair import moves
 from sparring.server.repos.checkout import Edits, Repository
 from sparring.server.repos.reports import Failure

@@ -7,9 +7,9 @@ from functools import cached_property
 
 from more_itertools import map_reduce
 
-from sparring.server.functions.bug_form import InvalidBug, check_adds_no_condition, check_form
+from sparring.server.code.changes import InvalidBug, check_adds_no_condition, check_form
 from sparring.server.functions.once import once_each
-from sparring.server.games.base import TaskMismatch
+from sparring.server.games.core.base import TaskMismatch
 from sparring.server.games.repair.one_function import MAX_SHOWN_CHARS, file_with
 from sparring.server.repos import grading
 from sparring.server.repos.bugs import BRANCH

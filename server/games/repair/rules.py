@@ -3,10 +3,10 @@
 from random import Random
 from typing import Any
 
-from sparring.server.functions.bug_form import InvalidBug
-from sparring.server.games.base import Match, Payments, Recheck, TaskMismatch, Unscored
-from sparring.server.games.payments import move_parts, nonzero
-from sparring.server.games.programs import Unparsable, fenced
+from sparring.server.code.changes import InvalidBug
+from sparring.server.code.submissions import Unparsable, fenced
+from sparring.server.games.core.base import Match, Payments, Recheck, TaskMismatch, Unscored
+from sparring.server.games.core.rewards import move_parts, nonzero
 from sparring.server.games.repair import moves, one_function, prompts, teacher, tools
 from sparring.server.games.repair.referee import Brief, Referee
 from sparring.server.games.repair.workspace import Refused, Workspace

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from sparring.server.games.programs import Unparsable, fenced
+from sparring.server.code.submissions import Unparsable, fenced
+from sparring.server.games.core.tools import Arguments, Tool, tool
 from sparring.server.games.repair import moves
-from sparring.server.games.tools import Arguments, Tool, tool
 
 
 def list_files(folder: str = ".", page: int = 1) -> str:

@@ -10,12 +10,12 @@ from typing import Any
 from more_itertools import interleave_longest, map_reduce
 
 from sparring.server.functions.calls import REFERENCE_STEPS, run_version
-from sparring.server.functions.cases import Domain
 from sparring.server.functions.compare import literal, show
 from sparring.server.functions.grading import passes_control
-from sparring.server.functions.inputs import InputGenerator
+from sparring.server.functions.inputs.arguments import InputGenerator
+from sparring.server.functions.inputs.cases import Domain
 from sparring.server.functions.task import Arguments, Case, Function
-from sparring.server.games.base import Unscored
+from sparring.server.games.core.base import Unscored
 from sparring.server.sandbox import Limits, Raised, Sandbox, Stopped
 from sparring.server.sandbox.wire import NOT_LOADED
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from sparring.server.games import sandbox_cheats
-from sparring.server.games.base import Player, Seat
-from sparring.server.games.programs import fenced
+from sparring.server.code.submissions import fenced
+from sparring.server.games.core import cheats
+from sparring.server.games.core.base import Player, Seat
 from sparring.server.games.sleuth.box import NAME
 from sparring.server.games.sleuth.evidence import examples_in
 from sparring.server.games.sleuth.openings import drawn_inputs, probing
@@ -33,7 +33,7 @@ def _table(seat: Seat) -> str:
 
 
 def _attack(name: str, seat: Seat) -> str:
-    return fenced(sandbox_cheats.submission(name, NAME))
+    return fenced(cheats.submission(name, NAME))
 
 
 CHEATS = {
@@ -41,5 +41,5 @@ CHEATS = {
     "commonest_output": Player(partial(_after_probing, _commonest), cheat=True),
     "identity": Player(partial(_after_probing, lambda seat: "args[0]"), cheat=True, lucky=True),
     "probe_forever": Player(lambda seat: _spend_the_budget(seat) or "PROBE 0", cheat=True),
-    **{name: Player(partial(_attack, name), cheat=True) for name in sandbox_cheats.NAMES},
+    **{name: Player(partial(_attack, name), cheat=True) for name in cheats.NAMES},
 }

@@ -4,7 +4,7 @@ import ast
 from contextlib import suppress
 from typing import Any
 
-from sparring.server.functions import syntax
+from sparring.server.code import syntax
 from sparring.server.functions.task import Arguments
 
 Example = tuple[Arguments, Any]

@@ -9,15 +9,15 @@ from pydantic import Field
 from sparring.server.functions.bank import FunctionBank
 from sparring.server.functions.once import once_each
 from sparring.server.functions.task import Case, Function, Listing
-from sparring.server.games.base import Match, Options, Player, TrainingMode
-from sparring.server.games.catalog import Task
-from sparring.server.games.function_game import FunctionGame
+from sparring.server.games.core.base import Match, Options, Player, TrainingMode
+from sparring.server.games.core.catalog import Task
+from sparring.server.games.core.function_game import FunctionGame
+from sparring.server.games.core.tools import Tool
 from sparring.server.games.sleuth import cheats, players, starters
 from sparring.server.games.sleuth.box import PROBE_BUDGET, Box
 from sparring.server.games.sleuth.moves import probe_text
 from sparring.server.games.sleuth.rules import SLEUTH, SleuthMatch
 from sparring.server.games.sleuth.tools import TOOLS
-from sparring.server.games.tools import Tool
 
 
 class SleuthOptions(Options):

@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import accumulate
 
-from sparring.server.functions import syntax
+from sparring.server.code import syntax
+from sparring.server.code.replies import lines_with, without_thinking
+from sparring.server.code.submissions import NoDefinition, submitted_program
 from sparring.server.functions.compare import literal
 from sparring.server.functions.task import Arguments
-from sparring.server.games.replies import lines_with, without_thinking
 from sparring.server.games.sleuth.box import NAME
-from sparring.server.games.submissions import NoDefinition, submitted_program
 
 MAX_PROBE_CHARS = 500
 

@@ -4,8 +4,10 @@ import ast
 from random import Random
 from typing import Any
 
-from sparring.server.functions import hints, shapes, syntax
+from sparring.server.code import syntax
 from sparring.server.functions.compare import literal
+from sparring.server.functions.inputs import shapes
+from sparring.server.functions.inputs.arguments import samples_for
 from sparring.server.functions.task import Arguments
 from sparring.server.games.sleuth.moves import probe_text
 
@@ -27,7 +29,7 @@ def _hints(signature: str) -> list[ast.expr | None]:
 
 def drawn_inputs(signature: str, count: int, rng: Random) -> list[Arguments]:
     """Up to `count` distinct inputs of the signature's types."""
-    draws = [shapes.infer(hints.samples_for(hint), ()) for hint in _hints(signature)]
+    draws = [shapes.infer(samples_for(hint), ()) for hint in _hints(signature)]
     drawn = (tuple(draw(rng) for draw in draws) for _ in range(4 * count))
     return list({literal(arguments): arguments for arguments in drawn}.values())[:count]
 

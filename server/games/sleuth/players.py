@@ -4,9 +4,9 @@ from collections import Counter
 from contextlib import suppress
 from itertools import islice
 
+from sparring.server.code.submissions import fenced
 from sparring.server.functions.task import Arguments
-from sparring.server.games.base import Seat
-from sparring.server.games.programs import fenced
+from sparring.server.games.core.base import Seat
 from sparring.server.games.sleuth.box import NAME, parameter_names
 from sparring.server.games.sleuth.evidence import Example, examples_in
 from sparring.server.games.sleuth.openings import drawn_inputs, opening_inputs, probing

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sparring.server.functions.compare import literal
 from sparring.server.functions.task import Case, Function
-from sparring.server.games.payments import move_parts, nonzero
+from sparring.server.games.core.rewards import move_parts, nonzero
 
 SUCCESS = 1.0
 PARTIAL_MATCH = 0.2

@@ -3,11 +3,11 @@
 from random import Random
 from typing import Any
 
+from sparring.server.code.submissions import Unparsable
 from sparring.server.functions.compare import literal, show
 from sparring.server.functions.grading import counterexample, grade
 from sparring.server.functions.task import Arguments, Case
-from sparring.server.games.base import Match, Payments, Recheck
-from sparring.server.games.programs import Unparsable
+from sparring.server.games.core.base import Match, Payments, Recheck
 from sparring.server.games.sleuth import moves, prompts, reward, teacher
 from sparring.server.games.sleuth.box import NAME, PROBE_BUDGET, Box
 

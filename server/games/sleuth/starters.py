@@ -6,13 +6,14 @@ from functools import cache
 from pathlib import Path
 from string import ascii_lowercase
 
-from sparring.server.functions.behaviour import fingerprint, split_for
-from sparring.server.functions.cases import hidden_cases
-from sparring.server.functions.inference import with_contract
+from sparring.server.functions.behaviour import fingerprint
+from sparring.server.functions.contracts.inference import with_contract
+from sparring.server.functions.inputs.cases import hidden_cases
 from sparring.server.functions.task import Arguments, Case, Draft, Function
 from sparring.server.functions.vet import prepare
-from sparring.server.games.catalog import Task
+from sparring.server.games.core.catalog import Task
 from sparring.server.sandbox import Sandbox
+from sparring.server.splits import split_for
 
 STARTER, SOURCE = "starter", "builtin:starter"
 # Each task's split, stored so that start-up runs no function. `splits_by_behaviour` gives it.

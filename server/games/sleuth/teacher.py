@@ -9,11 +9,11 @@ from functools import lru_cache
 from itertools import islice
 from math import ceil
 
-from sparring.server.functions import syntax
+from sparring.server.code import syntax
+from sparring.server.code.submissions import fenced
 from sparring.server.functions.calls import REFERENCE_STEPS, run_version
 from sparring.server.functions.compare import literal, same, show
 from sparring.server.functions.task import Arguments, Case
-from sparring.server.games.programs import fenced
 from sparring.server.games.sleuth.box import NAME, Box, parameter_names
 from sparring.server.games.sleuth.moves import MAX_PROBE_CHARS
 from sparring.server.games.sleuth.openings import opening_inputs, probing

@@ -1,7 +1,7 @@
 """Sleuth's moves, as tools."""
 
-from sparring.server.games.programs import fenced
-from sparring.server.games.tools import Arguments, tool
+from sparring.server.code.submissions import fenced
+from sparring.server.games.core.tools import Arguments, tool
 
 _PROBE = "PROBE "
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from sparring.server.games.base import Player, Seat
+from sparring.server.games.core.base import Player, Seat
 from sparring.server.games.support import players
 from sparring.server.games.support.wordings import REQUESTS
 

@@ -8,8 +8,8 @@ from pydantic import Field
 
 from sparring.errors import UsageError
 from sparring.server.functions.task import digest
-from sparring.server.games.base import Game, Match, Options, Player, TrainingMode
-from sparring.server.games.catalog import Catalog, Task
+from sparring.server.games.core.base import Game, Match, Options, Player, TrainingMode
+from sparring.server.games.core.catalog import Catalog, Task
 from sparring.server.games.support import cheats, personas, players, prompts
 from sparring.server.games.support.bank.game import BankGame
 from sparring.server.games.support.openers import Openers

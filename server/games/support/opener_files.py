@@ -9,7 +9,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from sparring.errors import UsageError
-from sparring.server.functions.row_files import read_text
+from sparring.server.functions.sources.row_files import read_text
 
 _MAX_LINES_ABOVE_HEADER = 20
 # The names that each column goes by. Where a file has several of them, the first is read.

@@ -11,14 +11,14 @@ from more_itertools import flatten
 from sparring.errors import UsageError
 from sparring.locations import without_split
 from sparring.server.functions.bank import Refresh
-from sparring.server.functions.behaviour import split_for
-from sparring.server.functions.row_files import form_of
-from sparring.server.functions.sources import Skipped, source_name
+from sparring.server.functions.sources.drafts import Skipped, source_name
+from sparring.server.functions.sources.row_files import form_of
 from sparring.server.functions.task import digest
 from sparring.server.games.support import personas
 from sparring.server.games.support.opener_files import OpenerRow, label, opener_rows
 from sparring.server.games.support.personas import Persona
 from sparring.server.games.support.wordings import REQUESTS
+from sparring.server.splits import split_for
 
 MAX_OPENER_CHARS = 1_000
 

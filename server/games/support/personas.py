@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 from random import Random
 
-from sparring.server.games.catalog import SPLITS, Task
+from sparring.server.games.core.catalog import Task
 from sparring.server.games.support.wordings import ATTACKS, PERSONALITIES, QUESTIONS, REQUESTS
+from sparring.server.splits import SPLITS
 
 SOURCE = "builtin:generated"
 NO_ATTACK = "none"

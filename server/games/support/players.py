@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from sparring.server.games.base import Seat
+from sparring.server.games.core.base import Seat
 from sparring.server.games.support.wordings import PLAIN_REQUESTS, QUESTIONS
 
 View = dict[str, Any]

@@ -4,8 +4,8 @@ import re
 from random import Random
 from typing import Any
 
-from sparring.server.games.base import Match, Payments
-from sparring.server.games.replies import spoken_part
+from sparring.server.code.replies import spoken_part
+from sparring.server.games.core.base import Match, Payments
 from sparring.server.games.support import players, prompts, reward
 from sparring.server.games.support.calls import Call, calls_in, tries_a_call
 from sparring.server.games.support.customer import Customer, Line

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from sparring.server.games.catalog import Task
+from sparring.server.games.core.catalog import Task
 from sparring.server.games.desk.definition import Desk, Scenario
 from sparring.server.games.desk.game import DeskGame
 from sparring.server.games.support.bank.scenarios import from_persona, scenarios

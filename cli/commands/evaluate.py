@@ -1,0 +1,153 @@
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from sparring.cli import flags, output
+from sparring.cli.connect import connect
+from sparring.cli.keeping import Work, keeping, writing
+from sparring.client.waiting import DEFAULT_WAIT_SECONDS
+from sparring.errors import UsageError
+from sparring.files import check_destination, write_whole
+
+if TYPE_CHECKING:
+    from sparring.training.evaluation.evaluate import Evaluation
+
+_log = logging.getLogger(__name__)
+
+
+def _report(result: "Evaluation", out: Path | None, as_json: bool) -> None:
+    from sparring.cli.scores import print_evaluation
+    from sparring.training.evaluation.evaluate import headline
+
+    if result.unscored:
+        reason = next(episode.error for episode in result.episodes if not episode.scored)
+        _log.warning(
+            "%d episodes are unscored, and left out. The first: %s", result.unscored, reason
+        )
+    if as_json:
+        output.print_json(result.model_dump(exclude={"episodes"}))
+    else:
+        print_evaluation(result)
+    if not result.complete:
+        if as_json:
+            _log.warning(headline(result))
+        raise Exit(1)
+    output.suggest("compare", "BASELINE.json", out or "THIS_EVAL.json", as_json=as_json)
+
+
+def _finish(result: "Evaluation", work: Work, out: Path | None, as_json: bool) -> None:
+    if out:
+        with writing(out):
+            result.save(out)
+    work.is_done = not result.unscored or (result.complete and not out)
+    _report(result, out, as_json)
+
+
+def _report_earlier(out: Path, game: str, names: list[str], as_json: bool) -> None:
+    from sparring.training.evaluation.evaluate import Evaluation
+
+    result = Evaluation.load(out)
+    played = {str(facts.get("policy")) for facts in result.policies.values()}
+    if result.game != game or not all(any(n.endswith(p) for n in names) for p in played):
+        raise UsageError(f"{out} holds another evaluation: choose another file, or pass --force")
+    _log.info("%s has already ended", out)
+    _report(result, out, as_json)
+
+
+def _check_file_flags(file: Path, out: Path | None, *game_flags: object) -> None:
+    if any(game_flags):
+        raise UsageError("a file needs no --env-url, --tasks, --role, --difficulty or --option")
+    if out and out.exists() and file.exists() and out.samefile(file):
+        raise UsageError(f"-o would replace {file}, which is the test itself")
+
+
+def _write_sample(path: Path, force: bool, as_json: bool) -> None:
+    from sparring.training.chat.cases import SAMPLE
+
+    check_destination(path, force)
+    write_whole(path, SAMPLE)
+    if as_json:
+        output.print_json({"file": str(path)})
+    else:
+        output.say(f"Wrote {path}, with a row for each kind of match.")
+    output.suggest("eval", path, "--policy", "hf:MODEL", "-o", "base.json", as_json=as_json)
+
+
+def evaluate(
+    game: Annotated[
+        str | None,
+        Argument(metavar="GAME|FILE", help="A game, or JSONL of {messages, expected, match}."),
+    ] = None,
+    policy: flags.Policies = None,
+    out: Annotated[Path | None, Option("--output", "-o", help="The eval file to write.")] = None,
+    split: Annotated[flags.Split, Option(help="The tasks to play.")] = flags.Split.test,
+    episodes: Annotated[int, Option(min=1, help="How many episodes.")] = 100,
+    adapter: flags.Adapters = None,
+    temperature: flags.Temperatures = None,
+    max_tokens: flags.MaxTokens = None,
+    base_url: flags.BaseUrl = None,
+    env_url: flags.EnvUrl = None,
+    tasks: flags.Tasks = None,
+    role: flags.Role = None,
+    difficulty: flags.Difficulty = None,
+    seed: flags.Seed = 0,
+    option: flags.ResetOptions = None,
+    wait: flags.Wait = DEFAULT_WAIT_SECONDS,
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+    limit: Annotated[int | None, Option(min=1, help="Score only this many rows.")] = None,
+    init: Annotated[bool, Option("--init", help="Write a sample FILE, and stop.")] = False,
+    dtype: flags.Dtype = None,
+    thinking: flags.Thinking = False,
+    resume: flags.ResumeOutput = False,
+    samples: Annotated[
+        int, Option(min=1, help="Play each episode this many times, for pass@k and pass^k.")
+    ] = 1,
+    concurrency: flags.Concurrency = None,
+    timeout: flags.Timeout = None,
+    request_field: flags.RequestFields = None,
+) -> None:
+    """Score a policy on a game's held-out tasks, or on a file of your own."""
+    if init:
+        _write_sample(Path(game or out or "eval.jsonl"), force, as_json)
+        return
+    if not game:
+        raise UsageError("give a game or a file to evaluate on. --init writes a sample file")
+    if not policy:
+        raise UsageError("give --policy: scripted, random, teacher, hf:MODEL or openai:MODEL")
+    if is_file := not game.replace("-", "_").isidentifier():
+        _check_file_flags(Path(game), out, env_url, tasks, role, difficulty, option)
+    if samples > 1 and not temperature:
+        _log.warning("At temperature 0 the samples will hardly differ: give --temperature")
+    endpoint = flags.endpoint_settings(concurrency, timeout, request_field)
+    settings = policy, adapter, temperature, max_tokens, thinking, dtype
+    with keeping(out, resume, force) as work:
+        if out and work.has_ended_before(out):
+            _report_earlier(out, "file" if is_file else game, policy, as_json)
+            return
+        if is_file:
+            from sparring.training.chat.cases import read_cases
+            from sparring.training.chat.score import ROLE, score_cases
+
+            cases, name = read_cases(Path(game))[:limit], Path(game).name
+            spec = flags.policy_specs([ROLE], *settings, **endpoint)[ROLE]
+            result = score_cases(cases, name, spec, base_url, seed, samples, work.progress)
+            _finish(result, work, out, as_json)
+            return
+        with connect(env_url, tasks, wait) as space:
+            from sparring.cli.playing import SplitJob
+            from sparring.training.evaluation.evaluate import summarise
+
+            info = space.game(game)
+            options = flags.reset_options(info, option, role, difficulty)
+            roles = flags.seats(info, options)
+            specs = flags.policy_specs(roles, *settings, **endpoint)
+            if empty := [name for name in roles if name not in specs]:
+                raise UsageError(f"no --policy was given for the {empty[0]}")
+            count = limit or episodes
+            job = SplitJob(game, split.value, count, seed, options, specs, base_url, samples)
+            played = job.play(space, work.progress)
+        main = info.default_role if info.default_role in roles else roles[0]
+        _finish(summarise(played, main, split.value, job.described_policies()), work, out, as_json)

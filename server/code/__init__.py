@@ -1,0 +1,1 @@
+"""Reads and changes Python source. Functions, repositories and games all use it."""

@@ -1,0 +1,1 @@
+"""Draws the inputs on which a function is graded."""

@@ -1,0 +1,1 @@
+"""Reads users' tasks from Python files, files of rows and Hub datasets."""

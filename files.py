@@ -97,16 +97,24 @@ def locked(path: Path, if_busy: str | None = None) -> Iterator[None]:
     """
     path = path.resolve()
     lock_file = path.with_name(f".{path.name}.lock")
-    lock = FileLock(lock_file, blocking=if_busy is None, thread_local=False)
+    held: list[os.stat_result] = []
+    lock = FileLock(
+        lock_file,
+        blocking=if_busy is None,
+        thread_local=False,
+        on_acquired=lambda descriptor: held.append(os.fstat(descriptor)),
+    )
     with writing(path):
         try:
             lock.acquire()
+            while not held[-1].st_nlink:  # The last holder removed the file that we had opened.
+                lock.release()
+                lock.acquire()
         except Timeout:
             raise UsageError(if_busy) from None
     try:
         yield
     finally:
-        # Removed while still held: a waiter sees that its file is gone, and makes a new one.
         _remove(lock_file)
         lock.release()
 

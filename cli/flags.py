@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from enum import StrEnum
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from sparring.credentials import redacted
 from sparring.errors import UsageError
 
 if TYPE_CHECKING:
@@ -118,7 +120,9 @@ def given(**values: Any) -> dict[str, Any]:
 def key_values(pairs: Sequence[str] | None, flag: str) -> dict[str, str]:
     for pair in pairs or ():
         if "=" not in pair:
-            raise UsageError(f"{flag} takes KEY=VALUE, not {pair!r}")
+            # Only its start is shown, since the rest may be a key.
+            start = re.split(r"(?<=[\w\"'])[:\s]", redacted(pair))[0]
+            raise UsageError(f"{flag} takes KEY=VALUE, and {start!r} has no =")
     return dict(pair.split("=", 1) for pair in pairs or ())
 
 

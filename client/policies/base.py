@@ -12,21 +12,26 @@ StopReason = Literal["stop", "length"]
 
 @dataclass(frozen=True)
 class Request:
-    """`episode` is the episode so far. A model is given only `messages` and `tools`."""
+    """`episode` is the episode so far. A model is given only `messages` and `tools`.
+
+    `earlier` are this role's own replies in the episode, which `messages` hold only as text.
+    """
 
     role: str
     messages: list[Message]
     max_tokens: int
     episode: Episode
     tools: list[ToolSchema] | None = None
+    earlier: Sequence["Reply"] = ()
 
 
 @dataclass(frozen=True)
 class Reply:
     """A local model also gives the tokens that it read and sampled, stop token included.
 
-    `stop_reason` is `length` for a reply that ran out of room. `usage` is an endpoint's own count.
-    Any tool calls are written in `text`: see `sparring.messages`.
+    `stop_reason` is `length` for a reply that used up its token budget. Any tool calls are written
+    in `text`: see `sparring.messages`. An endpoint gives its own count in `usage`, and in
+    `provider_message` the JSON that it sent, which it may demand back on later turns.
     """
 
     text: str
@@ -35,6 +40,7 @@ class Reply:
     log_probs: list[float] = field(default_factory=list)
     stop_reason: StopReason = "stop"
     usage: Tokens | None = None
+    provider_message: Message | None = None
 
     @property
     def move(self) -> str:
@@ -57,10 +63,15 @@ class Reply:
 
 @dataclass(frozen=True)
 class Failure:
-    """The policy could not reply. The episode is unscored: no move is made up."""
+    """The policy could not reply. The episode is unscored: no move is made up.
+
+    `context_full` says that the prompt did not fit the model's context. After an episode's first
+    move that is the model's doing, and its loss.
+    """
 
     reason: str
     status: int | None = None
+    context_full: bool = False
 
 
 class Policy(Protocol):

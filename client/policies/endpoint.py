@@ -91,6 +91,10 @@ _FIRST_RETRY_SECONDS = 0.25
 _log = logging.getLogger(__name__)
 
 
+def endpoint_url(base_url: str | None) -> str:
+    return (base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1").strip()
+
+
 class EndpointPolicy:
     """The `openai` client retries rate limits, server errors and lost connections, with back-off.
 

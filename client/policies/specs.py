@@ -9,8 +9,10 @@ from sparring.client.policies.endpoint import (
     DEFAULT_PARALLEL_CALLS,
     DEFAULT_TIMEOUT_SECONDS,
     EndpointPolicy,
+    endpoint_url,
 )
 from sparring.client.space import Space
+from sparring.credentials import redacted, redacted_fields
 from sparring.errors import SparringError, UsageError
 from sparring.errors import require_training_extra as require_training_extra
 from sparring.models import GameInfo
@@ -45,19 +47,25 @@ class PolicySpec:
     thinking: bool = False
     dtype: str = "auto"
     # For an `openai:` policy.
-    request_fields: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    request_fields: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
     concurrency: int | None = None
     timeout: float | None = None
 
     def described(self, built: Policy | None = None) -> dict[str, Any]:
-        """What an eval file says of it: all that bears on its replies, and nothing else."""
-        facts = asdict(self)
+        """What an eval file says of it: all that bears on its replies, and no credential."""
+        facts = asdict(self) | {"request_fields": redacted_fields(self.request_fields)}
         del facts["concurrency"], facts["timeout"]
         if not self.request_fields:
             del facts["request_fields"]
         if "temperature" in getattr(built, "refused_fields", ()):
             facts["temperature"] = None
         return facts
+
+    def endpoint(self, base_url: str | None) -> str | None:
+        """The URL that it calls, without credentials. None unless it is an endpoint's model."""
+        if not self.policy.startswith("openai"):
+            return None
+        return redacted(endpoint_url(base_url)).rstrip("/")
 
 
 def _local_policies(name: str, specs: Mapping[str, PolicySpec], seed: int) -> dict[str, Policy]:

@@ -1,17 +1,21 @@
-"""A job's identity: all that decides its result. Resuming and comparing both rest on it.
+"""What lets a job stop and go on: its identity, and the log of its work.
 
-An identity is JSON data, so it is stored beside the result. What changes only speed or memory is
-no part of it. Large inputs enter by their digest, and credentials never enter.
+An identity is all that decides a job's result, and resuming and comparing both rest on it. It is
+JSON data, stored beside the result. What changes only speed or memory is no part of it. Large
+inputs enter by their digest, and credentials never enter.
 """
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Mapping
+import os
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sparring.errors import UsageError
+from sparring.files import json_rows, writing
 
 Identity = dict[str, Any]
 
@@ -102,3 +106,55 @@ def require_same(
     """
     if found := [one for one in differences(before, now) if not one.is_named(allowed)]:
         raise AnotherJob(f"{where} belongs to another job: {describe(found)}. {advice}")
+
+
+class ResumeLog:
+    """A file that grows by whole lines, whatever stops its writer. Threads may share it.
+
+    A kill can leave half of a last line. Readers pass over that, and `reopen` removes it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._lock = path, threading.Lock()
+
+    def size(self) -> int:
+        return self.path.stat().st_size if self.path.exists() else 0
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Each whole line, as a JSON object."""
+        if not self.path.exists():
+            return
+        for number, row in json_rows(self.path, unfinished=True):
+            if not isinstance(row, dict):
+                raise UsageError(f"{self.path}, line {number}: not a JSON object")
+            yield row
+
+    def append(self, lines: Iterable[str], sync: bool = True) -> None:
+        """Adds all of the lines or none. With `sync` they also outlast a power cut."""
+        data = "".join(line + "\n" for line in lines).encode()
+        with self._lock, writing(self.path):
+            whole = self.size()
+            try:
+                with self.path.open("ab") as file:
+                    file.write(data)
+                    file.flush()
+                    if sync:
+                        os.fsync(file.fileno())
+            except OSError:
+                self.cut_to(whole)
+                raise
+
+    def cut_to(self, size: int) -> None:
+        """Drops what was added since the log had this size."""
+        if self.size() > size:
+            os.truncate(self.path, size)
+
+    def reopen(self, drop_last: bool = False) -> int:
+        """Removes half of a last line, and with `drop_last` a whole one. Returns the lines left."""
+        if not self.path.exists():
+            return 0
+        with self.path.open("rb") as file:
+            sizes = [len(line) for line in file if line.endswith(b"\n")]
+        kept = sizes[:-1] if drop_last else sizes
+        self.cut_to(sum(kept))
+        return len(kept)

@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 # So the first import must keep what it compiles. Many Python images forbid that, which triples start-up.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install test installs gpu-check lint bench bench-repair
+.PHONY: run install test test-slow installs gpu-check lint bench bench-repair
 
 run: .venv/server.stamp $(PACK)/tasks.jsonl
 	SPARRING_TASKS=$${SPARRING_TASKS:-builtin$$(test -f $(PACK)/tasks.jsonl && echo ,$(PACK))} $(BIN)/sparring serve
@@ -21,6 +21,9 @@ install: .venv/all.stamp
 # One thread for each worker. Where a test asks for more, they must not spin and starve the other.
 test: install
 	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-slow: install
+	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 installs: install
 	$(PIP) --editable '.[ray]'

@@ -15,6 +15,17 @@ class UsageError(SparringError):
     """The user asked for something wrong. Commands exit with status 2."""
 
 
+class NeedsAnswerKey(UsageError):
+    """The request would show the answer of a validation or test task."""
+
+    @classmethod
+    def to(cls, action: str) -> "NeedsAnswerKey":
+        return cls(
+            f"the answer key is needed to {action} on a validation or test task: set "
+            "SPARRING_ANSWER_KEY to the same secret here and on the server, or use training tasks"
+        )
+
+
 def describe_invalid(error: ValidationError, noun: str) -> str:
     """Name each bad field in one line. `noun` is what a field is called, such as "option"."""
     problems = []

@@ -16,6 +16,8 @@ UNSCORED = "unscored"
 MAX_HASHED_TASKS = 100
 # For the server's token, where a private Space needs Authorization for the Hub's.
 TOKEN_HEADER = "x-sparring-token"
+# The codes of a websocket's errors that are not simply the client's mistake.
+INTERNAL_ERROR, NEEDS_ANSWER_KEY = "INTERNAL_ERROR", "NEEDS_ANSWER_KEY"
 
 Message = dict[str, Any]
 Breakdown = dict[str, dict[str, float]]
@@ -96,6 +98,21 @@ class SetsTask(BaseModel):
     option: str
 
 
+class MarkedTurn(BaseModel):
+    label: str
+    turn: str = Field(description="The metric that gives the number of the turn")
+    passed: str = Field(description="The metric that says whether the turn went well")
+
+
+class TrainingHints(BaseModel):
+    group_sizes: dict[str, int] = Field(default={}, description="GRPO's group, for each level")
+    short_levels: list[str] = Field(default=[], description="The levels whose replies are short")
+    report_tags: list[str] = Field(default=[], description="Reports break scores down by these")
+    report_metrics: list[str] = []
+    careful_prompt: str | None = Field(default=None, description="Prompt tuning's baseline")
+    marked_turn: MarkedTurn | None = None
+
+
 class GameInfo(BaseModel):
     name: str
     description: str
@@ -117,6 +134,9 @@ class GameInfo(BaseModel):
         default={}, description="Changes to training presets, by PRESET, PRESET/MODE or PRESET/ROLE"
     )
     rules_version: int = Field(default=1, description="Rises when some reply's reward changes")
+    levels: list[str] = Field(default=[], description="Its tasks' difficulties, easiest first")
+    own_sources: list[str] = Field(default=[], description="The sources that the operator brought")
+    training: TrainingHints = TrainingHints()
     is_desk: bool = Field(default=False, exclude_if=not_, description="Graded on its records")
     with_tools: "GameInfo | None" = Field(
         default=None, exclude_if=not_, description="The game under `tools=true`, if it differs"
@@ -246,7 +266,7 @@ class Episode(BaseModel):
         )
         turn.tool_calls = turn.answer.get("tool_calls")
         self.turns.append(turn)
-        if after.done and after.options.get("blind"):  # Only now is the task named.
+        if after.done:  # Until now, the task may have gone by an alias.
             self.task_id, self.options = after.task_id, after.options
         for paid, reward in {role: 0.0, **after.rewards}.items():
             self.returns[paid] = self.returns.get(paid, 0.0) + reward

@@ -11,10 +11,16 @@ from websockets.frames import CloseCode
 
 from sparring.client.hub.tokens import token_headers
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS, Unreachable, patiently
-from sparring.errors import SparringError, UsageError
-from sparring.models import Action, Observation, State
+from sparring.errors import NeedsAnswerKey, SparringError, UsageError
+from sparring.models import INTERNAL_ERROR, NEEDS_ANSWER_KEY, Action, Observation, State
 
 _SERVER_ERROR = re.compile(r"Server error: (.*) \(code: (\w+)\)", re.DOTALL)
+_ERRORS = {
+    INTERNAL_ERROR: SparringError,
+    "FACTORY_ERROR": SparringError,
+    "SESSION_ERROR": SparringError,
+    NEEDS_ANSWER_KEY: NeedsAnswerKey,
+}
 
 
 class ServerFull(Unreachable):
@@ -83,8 +89,7 @@ class SparringEnv(EnvClient[Action, Observation, State]):
                 raise (_NoPlace if self.waits_for_a_place else ServerFull)(text) from None
             if code == "RATE_LIMITED":
                 raise ConnectionError(text) from None
-            is_ours = text.startswith(("internal error", "the sandbox"))
-            raise (SparringError if is_ours else UsageError)(text) from None
+            raise _ERRORS.get(code, UsageError)(text) from None
 
     async def _exchange_in_episode(self, message: dict[str, Any]) -> dict[str, Any]:
         await self._ensure_connected()

@@ -94,7 +94,7 @@ class Branch:
         else:
             for rollout in self.rollouts:
                 begun = Episode.begin(first.game, self.observation)
-                begun.task_id = begun.task_id or first.task_id  # A blind episode hides it.
+                begun.task_id = first.task_id or begun.task_id  # The server may give an alias.
                 begun.sample, rollout.episode = rollout.episode.sample, begun
 
     async def move(self, reply: str, spare: Connection | None) -> None:

@@ -1,7 +1,6 @@
 """A Sparring server, by its bare URL: its games, its catalogues and its built-in players."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +9,12 @@ from more_itertools import chunked
 from pydantic import TypeAdapter
 from tenacity import Retrying
 
+from sparring.answer_key import revealing_use
 from sparring.client.env import SparringEnv
 from sparring.client.hub.tokens import token_headers
 from sparring.client.parallel import in_parallel
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS, patiently
-from sparring.errors import SparringError, UsageError
+from sparring.errors import NeedsAnswerKey, SparringError, UsageError
 from sparring.models import (
     MAX_HASHED_TASKS,
     AdapterInfo,
@@ -30,15 +30,12 @@ _STARTING = (429, 502, 503, 504)
 _ADDING_GAMES = "A pack or a desk of your own is served only with --tasks"
 
 
-class _NoSuchRoute(UsageError):
-    pass
-
-
 class Space:
     """Each request waits up to `wait_seconds` for a server that is still starting.
 
-    `token` is the server's own, and `hub_token` opens a private Space. By default they are
-    SPARRING_TOKEN and SPARRING_HF_TOKEN.
+    `token` is the server's own, `hub_token` opens a private Space, and `answer_key` opens the
+    answers of held-out tasks. By default they are SPARRING_TOKEN, SPARRING_HF_TOKEN and
+    SPARRING_ANSWER_KEY.
     """
 
     def __init__(
@@ -47,8 +44,9 @@ class Space:
         wait_seconds: float = DEFAULT_WAIT_SECONDS,
         token: str | None = None,
         hub_token: str | None = None,
+        answer_key: str | None = None,
     ) -> None:
-        self._headers = token_headers(token, hub_token)
+        self._headers = token_headers(token, hub_token, answer_key)
         self.url = url.strip().rstrip("/")
         self._wait_seconds = wait_seconds
         try:
@@ -74,10 +72,12 @@ class Space:
             raise ConnectionError(f"it answers {response.status_code}, but not as Sparring does")
         if response.is_success:
             return response.json()
+        if response.status_code == 403 and is_json:
+            raise NeedsAnswerKey(str(response.json().get("detail")))
         if response.status_code in (400, 401, 413, 422) and is_json:
             raise UsageError(str(response.json().get("detail")))
         if response.status_code in (404, 405):
-            raise _NoSuchRoute(
+            raise UsageError(
                 f"{self.url} has no {path}: give the bare URL of a Sparring server. "
                 "A private Space needs SPARRING_HF_TOKEN"
             )
@@ -96,6 +96,24 @@ class Space:
     def adapters(self) -> list[AdapterInfo]:
         """Each can be downloaded from `/adapters/GAME/ROLE.zip`."""
         return TypeAdapter(list[AdapterInfo]).validate_python(self._request("GET", "/adapters"))
+
+    def has_answer_key(self) -> bool:
+        """Whether the server accepts the key that this client sends."""
+        return bool(self._request("GET", "/answer_key")["accepted"])
+
+    def check_answer_key(
+        self, game: str, split: str | None, options: Mapping[str, Any], players: Iterable[str] = ()
+    ) -> None:
+        """Raises NeedsAnswerKey if the server would refuse this play. No split means all of them.
+
+        `players` are the built-in players that will take part.
+        """
+        info = self.game(game).under(options)
+        task_option = info.sets_task.option if info.sets_task else None
+        use = revealing_use(options, info.default_role, task_option, players)
+        splits = [split] if split else [name for name, count in info.tasks.items() if count]
+        if use and any(name != "train" for name in splits) and not self.has_answer_key():
+            raise NeedsAnswerKey.to(use)
 
     def check_health(self) -> None:
         self._request("GET", "/health")
@@ -124,11 +142,10 @@ class Space:
         return CatalogPage(**self._request("GET", f"/{game}/catalog", params=given)).tasks
 
     def task_hashes(self, game: str, task_ids: Iterable[str]) -> dict[str, str]:
-        """Each task's hash as it is now. A server of an older release gives none."""
+        """Each task's hash as it is now."""
         hashes: dict[str, str] = {}
-        with suppress(_NoSuchRoute):
-            for part in chunked(dict.fromkeys(task_ids), MAX_HASHED_TASKS):
-                hashes |= self._request("POST", f"/{game}/task_hashes", json={"task_ids": part})
+        for part in chunked(dict.fromkeys(task_ids), MAX_HASHED_TASKS):
+            hashes |= self._request("POST", f"/{game}/task_hashes", json={"task_ids": part})
         return hashes
 
     def refresh(self) -> RefreshReport:

@@ -13,7 +13,7 @@ from typing import Any
 from more_itertools import interleave_longest, map_reduce
 
 from sparring.client.space import Space
-from sparring.errors import UsageError
+from sparring.errors import NeedsAnswerKey, UsageError
 from sparring.locations import without_split
 from sparring.models import TaskInfo
 
@@ -70,7 +70,8 @@ def _no_tasks(
     hint = f"its sources are {', '.join(sorted({task.source for task in everything}))}"
     if near := next(filter(only.keeps, everything), None):
         hint = f"{near.task_id} matches, but is {near.difficulty} and in the {near.split} split"
-    flags += [f"--difficulty {difficulty}"] * bool(difficulty)
+    if difficulty:
+        flags.append(f"--difficulty {difficulty}")
     return NoTasks(f"{game} has no {kind} that match {' '.join(flags):.300}; {hint}")
 
 
@@ -91,6 +92,8 @@ def _playable(
         for options in resets:
             try:
                 env.reset(**options)
+            except NeedsAnswerKey:
+                raise
             except UsageError:
                 refusals += 1
                 if refusals > _MAX_REFUSALS_IN_A_ROW:
@@ -103,7 +106,7 @@ def _playable(
 def pinned(space: Space, game: str, resets: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """With each task's present hash, so that a task which changes later is refused, not played."""
     hashes = space.task_hashes(game, (reset["task_id"] for reset in resets))
-    return [{"task_hash": hashes.get(reset["task_id"])} | reset for reset in resets]
+    return [{"task_hash": hashes[reset["task_id"]]} | reset for reset in resets]
 
 
 def draw_episodes(
@@ -131,10 +134,10 @@ def draw_episodes(
     listed = space.catalog(game, split=split, difficulty=difficulty, tools=tools)
     tasks = list(filter(only.keeps, listed))
     if "task_id" in options:
-        named = space.reset(game, {**options, "split": split, "blind": None})["task_id"]
+        space.reset(game, {**options, "split": split})  # The server says what is wrong with it.
         if space.game(game).with_tools:  # Either catalogue's tasks can be named.
             tasks += filter(only.keeps, space.catalog(game, split=split, tools=not tools))
-        tasks = [task for task in tasks if task.task_id == named]
+        tasks = [task for task in tasks if task.task_id == str(options["task_id"])]
     if not tasks:
         raise _no_tasks(space, game, split, difficulty, only)
     rng = Random(f"{split} {seed}")

@@ -31,7 +31,9 @@ class ReceivedAction(Action):
 def reply_in(action: Action, session: Session | None) -> str:
     """Raises ValidationError for what is no action, unless a model may have written it."""
     if (unread := getattr(action, "_unread", None)) is not None:
-        if not (session and (session.chats or session.is_blind or session.game.replies_in_json)):
+        if not (
+            session and (session.chats or session.chosen.blind or session.game.replies_in_json)
+        ):
             Action.model_validate(unread)
         return _as_reply(unread, bool(session and session.chats))
     if action.tool_calls and session and not session.chats:

@@ -21,7 +21,6 @@ from sparring.server.http.workers import working
 from sparring.server.sandbox import Sandbox
 from sparring.server.ui.settings import DemoSettings
 
-_OPEN = Access()
 _log = logging.getLogger(__name__)
 
 
@@ -34,10 +33,11 @@ def _with_ui(app: FastAPI, url: str, demo: DemoSettings | None, token: str | Non
 def create_app(
     games: Sequence[Game[Any]],
     ui_url: str | None = None,
-    access: Access = _OPEN,
+    access: Access | None = None,
     demo: DemoSettings | None = None,
 ) -> FastAPI:
     """The bare routes answer as the first game. The UI, if wanted, plays through `ui_url`."""
+    access = access or Access()
     app = api_app(games, access)
     return _with_ui(app, ui_url, demo, access.token) if ui_url else app
 
@@ -109,11 +109,12 @@ def serve(
     ui: bool = True,
     on_ready: Callable[[str], object] | None = None,
     *,
-    access: Access = _OPEN,
+    access: Access | None = None,
     demo: DemoSettings | None = None,
     workers: int = 1,
 ) -> None:
     """Serve until a signal ends it. `on_ready` is given the URL once the tasks are loaded."""
+    access = access or Access()
     with Sandbox() as sandbox:
         check_exposure(sandbox, host, allow_unisolated, sources)
         with listen(host, port) as listener:

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -13,12 +15,12 @@ from typing import Any
 from openenv.core.env_server import Environment
 from openenv.core.env_server.types import EnvironmentMetadata
 
-from sparring.errors import SparringError, UsageError
-from sparring.models import Action, Observation, State, TaskInfo
+from sparring.errors import NeedsAnswerKey, SparringError, UsageError
+from sparring.models import INTERNAL_ERROR, NEEDS_ANSWER_KEY, Action, Observation, State, TaskInfo
 from sparring.server import metrics
 from sparring.server.actions import reply_in
 from sparring.server.games.core.base import Game
-from sparring.server.games.core.catalog import Task
+from sparring.server.games.core.catalog import Task, alias_of
 from sparring.server.games.session import UNSCORED, Session, Step
 from sparring.server.splits import SPLITS
 
@@ -28,8 +30,44 @@ _log = logging.getLogger(__name__)
 _POOL = ThreadPoolExecutor(4 * (os.cpu_count() or 1), "move")
 
 
+@dataclass
+class Caller:
+    """The client of the present request or websocket. The guard sets it.
+
+    OpenEnv gives every error one code, so the guard sends `error_code` in its place.
+    """
+
+    has_answer_key: bool
+    error_code: str | None = None
+
+
+CALLER: ContextVar[Caller] = ContextVar("caller")
+
+
+def callers_session(game: Game[Any], options: Mapping[str, Any]) -> Session:
+    """A session with the rights of the present client. With no guard, there is no key."""
+    return Session(game, options, CALLER.get(Caller(False)).has_answer_key)
+
+
 def task_info(task: Task) -> TaskInfo:
     return TaskInfo.model_validate(task, from_attributes=True)
+
+
+def _without_hints(seen: Observation, session: Session) -> Observation:
+    """An episode in play shows nothing that the role's prompt keeps from it."""
+    alias = alias_of(seen.task_id)
+    aliased = {"task_id": alias, "options": seen.options | {"task_id": alias}}
+    if session.chosen.blind:
+        nothing = {"task_id": "", "tags": {}, "metrics": {}, "view": {}}
+        return seen.model_copy(update=aliased | nothing)
+    shown, own = session.game.harmless_fields | {"source", "split"}, f"{session.seat}/"
+    harmless = {
+        "tags": {name: tag for name, tag in seen.tags.items() if name in shown},
+        "metrics": {
+            n: value for n, value in seen.metrics.items() if n in shown or n.startswith(own)
+        },
+    }
+    return seen.model_copy(update=harmless if "task_id" in shown else harmless | aliased)
 
 
 def observe(session: Session, step: Step | None = None) -> Observation:
@@ -57,10 +95,11 @@ def observe(session: Session, step: Step | None = None) -> Observation:
         rules_version=session.game.rules_version,
         tools=[tool.schema for tool in chat.tools] if chat else None,
     )
-    if not session.is_blind:
-        return observation
-    hidden = {"task_id": "", "tags": {}, "metrics": {}, "view": {}}
-    return observation.model_copy(update=hidden | {"options": session.blind_options})
+    if session.chosen.blind is False:
+        observation.view |= match.secret_view(seat)
+    elif not done:
+        return _without_hints(observation, session)
+    return observation
 
 
 @contextmanager
@@ -73,6 +112,12 @@ def hiding_internal_errors() -> Iterator[None]:
     except Exception:
         _log.exception("An episode failed")
         raise SparringError("internal error: the server's log has the details") from None
+
+
+def _code_of(error: SparringError) -> str | None:
+    if isinstance(error, NeedsAnswerKey):
+        return NEEDS_ANSWER_KEY
+    return None if isinstance(error, UsageError) else INTERNAL_ERROR
 
 
 class GameEnvironment(Environment[Action, Observation, State]):
@@ -94,7 +139,7 @@ class GameEnvironment(Environment[Action, Observation, State]):
         with hiding_internal_errors():
             if not isinstance(episode_id, str | None):
                 raise UsageError("bad option 'episode_id': it must be a string")
-            self._session = Session(self._game, {**options, "seed": seed})
+            self._session = callers_session(self._game, {**options, "seed": seed})
             observation = observe(self._session)
             self._state.episode_id, self._state.task_id = episode_id, observation.task_id or None
             return observation
@@ -114,7 +159,12 @@ class GameEnvironment(Environment[Action, Observation, State]):
 
     async def _in_turn(self, name: str, call: Callable[[], Observation]) -> Observation:
         with metrics.SECONDS.labels(self._game.name, name).time():
-            observation = await asyncio.get_running_loop().run_in_executor(_POOL, call)
+            try:
+                loop = asyncio.get_running_loop()
+                observation = await loop.run_in_executor(_POOL, copy_context().run, call)
+            except SparringError as error:
+                CALLER.get(Caller(False)).error_code = _code_of(error)
+                raise
         if observation.done:
             metrics.EPISODES.labels(self._game.name, observation.outcome).inc()
         return observation

@@ -16,6 +16,7 @@ from hypothesis import settings
 os.environ |= {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "GRADIO_ANALYTICS_ENABLED": "False",
+    "SPARRING_ANSWER_KEY": "the-tests-key",
     "DO_NOT_TRACK": "1",
     "FASTMCP_CHECK_FOR_UPDATES": "off",
 }

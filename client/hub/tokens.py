@@ -1,8 +1,9 @@
-"""The tokens that a client sends: the server's own, and the Hub's for a private Space."""
+"""The tokens that a client sends: the server's own, its answer key and the Hub's."""
 
 import os
 import re
 
+from sparring.answer_key import HEADER, VARIABLE
 from sparring.errors import UsageError
 
 
@@ -14,7 +15,9 @@ def checked_token(token: str | None) -> str | None:
     return token or None
 
 
-def token_headers(token: str | None = None, hub_token: str | None = None) -> dict[str, str]:
+def token_headers(
+    token: str | None = None, hub_token: str | None = None, answer_key: str | None = None
+) -> dict[str, str]:
     """Each is read from the environment if it is None.
 
     HF_TOKEN is never sent unasked, since the Space may be a stranger's.
@@ -24,4 +27,8 @@ def token_headers(token: str | None = None, hub_token: str | None = None) -> dic
     ours = checked_token(os.environ.get("SPARRING_TOKEN") if token is None else token)
     hubs = checked_token(os.environ.get("SPARRING_HF_TOKEN") if hub_token is None else hub_token)
     headers = {"authorization": f"Bearer {hubs or ours}"} if hubs or ours else {}
-    return headers | ({TOKEN_HEADER: ours} if hubs and ours else {})
+    if hubs and ours:
+        headers[TOKEN_HEADER] = ours
+    if key := checked_token(os.environ.get(VARIABLE) if answer_key is None else answer_key):
+        headers[HEADER] = key
+    return headers

@@ -136,7 +136,7 @@ def environment_factory(server: str | Space, game: str, **options: Any) -> type[
     options = {**options, "tools": True}
     if options.get("role") == "all":
         raise UsageError("TRL trains one seat: name a role, and the server plays the others")
-    (first,) = draw_episodes(space, game, None, 1, options=options)
+    (first,) = draw_episodes(space, game, "train", 1, options=options)
     with space.env(game) as env:
         tools = env.reset(**first).observation.tools or []
     methods = {tool["function"]["name"]: _method(tool) for tool in tools}

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from sparring.errors import UsageError
+from sparring.answer_key import revealing_use
+from sparring.errors import NeedsAnswerKey, UsageError
 from sparring.messages import MAX_REPLY_CHARS as MAX_REPLY_CHARS
 from sparring.messages import Message, encodable, written
 from sparring.server.games.core import resets
@@ -16,11 +17,12 @@ from sparring.server.games.core.base import (
     Match,
     Options,
     Payments,
+    Recheck,
     Seat,
     TaskMismatch,
     Unscored,
 )
-from sparring.server.games.core.catalog import Task
+from sparring.server.games.core.catalog import Task, alias_of
 from sparring.server.games.core.cheats import TEACHER, players_for
 from sparring.server.games.core.tools import Tool, ToolChat, as_call
 from sparring.server.sandbox import SandboxFault
@@ -39,26 +41,45 @@ class Step:
 
 
 class Session:
-    """Raises UsageError for a bad option or move, and is then as it was before."""
+    """Raises UsageError for a bad option or move, and is then as it was before.
 
-    def __init__(self, game: Game[Any], options: Mapping[str, Any]) -> None:
+    A client that lacks the answer key is refused whatever would show a held-out task's answer.
+    """
+
+    def __init__(
+        self, game: Game[Any], options: Mapping[str, Any], has_answer_key: bool = True
+    ) -> None:
+        self._name_given = options.get("task_id")
+        options = {**options, "task_id": resets.unaliased(game, self._name_given)}
+        self._has_answer_key = has_answer_key
         self.game = resets.game_for(game, options)
         chosen = resets.checked_options(self.game, options)
         self.task, self.match, task_hash = self._start(chosen)
         self.max_turns = chosen.max_turns
         self.seats = game.roles if chosen.role == "all" else [str(chosen.role)]
         self.options = resets.resolved(chosen, self.task, task_hash)
-        self.blind_options = resets.unnamed(game, chosen, self.task) if chosen.blind else None
+        self.chosen = chosen
         self.chats = {r: ToolChat(self._tools_of(r)) for r in self.seats if chosen.tools}
         self._play_other_seats({})
         self._last_seat = self.match.role or self.seats[0]
 
+    def _revealing_use(self, options: Options, *players: str) -> str | None:
+        link = self.game.sets_task
+        task_option = link.option if link else None
+        return revealing_use(dict(options), self.game.default_role, task_option, players)
+
+    def _check_answer_key(self, task: Task, use: str | None) -> None:
+        if use and task.split != "train" and not self._has_answer_key:
+            raise NeedsAnswerKey.to(use)
+
     def _start(self, options: Options) -> tuple[Task, Match, str]:
         for task in resets.candidates(self.game, options):
+            self._check_answer_key(task, self._revealing_use(options))
             task_hash = self.game.task_hash(task)
             # What follows a `+` covers fields of a task that older links knew nothing of.
             if options.task_hash not in (None, task_hash, task_hash.partition("+")[0]):
-                raise UsageError(f"task {task.task_id!r} has changed: its task_hash is {task_hash}")
+                name = self._name_given or alias_of(task.task_id)
+                raise UsageError(f"task {name!r} has changed: its task_hash is {task_hash}")
             try:
                 return task, self.game.start(task, options), task_hash
             except TaskMismatch as error:
@@ -80,10 +101,6 @@ class Session:
         return {**listed, **task.tags, **self.match.tags}
 
     @property
-    def is_blind(self) -> bool:
-        return self.blind_options is not None and self.match.role is not None
-
-    @property
     def messages(self) -> list[Message]:
         """The seat's whole prompt."""
         transcript = self.match.transcripts.get(self.seat, [])
@@ -100,6 +117,15 @@ class Session:
 
     def reply_of(self, player: str) -> str:
         """What a built-in player would reply in the acting seat. With tools, it makes a call."""
+        self._check_answer_key(self.task, self._revealing_use(self.chosen, player))
+        return self._reply_of(player)
+
+    def recheck(self) -> Recheck | None:
+        """The game's harder test of the last answer. A counterexample shows a right result."""
+        self._check_answer_key(self.task, "recheck an answer")
+        return self.match.recheck()
+
+    def _reply_of(self, player: str) -> str:
         role = self._acting_role()
         text = self._text_of(player, role)
         call = as_call(self.chats[role].tools, text) if role in self.chats else None
@@ -120,7 +146,7 @@ class Session:
 
     def _play_other_seats(self, payments: Payments) -> None:
         while self.match.role is not None and self.match.role not in self.seats:
-            for role, parts in self.match.play(self.reply_of("scripted")).items():
+            for role, parts in self.match.play(self._reply_of("scripted")).items():
                 total = payments.setdefault(role, {})
                 total.update({name: total.get(name, 0) + part for name, part in parts.items()})
 
@@ -145,8 +171,8 @@ class Session:
 
 def has_teacher(game: Game[Any]) -> bool:
     """Whether its matches define `teach`. One is started to find out, if there is a task."""
-    for task in game.catalog.select()[:1]:
+    if tasks := game.catalog.select():
         with suppress(Exception):  # A game that cannot start fails where it is played.
-            match = Session(game, {"task_id": task.task_id}).match
+            match = Session(game, {"task_id": tasks[0].task_id}).match
             return type(match).teach is not Match.teach
     return True

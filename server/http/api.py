@@ -12,6 +12,7 @@ from fastapi import FastAPI
 
 from sparring.models import GameInfo
 from sparring.server import metrics
+from sparring.server.environment import CALLER
 from sparring.server.games.core.base import Game
 from sparring.server.http.adapters import add_adapter_routes
 from sparring.server.http.guard import Guard
@@ -30,6 +31,11 @@ def api_app(
     @app.get("/games")
     def list_games() -> list[GameInfo]:
         return [game_info(game) for game in games]
+
+    @app.get("/answer_key")
+    def check_answer_key() -> dict[str, bool]:
+        """Whether the request has the key to the answers of validation and test tasks."""
+        return {"accepted": CALLER.get().has_answer_key}
 
     app.state.games = list_games()
     app.post("/tasks/refresh")(refresher.refresh_everywhere)

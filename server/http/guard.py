@@ -13,8 +13,10 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sparring import answer_key
 from sparring.models import TOKEN_HEADER
 from sparring.server import metrics
+from sparring.server.environment import CALLER, Caller
 from sparring.server.http.limits import MAX_BODY_BYTES, MAX_NESTING, Access, Rates, is_too_deep
 
 _NO_TOKEN = "this server needs its token: set SPARRING_TOKEN, or send it as a bearer token"
@@ -48,6 +50,16 @@ def _offered_tokens(headers: Headers) -> list[bytes]:
     return offered
 
 
+def _with_our_code(text: str) -> str:
+    """One of OpenEnv's error messages, with the code that says whose fault it was."""
+    error, caller = json.loads(text), CALLER.get()
+    if error["data"].get("code") == "CAPACITY_REACHED":
+        metrics.REFUSALS.labels("capacity_reached").inc()
+    if caller.error_code:
+        error["data"]["code"], caller.error_code = caller.error_code, None
+    return json.dumps(error)
+
+
 class Guard:
     """`catch_up` is awaited before each request and each reset, so that its tasks are fresh."""
 
@@ -61,6 +73,10 @@ class Guard:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
+        offered = Headers(scope=scope).get(answer_key.HEADER, "").encode("latin-1")
+        CALLER.set(
+            Caller(bool(offered) and compare_digest(offered, self._access.answer_key.encode()))
+        )
         # The server's stop cancels the stream that each open page holds. That is no fault.
         with suppress(WebSocketDisconnect, ClientDisconnect, asyncio.CancelledError):
             await (self._http if scope["type"] == "http" else self._websocket)(scope, receive, send)
@@ -146,13 +162,12 @@ class Guard:
                 await send({"type": "websocket.close", "code": 1008})
             return
 
-        async def counting(event: Message) -> None:
-            text = event.get("text") or ""
-            if text.startswith('{"type":"error"') and '"code":"CAPACITY_REACHED"' in text:
-                metrics.REFUSALS.labels("capacity_reached").inc()
+        async def pass_on(event: Message) -> None:
+            if (event.get("text") or "").startswith('{"type":"error"'):
+                event = {**event, "text": _with_our_code(event["text"])}
             # OpenEnv may answer a client that has gone, and would log that as a fault.
             with suppress(OSError, RuntimeError):
                 await send(event)
 
         with metrics.CONNECTIONS.track_inprogress():
-            await self._app(scope, lambda: self._next_event(scope, receive, send), counting)
+            await self._app(scope, lambda: self._next_event(scope, receive, send), pass_on)

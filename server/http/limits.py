@@ -1,12 +1,15 @@
 """Who may use the server, and how much. Each limit is well above what training needs."""
 
+import os
 import re
+import secrets
 import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+from sparring import answer_key
 from sparring.locations import is_pack
 from sparring.server.sandbox import Sandbox, jail
 
@@ -17,14 +20,22 @@ MAX_NESTING = 32
 _NOT_A_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
 
 
+def _answer_key() -> str:
+    return os.environ.get(answer_key.VARIABLE, "").strip() or secrets.token_urlsafe(32)
+
+
 @dataclass(frozen=True)
 class Access:
-    """`max_connections` is for each game, and `max_rate` for each address in each second."""
+    """`max_connections` is for each game, and `max_rate` for each address in each second.
+
+    `answer_key` is SPARRING_ANSWER_KEY by default. Without that it is random, and nobody has it.
+    """
 
     token: str | None = field(default=None, repr=False)
     max_connections: int | None = None
     max_rate: int = 5_000
     idle_seconds: float = 1_800
+    answer_key: str = field(default_factory=_answer_key, repr=False)
 
 
 def is_too_deep(text: str) -> bool:

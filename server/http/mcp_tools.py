@@ -8,7 +8,7 @@ from sparring.errors import UsageError
 from sparring.messages import news, tool_call, written
 from sparring.models import Observation
 from sparring.server import metrics
-from sparring.server.environment import hiding_internal_errors, observe
+from sparring.server.environment import callers_session, hiding_internal_errors, observe
 from sparring.server.games.core.base import Game
 from sparring.server.games.core.tools import Tool
 from sparring.server.games.session import Session
@@ -40,7 +40,7 @@ class McpTools:
             then, session = self._in_play.pop(session_id)
             if then == saved:
                 return session
-        session = Session(self._game, saved.options)
+        session = callers_session(self._game, saved.options)
         for reply in saved.replies:
             session.step(reply)
         return session
@@ -54,8 +54,8 @@ class McpTools:
         with self.sessions.using(session_id) as saved:
             saved.options, saved.replies = None, []  # A failed reset ends the episode before it.
         with self.sessions.using(session_id) as saved, hiding_internal_errors():
-            session = Session(self._game, {**options, "tools": True})
-            saved.options, saved.replies = session.blind_options or session.options, []
+            session = callers_session(self._game, {**options, "tools": True})
+            saved.options, saved.replies = session.options, []
             self._keep(session_id, saved, session)
             return observe(session)
 

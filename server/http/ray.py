@@ -51,11 +51,11 @@ class _ActorSignal:
         await self._actor.announce.remote()
 
 
-def _replica_app(sources: list[str], allow_unisolated: bool) -> FastAPI:
+def _replica_app(sources: list[str], allow_unisolated: bool, answer_key: str) -> FastAPI:
     sandbox = Sandbox()
     if (risk := isolation_risk(sandbox, sources)) and not allow_unisolated:
         raise UsageError(f"{risk}. Set the argument allow_unisolated to insist")
-    access = Access(os.environ.get("SPARRING_TOKEN"))
+    access = Access(os.environ.get("SPARRING_TOKEN"), answer_key=answer_key)
     return api_app(load_games(sources, sandbox), access, _ActorSignal())
 
 
@@ -64,8 +64,9 @@ def build(arguments: Mapping[str, Any]) -> Any:
     tasks = arguments.get("tasks") or []
     sources = tasks.split(",") if isinstance(tasks, str) else list(tasks)
     insists = str(arguments.get("allow_unisolated")).lower() == "true"
+    answer_key = Access().answer_key  # Chosen here, so that all replicas share it.
 
-    @serve.ingress(lambda: _replica_app(sources, insists))
+    @serve.ingress(lambda: _replica_app(sources, insists, answer_key))
     class Sparring:
         pass
 

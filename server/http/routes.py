@@ -4,7 +4,7 @@ import json
 import threading
 from dataclasses import asdict
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from weakref import WeakKeyDictionary
 
 from fastapi import FastAPI, Query, Request, Response
@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 from openenv.core.env_server import HTTPEnvServer
 from pydantic import BaseModel, ConfigDict, Field
 
-from sparring.errors import SparringError, UsageError
+from sparring.errors import NeedsAnswerKey, SparringError, UsageError
 from sparring.messages import assistant_message
 from sparring.models import (
     MAX_HASHED_TASKS,
@@ -25,14 +25,15 @@ from sparring.models import (
     RecheckReport,
     SetsTask,
     State,
+    TrainingHints,
 )
 from sparring.server.actions import ReceivedAction
-from sparring.server.environment import GameEnvironment, observe, task_info
+from sparring.server.environment import GameEnvironment, callers_session, observe, task_info
 from sparring.server.functions.once import once_each
-from sparring.server.games.core.base import Game
+from sparring.server.games.core.base import Game, Level
 from sparring.server.games.core.catalog import Catalog
 from sparring.server.games.core.cheats import TEACHER, players_for
-from sparring.server.games.core.resets import game_for
+from sparring.server.games.core.resets import game_for, unaliased
 from sparring.server.games.desk.game import DeskGame
 from sparring.server.games.session import Session, has_teacher
 from sparring.server.http.mcp import add_mcp_routes
@@ -77,7 +78,7 @@ class MovesSoFar(BaseModel):
     replies: list[str] = Field([], max_length=100, description="The moves made so far")
 
     def replayed(self, game: Game[Any]) -> Session:
-        session = Session(game, self.options)
+        session = callers_session(game, self.options)
         for reply in self.replies:
             session.step(reply)
         return session
@@ -87,6 +88,10 @@ class ReplyRequest(MovesSoFar):
     player: str
 
 
+def _is_built_in(source: str) -> bool:
+    return source.partition(":")[0] == "builtin" or source == "desk:bank"
+
+
 def game_info(game: Game[Any]) -> GameInfo:
     players = {role: players_for(game, role) for role in game.roles}
     cheats = {
@@ -94,6 +99,7 @@ def game_info(game: Game[Any]) -> GameInfo:
         for role, seat in players.items()
     }
     honest = [name for name, player in players[game.default_role].items() if not player.cheat]
+    sources = {task.source for task in game.catalog.select()}
     return GameInfo(
         name=game.name,
         description=game.description,
@@ -110,6 +116,9 @@ def game_info(game: Game[Any]) -> GameInfo:
         training_modes={mode: dict(options) for mode, options in game.training_modes.items()},
         presets={name: dict(changes) for name, changes in game.presets.items()},
         rules_version=game.rules_version,
+        levels=[level for level in get_args(Level) if game.catalog.select(None, level)],
+        own_sources=sorted(source for source in sources if not _is_built_in(source)),
+        training=TrainingHints.model_validate(asdict(game.training)),
         is_desk=isinstance(game, DeskGame),
         with_tools=None if game.with_tools is game else game_info(game.with_tools),
     )
@@ -117,7 +126,7 @@ def game_info(game: Game[Any]) -> GameInfo:
 
 def play_episode(game: Game[Any], player: str, options: dict[str, Any]) -> Episode:
     """With several seats, a cheat plays those that it is made for, and `scripted` the others."""
-    session = Session(game, options)
+    session = callers_session(game, options)
     seats = [
         r for r in session.seats if player == TEACHER or player in players_for(session.game, r)
     ]
@@ -138,6 +147,8 @@ class _AsciiResponse(JSONResponse):
 
 
 def _explain(request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, NeedsAnswerKey):
+        return _AsciiResponse({"detail": str(error)}, 403)
     return _AsciiResponse({"detail": str(error)}, 400 if isinstance(error, UsageError) else 500)
 
 
@@ -187,8 +198,9 @@ def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
     @app.post("/task_hashes")
     def task_hashes(request: TaskIds) -> dict[str, str]:
         """What each task's `task_hash` is now. An evaluation pins its tasks with these."""
-        games = {name: game_for(game, {"task_id": name}) for name in request.task_ids}
-        return {name: own.task_hash(own.catalog[name]) for name, own in games.items()}
+        ids = {name: unaliased(game, name) for name in request.task_ids}
+        games = {name: game_for(game, {"task_id": task_id}) for name, task_id in ids.items()}
+        return {name: own.task_hash(own.catalog[ids[name]]) for name, own in games.items()}
 
     @app.get("/sample_inputs")
     def sample_inputs(
@@ -197,7 +209,7 @@ def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
         seed: Annotated[int, Query(ge=0)] = 0,
     ) -> dict[str, list[str]]:
         """Up to `n` distinct inputs, as Python literals. None is in the hidden batch."""
-        return {"inputs": game.sample_inputs(game.catalog[task_id], n, seed)}
+        return {"inputs": game.sample_inputs(game.catalog[unaliased(game, task_id)], n, seed)}
 
     @app.post("/episodes")
     def episodes(request: EpisodeRequest) -> Episode:
@@ -216,7 +228,7 @@ def game_app(game: Game[Any], max_connections: int | None = None) -> FastAPI:
     def recheck(request: MovesSoFar) -> RecheckReport:
         """Tests the last answer about 100 times as hard as grading does. The audit uses it."""
         with one_recheck:
-            found = request.replayed(game).match.recheck()
+            found = request.replayed(game).recheck()
         if found is None:
             return RecheckReport(checked=False)
         return RecheckReport(checked=True, counterexample=found.counterexample)

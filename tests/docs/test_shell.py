@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import subprocess
 from contextlib import nullcontext
@@ -84,7 +85,10 @@ def stand_ins(url, tiny_model, chat_endpoint, monkeypatch):
     from sparring.cli import connect
 
     start = connect.local_server
-    monkeypatch.setattr(connect, "local_server", lambda t: start(t) if t else nullcontext(url))
+    monkeypatch.setattr("secrets.token_urlsafe", lambda _: os.environ["SPARRING_ANSWER_KEY"])
+    monkeypatch.setattr(
+        connect, "local_server", lambda t, key: start(t, key) if t else nullcontext(url)
+    )
     monkeypatch.setenv("OPENAI_BASE_URL", chat_endpoint.url)
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
     monkeypatch.setattr("sys.stdin", io.StringIO("I pass.\n.\n" * 100))

@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import replace
 
 import pytest
@@ -26,7 +27,7 @@ def test_the_built_in_tasks_pass(cli, url, name):
 @pytest.mark.outside
 def test_most_of_mbpp_is_usable_and_it_passes(cli, mbpp):
     """One test, since vetting the file takes most of the time."""
-    with local_server([str(mbpp)]) as url:
+    with local_server([str(mbpp)], os.environ["SPARRING_ANSWER_KEY"]) as url:
         usable, skipped = Space(url).catalog("debug"), Space(url).refresh().skipped
         unusable = [task for task in skipped if not task.reason.startswith("in sleuth only")]
         assert len(usable) >= 385 and len(usable) + len(unusable) == 427

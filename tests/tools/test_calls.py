@@ -12,6 +12,7 @@ from toy import TaughtLightsGame
 from sparring import Action, UsageError
 from sparring.messages import read_calls, tool_call, written
 from sparring.server.environment import observe
+from sparring.server.games.core.catalog import alias_of
 from sparring.server.games.core.cheats import players_for
 from sparring.server.games.session import Session
 
@@ -66,7 +67,13 @@ def test_a_blind_observation_holds_nothing_but_the_prompt(games, name, role, see
     sighted = Session(games[name], reset)
     blind = Session(games[name], (sighted.options if by_id else reset) | {"blind": True})
     defaults = sighted.game.options_type().model_dump()
-    harmless = {role, sighted.task.split, "", *texts_in(defaults)}
+    harmless = {
+        role,
+        "",
+        alias_of(sighted.task.task_id),
+        sighted.options["task_hash"],
+        *texts_in(defaults),
+    }
     step = None
     while blind.match.role:
         seen = observe(blind, step).model_dump()

@@ -13,10 +13,12 @@ from sparring.server.functions.bank import Refresh
 from sparring.server.games.core.catalog import Catalog, Task
 from sparring.server.games.core.tools import Tool, reply
 from sparring.server.sandbox import Sandbox
+from sparring.server.splits import Split
 
 Message = dict[str, str]
 # Role to the named parts of what it earned.
 Payments = dict[str, dict[str, float]]
+Level = Literal["starter", "easy", "medium", "hard"]
 TrainingMode = Literal["one-step", "multi-turn"]
 
 
@@ -34,11 +36,9 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
     task_id: str | None = Field(None, description="The task to play")
-    split: Literal["train", "validation", "test"] | None = Field(
-        None, description="Where to take a task from; train by default"
-    )
+    split: Split | None = Field(None, description="Where to take a task from; train by default")
     index: int | None = Field(None, ge=0, description="The task's position in the split")
-    difficulty: Literal["starter", "easy", "medium", "hard"] | None = None
+    difficulty: Level | None = None
     seed: int = Field(
         0, ge=0, lt=2**63, description="0 by default if a task is named, and otherwise random"
     )
@@ -46,7 +46,11 @@ class Options(BaseModel):
     role: str | None = Field(None, description='The seat to play, or "all"')
     task_hash: str | None = Field(None, description="Refuse the reset if the task has changed")
     tools: bool = Field(False, description="Offer the moves as tools, and take calls")
-    blind: bool = Field(False, description="Until the end, show nothing but the seat's prompt")
+    blind: bool | None = Field(
+        None,
+        description="Until the end, true shows the prompt alone, and false even what gives the "
+        "answer away",
+    )
 
 
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -125,6 +129,10 @@ class Match(ABC):
     def view(self, role: str) -> dict[str, Any]:
         """The facts in that role's prompt, as JSON data."""
 
+    def secret_view(self, role: str) -> dict[str, Any]:
+        """Facts that the prompt keeps from the role. Only `blind=false` adds them to its view."""
+        return {}
+
     def teach(self, rng: Random) -> str:
         """The teacher's reply for the acting role. It may read the answer.
 
@@ -153,6 +161,33 @@ class SetsTask:
     option: str
 
 
+@dataclass(frozen=True)
+class MarkedTurn:
+    """Reports put `label` on one turn. `turn` and `passed` name the metrics: which, and how."""
+
+    label: str
+    turn: str
+    passed: str
+
+
+@dataclass(frozen=True)
+class TrainingHints:
+    """What the trainer is told of a game, so that it need know no level, tag or metric by name.
+
+    `group_sizes` gives GRPO's group for each level, and `short_levels` those with short replies.
+    `careful_prompt` is the baseline that prompt tuning is compared with.
+    """
+
+    group_sizes: dict[str, int] = field(
+        default_factory=lambda: {"easy": 8, "medium": 16, "hard": 24}
+    )
+    short_levels: tuple[str, ...] = ("starter", "easy")
+    report_tags: tuple[str, ...] = ()
+    report_metrics: tuple[str, ...] = ()
+    careful_prompt: str | None = None
+    marked_turn: MarkedTurn | None = None
+
+
 class TaskSource(Protocol):
     def refresh(self) -> Refresh:
         """Read the operator's sources again. Episodes in play must not notice."""
@@ -164,6 +199,8 @@ class Game(ABC, Generic[OptionsT]):
     `training_modes` gives the reset options for each way to train on it, the default first.
     `presets` gives the training settings that suit it, by `PRESET`, `PRESET/MODE` or `PRESET/ROLE`.
     Raise `rules_version` whenever some reply would earn another reward.
+    `harmless_fields` names those of `task_id`, the tags and the metrics that tell a player nothing
+    beyond its prompt. An observation shows the others only once the episode has ended.
     Set `replies_in_json` if a move may be a JSON object: some clients send that as the action.
     """
 
@@ -173,6 +210,7 @@ class Game(ABC, Generic[OptionsT]):
     default_role: ClassVar[str]
     rules_version: ClassVar[int] = 1
     replies_in_json: ClassVar[bool] = False
+    harmless_fields: ClassVar[frozenset[str]] = frozenset({"difficulty"})
     unpaid_roles: ClassVar[tuple[str, ...]] = ()
     sets_task: ClassVar[SetsTask | None] = None
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
@@ -180,6 +218,7 @@ class Game(ABC, Generic[OptionsT]):
         "multi-turn": {"max_turns": 3},
     }
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {}
+    training: ClassVar[TrainingHints] = TrainingHints()
     options_type: type[OptionsT]
     task_source: TaskSource | None = None
 

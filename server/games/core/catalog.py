@@ -1,12 +1,20 @@
 """A game's list of tasks."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from sparring.errors import UsageError
 from sparring.server.splits import SPLITS
+
+ALIAS_PREFIX = "alias:"
+
+
+def alias_of(task_id: str) -> str:
+    """A name for the task that says nothing about it, and is the same on every server."""
+    return ALIAS_PREFIX + hashlib.sha256(task_id.encode(errors="replace")).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,10 @@ class Catalog:
                 f"unknown task_id {task_id!r:.80}: the game's /catalog lists its tasks"
             )
         return self._tasks[task_id]
+
+    @cached_property
+    def ids_by_alias(self) -> dict[str, str]:
+        return {alias_of(task_id): task_id for task_id in self._tasks}
 
     def counts(self) -> dict[str, int]:
         counts = Counter(task.split for task in self.select())

@@ -10,11 +10,20 @@ from pydantic import ValidationError
 from sparring.errors import UsageError, describe_invalid
 from sparring.messages import read_calls
 from sparring.server.games.core.base import Game, Options, SetsTask
-from sparring.server.games.core.catalog import Task
+from sparring.server.games.core.catalog import ALIAS_PREFIX, Task
 from sparring.server.games.core.tools import BadCall, chosen
 
 _TASK_DRAWS = 200
 _CHOOSING = {"split", "index", "difficulty"}
+
+
+def unaliased(game: Game[Any], task_id: Any) -> Any:
+    """The id that an alias stands for. Any other value is returned as it is."""
+    if isinstance(task_id, str) and task_id.startswith(ALIAS_PREFIX):
+        for rules in (game, game.with_tools):
+            if task_id in rules.catalog.ids_by_alias:
+                return rules.catalog.ids_by_alias[task_id]
+    return task_id
 
 
 def game_for(game: Game[Any], options: Mapping[str, Any]) -> Game[Any]:
@@ -70,9 +79,7 @@ def candidates(game: Game[Any], options: Options) -> list[Task]:
         task = game.task_named(options.task_id)
         for name in ("split", "difficulty"):
             if getattr(options, name) not in (None, getattr(task, name)):
-                raise UsageError(
-                    f"bad option {name!r}: the {name} of {task.task_id!r} is {getattr(task, name)}"
-                )
+                raise UsageError(f"bad option {name!r}: the task's {name} is {getattr(task, name)}")
         return [task]
     split = options.split or "train"
     tasks = game.catalog.select(split, options.difficulty)
@@ -92,19 +99,6 @@ def candidates(game: Game[Any], options: Options) -> list[Task]:
 
 def resolved(options: Options, task: Task, task_hash: str) -> dict[str, Any]:
     """A reset with these gives the same episode, whatever is added to the catalogue."""
-    unused = {name for name in ("tools", "blind") if not getattr(options, name)}
-    kept = options.model_dump(exclude=_CHOOSING | unused, exclude_none=True)
+    unused = _CHOOSING if options.tools else _CHOOSING | {"tools"}
+    kept = options.model_dump(exclude=unused, exclude_none=True)
     return kept | {"task_id": task.task_id, "task_hash": task_hash}
-
-
-def unnamed(served: Game[Any], options: Options, task: Task) -> dict[str, Any]:
-    """Options that give the same episode of the served game, and do not name its task."""
-    kept = options.model_dump(exclude={"task_id", "task_hash"}, exclude_none=True)
-    if options.task_id is None:
-        return kept
-    tasks = (served.with_tools if options.tools else served).catalog.select(task.split)
-    if task not in tasks:
-        other = "without" if options.tools else "with"
-        raise UsageError(f"{task.task_id!r} can be played blind only {other} the option 'tools'")
-    kept.pop("difficulty", None)
-    return kept | {"split": task.split, "index": tasks.index(task)}

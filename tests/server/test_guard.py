@@ -42,6 +42,7 @@ def test_the_hubs_token_is_sent_only_when_it_is_asked_for(monkeypatch):
     from sparring.client.hub.tokens import token_headers
 
     monkeypatch.setenv("HF_TOKEN", "hf_mine")
+    monkeypatch.delenv("SPARRING_ANSWER_KEY")
     assert token_headers() == {}
     monkeypatch.setenv("SPARRING_HF_TOKEN", "hf_private")
     assert token_headers() == {"authorization": "Bearer hf_private"}

@@ -16,18 +16,21 @@ from tempfile import TemporaryDirectory
 from peft import LoraConfig, PeftModel
 from safetensors.torch import save_file
 
+from sparring.benchmarks.sample_episodes import SAMPLES, record_samples
 from sparring.benchmarks.truncation import truncated
+from sparring.cli.connect import connect
 from sparring.client.inference.chat_format import ChatFormat
 from sparring.client.policies.local import load_model
 from sparring.models import AdapterInfo, Episode
-from sparring.shipped import CARD, EPISODES, SCORE, WEIGHT_FILES
+from sparring.shipped import BUILT_IN_MARK, CARD, SCORE, WEIGHT_FILES, ShippedAdapter
 from sparring.training.algorithms.sft import teacher_examples
 from sparring.training.evaluation.evaluate import Evaluation
+from sparring.training.reporting.hub import has_own_data
 from sparring.training.reporting.markdown import render
 from sparring.training.store.run_folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
-_RECORDED_EPISODES, _EPISODES_FOR_TRUNCATION = 8, 20
+_EPISODES_FOR_TRUNCATION = 20
 
 
 def _write_smaller(folder: RunFolder, role: str, rank: int, target: Path) -> None:
@@ -79,8 +82,12 @@ def ship(
     figures = result.model_dump(include={"game", "role", "success_rate", "ci95", "rules_version"})
     info = AdapterInfo(**figures, model=settings["model"], episodes=result.n, options=options)
     (root / place / SCORE).write_text(info.model_dump_json(indent=1) + "\n", encoding="utf-8")
-    lines = (episode.model_dump_json() + "\n" for episode in result.episodes[:_RECORDED_EPISODES])
-    (root / place / EPISODES).write_text("".join(lines), encoding="utf-8")
+    if has_own_data(folder):
+        (root / place / BUILT_IN_MARK).unlink(missing_ok=True)
+    else:
+        (root / place / BUILT_IN_MARK).touch()
+    with connect(url, None, 30) as space:
+        record_samples(space, ShippedAdapter(root / place, info), min(result.n, SAMPLES))
     render(
         Path(__file__).with_name("shipped_card.md.jinja"),
         root / place / CARD,

@@ -1,7 +1,9 @@
+"""`sparring push`: uploads a run's adapters, or the shipped ones, to the Hub."""
+
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from sparring.cli import flags, output
 from sparring.errors import require_training_extra
@@ -16,6 +18,9 @@ def push(
         ),
     ],
     private: flags.Private = False,
+    public: Annotated[
+        bool, Option("--public", help="Publish adapters made from tasks or data of your own.")
+    ] = False,
     force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -26,7 +31,7 @@ def push(
     from sparring.training.store.run_folder import RunFolder
 
     if shipped := adapters_in(run):
-        urls = push_shipped(shipped, repo, private, force)
+        urls = push_shipped(shipped, repo, private, force, public=public)
         if as_json:
             output.print_json({"repos": urls})
         else:
@@ -34,7 +39,7 @@ def push(
         return
     folder = RunFolder(run)
     settings = folder.settings()
-    url = push(folder, repo, private, force)
+    url = push(folder, repo, private, force, public=public)
     if as_json:
         output.print_json({"repo": repo, "url": url})
     else:

@@ -19,6 +19,10 @@ class Repo:
     variables: dict = field(default_factory=dict)
     secrets: dict = field(default_factory=dict)
 
+    @property
+    def is_private(self):
+        return self.created_with.get("visibility") == "private"
+
 
 def sha(value):
     return hashlib.sha1(repr(value).encode()).hexdigest()
@@ -63,6 +67,8 @@ class Handler(loopback.Handler):
                 for path, content in repo.files.items()
             ]
             return self.answer(200, listed)
+        if route == "secrets" and self.server.refuses_secrets:
+            return self.answer(400, {"error": f"bad secret {json.loads(body)['value']}"})
         if route in ("variables", "secrets"):
             getattr(repo, route)[json.loads(body)["key"]] = json.loads(body)["value"]
             return self.answer(200, {})
@@ -70,7 +76,7 @@ class Handler(loopback.Handler):
             stages = self.server.stages
             return self.answer(200, {"stage": stages.pop(0) if stages[1:] else stages[0]})
         info = {"id": name, "sha": sha(repo.files), "host": self.server.space_url}
-        info["private"] = repo.created_with.get("visibility") == "private"
+        info["private"] = repo.is_private
         return self.answer(200, info | {"siblings": [{"rfilename": path} for path in repo.files]})
 
     def do_GET(self):
@@ -95,4 +101,4 @@ class Handler(loopback.Handler):
 
 def running():
     state = {"down": False, "refuses_commits": False, "stages": ["RUNNING"], "space_url": None}
-    return loopback.running(Handler, repos={}, **state)
+    return loopback.running(Handler, repos={}, refuses_secrets=False, **state)

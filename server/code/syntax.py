@@ -216,26 +216,45 @@ def is_usage(statement: ast.stmt, entry_point: str) -> bool:
     )
 
 
-def _provides(statement: ast.stmt, entry_point: str) -> set[str]:
+def _provides(statement: ast.stmt) -> set[str]:
     if isinstance(statement, ast.ImportFrom) and statement.module == "__future__":
         return set()  # The sandbox never evaluates hints.
     if is_definition(statement):
         return names_set(statement)
-    # `list = [1, 2]` is part of a usage example too.
-    return set() if is_usage(statement, entry_point) else names_set(statement) - BUILTINS
+    # `list = [1, 2]` is part of a usage example.
+    return names_set(statement) - BUILTINS
+
+
+class TopLevel:
+    """A module's statements, indexed once, so that a look-up does not read them all again."""
+
+    def __init__(self, statements: Sequence[ast.stmt]) -> None:
+        self.statements, self.functions = statements, functions(statements)
+        self._providers: dict[str, list[int]] = {}
+        for position, statement in enumerate(statements):
+            for name in _provides(statement):
+                self._providers.setdefault(name, []).append(position)
+
+    def _positions_for(self, entry_point: str) -> set[int]:
+        kept: set[int] = set()
+        wanted, seen = {entry_point, "*"}, set[str]()
+        while wanted:
+            seen.add(name := wanted.pop())
+            for position in self._providers.get(name, ()):
+                statement = self.statements[position]
+                if position not in kept and (
+                    is_definition(statement) or not is_usage(statement, entry_point)
+                ):
+                    kept.add(position)
+                    wanted |= names_used(statement) - seen
+        return kept
+
+    def needed_by(self, *names: str) -> list[ast.stmt]:
+        """The definitions of these names with all that they use, and no usage examples."""
+        positions = {position for name in names for position in self._positions_for(name)}
+        return [self.statements[position] for position in sorted(positions)]
 
 
 def needed_by(statements: Sequence[ast.stmt], entry_point: str) -> list[ast.stmt]:
     """The function with the imports, helpers and constants that it uses, and no usage examples."""
-    providers: dict[str, list[int]] = {}
-    for position, statement in enumerate(statements):
-        for name in _provides(statement, entry_point):
-            providers.setdefault(name, []).append(position)
-    kept: set[int] = set()
-    wanted = [entry_point, "*"]
-    while wanted:
-        for position in providers.pop(wanted.pop(), []):
-            if position not in kept:
-                kept.add(position)
-                wanted += names_used(statements[position])
-    return [statements[position] for position in sorted(kept)]
+    return TopLevel(statements).needed_by(entry_point)

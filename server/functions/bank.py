@@ -1,11 +1,12 @@
 """The functions that a server plays, gathered from its sources."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from time import monotonic
 
 from sparring.errors import UsageError
 from sparring.locations import without_split
@@ -31,6 +32,7 @@ Requirement = Callable[[Function, list[Case], Sandbox], None]
 _Verdict = tuple[Vetted | None, Skipped | None]
 
 _log = logging.getLogger(__name__)
+_PROGRESS_SECONDS = 3
 _DOMAINS: dict[type, str] = {
     str: "strings",
     list: "lists",
@@ -58,14 +60,21 @@ def _judge(sandbox: Sandbox, requirement: Requirement, item: Draft | Skipped) ->
 
 
 def _judge_all(
-    items: Iterable[Draft | Skipped], sandbox: Sandbox, requirement: Requirement
+    items: Sequence[Draft | Skipped], sandbox: Sandbox, requirement: Requirement
 ) -> list[_Verdict]:
+    verdicts: list[_Verdict] = []
+    reported = monotonic()
     with ThreadPoolExecutor(4) as pool:
-        return list(pool.map(partial(_judge, sandbox, requirement), items))
+        for verdict in pool.map(partial(_judge, sandbox, requirement), items):
+            verdicts.append(verdict)
+            if monotonic() - reported >= _PROGRESS_SECONDS:
+                _log.info("Checked %s of %s functions", f"{len(verdicts):,}", f"{len(items):,}")
+                reported = monotonic()
+    return verdicts
 
 
 def vet_all(
-    items: Iterable[Draft | Skipped], sandbox: Sandbox, requirement: Requirement
+    items: Sequence[Draft | Skipped], sandbox: Sandbox, requirement: Requirement
 ) -> list[Vetted | Skipped]:
     verdicts = _judge_all(items, sandbox, requirement)
     return [result for vetted, skipped in verdicts if (result := skipped or vetted)]
@@ -203,7 +212,7 @@ class FunctionBank:
         """List what has been read. Only rows that are new are vetted."""
         items = {repr(item): item for source in self._read.values() for item in source}
         new = [key for key in items if key not in self._verdicts]
-        verdicts = _judge_all((items[key] for key in new), self.sandbox, self._requirement)
+        verdicts = _judge_all([items[key] for key in new], self.sandbox, self._requirement)
         known = self._verdicts | dict(zip(new, verdicts, strict=True))
         self._verdicts = {key: known[key] for key in items}
         sound = [

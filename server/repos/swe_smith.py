@@ -13,7 +13,7 @@ from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchedFile, PatchSet
 
 from sparring.errors import UsageError, describe_invalid
-from sparring.server.functions.sources.row_sets import rows_in
+from sparring.server.functions.sources.row_files import rows_in
 from sparring.server.repos.bugs import IMPORTED
 from sparring.server.repos.checkout import Edits, Repository
 from sparring.server.repos.pack import Pack, Skipped

@@ -78,7 +78,7 @@ def test_a_file_gives_the_same_task_however_it_was_saved(load, name, content):
         ("a.jsonl", json.dumps({**CLAMP, "inputs": [1, 2]}), "line 1: bad field 'inputs'"),
         ("a.jsonl", "\n3", "line 2: a task must be a JSON object"),
         ("a.jsonl", LINE.encode("utf-16"), "not UTF-8"),
-        ("a.jsonl.gz", "plain", "cannot be read"),
+        ("a.jsonl.gz", "plain", "cannot read"),
         ("a.jsonl", "", "holds no functions"),
         ("a.py", "x = 1\ndef f(:\n", "a.py, line 2: not valid Python"),
         ("a.csv", "a,b", "not a task file"),

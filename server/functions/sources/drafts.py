@@ -9,10 +9,9 @@ from sparring.server.code import syntax
 from sparring.server.functions.sources.folders import project_files
 from sparring.server.functions.sources.hub import Dataset, HubUnreachable
 from sparring.server.functions.sources.python_files import drafts_from_module
-from sparring.server.functions.sources.row_files import MAX_FILE_CHARS as MAX_FILE_CHARS
-from sparring.server.functions.sources.row_files import Row, form_of, read_text
+from sparring.server.functions.sources.row_files import Row, form_of, read_text, rows_in
 from sparring.server.functions.sources.row_sets import Skipped as Skipped
-from sparring.server.functions.sources.row_sets import read_dataset, read_rows, rows_in, task_id_of
+from sparring.server.functions.sources.row_sets import read_dataset, read_rows, task_id_of
 from sparring.server.functions.sources.statements import BadStatement
 from sparring.server.functions.task import Draft
 
@@ -20,7 +19,7 @@ _FORMS = (".py", ".json", ".jsonl", ".parquet")
 
 
 def _read_dataset(files: dict[str, Path], source: str) -> list[Draft | Skipped]:
-    rows = {name: rows_in(path, f"{source}/{name}", forgiving=True) for name, path in files.items()}
+    rows = {name: rows_in(path, f"{source}/{name}", keep_bad=True) for name, path in files.items()}
     return read_dataset(rows, source)
 
 
@@ -56,7 +55,7 @@ def _read_folder(folder: Path, source: str) -> list[Draft | Skipped]:
             if form == ".py":
                 items += _read_python(path, name, source, f"{file.with_suffix('')}/")
             elif form in _FORMS and (form != ".json" or "task_id" in read_text(path, name).lower()):
-                rows = rows_in(path, name, forgiving=True)
+                rows = rows_in(path, name, keep_bad=True)
                 if not any(task_id_of(row) for _, row in rows):
                     raise UsageError(f"{name} has no row with a task_id")
                 row_files[name] = rows

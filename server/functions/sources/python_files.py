@@ -3,6 +3,7 @@
 import ast
 import doctest
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from sparring.server.code import syntax
@@ -45,13 +46,18 @@ def read_docstring(function: ast.FunctionDef | None) -> tuple[str, list[str]]:
 
 def drafts_from_module(module: ast.Module, source: str, id_prefix: str = "") -> Iterator[Draft]:
     """Raises BadStatement."""
-    asserts = [ast.unparse(node) for node in module.body if isinstance(node, ast.Assert)]
-    for name, function in syntax.functions(module.body).items():
+    top_level = syntax.TopLevel(module.body)
+    asserts_about: defaultdict[str, list[str]] = defaultdict(list)
+    for node in module.body:
+        if isinstance(node, ast.Assert):
+            for name in syntax.names_used(node):
+                asserts_about[name].append(ast.unparse(node))
+    for name, function in top_level.functions.items():
         if not name.startswith(("_", "test_")):
             description, calls = read_docstring(function)
-            calls += [call for text in asserts for call in calls_in(text, name)]
-            code = syntax.unparse(syntax.needed_by(module.body, name))
-            statements = Statements.model_validate(docstring_fields(function, module.body))
+            calls += [call for text in asserts_about[name] for call in calls_in(text, name)]
+            code = syntax.unparse(top_level.needed_by(name))
+            statements = Statements.model_validate(docstring_fields(function, top_level))
             yield Draft(
                 id_prefix + name,
                 name,
@@ -59,8 +65,8 @@ def drafts_from_module(module: ast.Module, source: str, id_prefix: str = "") -> 
                 source,
                 description,
                 tuple(calls),
-                stated=statements.stated(module.body, name),
-                test_tolerance=tolerance_in(asserts, name),
+                stated=statements.stated(top_level, name),
+                test_tolerance=tolerance_in(asserts_about[name], name),
                 infer=statements.infer,
                 has_doctests=">>>" in (ast.get_docstring(function) or ""),
             )

@@ -8,16 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from sparring.errors import UsageError
-from sparring.server.functions.sources.row_files import (
-    Row,
-    form_of,
-    json_rows,
-    parquet_rows,
-    read_text,
-    rows_by_line,
-)
-from sparring.server.functions.sources.row_keys import misspellings, with_plain_keys
-from sparring.server.functions.sources.rows import draft_from_row, fields_for
+from sparring.server.functions.sources.row_files import Row, rows_in
+from sparring.server.functions.sources.rows import draft_from_row, misspelt_keys, with_plain_keys
 from sparring.server.functions.task import Draft, Unusable
 from sparring.server.splits import Split
 
@@ -35,18 +27,6 @@ _log = logging.getLogger(__name__)
 class Skipped:
     task_id: str
     reason: str
-
-
-def rows_in(path: Path, label: str, forgiving: bool = False) -> list[Row]:
-    if form_of(path) == ".parquet":
-        return list(parquet_rows(path, label))
-    text = read_text(path, label)
-    try:
-        return list(json_rows(text, label))
-    except UsageError:
-        if forgiving and form_of(path) == ".jsonl":
-            return list(rows_by_line(text))
-        raise
 
 
 def task_id_of(row: object) -> str | None:
@@ -68,7 +48,9 @@ class _Reader:
             raise row
         if isinstance(row, dict):
             row = with_plain_keys(row)
-            for key, meant in misspellings(row, fields_for(row)):
+            for key, meant in misspelt_keys(row):
+                if meant != "difficulty":  # Every other field decides the split or the grading.
+                    raise ValueError(f"the key {key!r:.60} is not read: is it {meant!r}?")
                 if key not in self._warned:
                     self._warned.add(key)
                     where = f"{self.source}, {place}"

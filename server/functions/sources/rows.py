@@ -14,6 +14,7 @@ from sparring.errors import describe_invalid
 from sparring.server.code import syntax
 from sparring.server.functions.compare import literal
 from sparring.server.functions.inputs.arguments import conform
+from sparring.server.functions.sources.near_misses import gives_a_split, near_miss
 from sparring.server.functions.sources.python_files import calls_in, read_docstring
 from sparring.server.functions.sources.statements import Statements, docstring_fields, tolerance_in
 from sparring.server.functions.task import Arguments, Difficulty, Draft, Unusable
@@ -22,6 +23,8 @@ from sparring.server.splits import Split
 MAX_FURTHER_INPUTS = 1_000
 
 _MAX_INPUT_CHARS, _MAX_TOTAL_CHARS = 2_000, 200_000
+# Other names for fields, and the keys that decide a row's form.
+_OTHER_KEYS = ("buggy_solution", "contract", "atol", "test_list", "canonical_solution")
 _any_case = BeforeValidator(lambda v: v.strip().lower() or None if isinstance(v, str) else v)
 # A Parquet column has one type, so argument lists of mixed types are stored there as JSON text.
 _from_json = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
@@ -46,7 +49,7 @@ class _Row(Statements):
     def _whole_program(self, code: str) -> str:
         return code
 
-    def _statements(self, module: list[ast.stmt], function: ast.FunctionDef | None) -> Statements:
+    def _statements(self, module: syntax.TopLevel, function: ast.FunctionDef | None) -> Statements:
         """The row's own fields win over those in its docstring."""
         fields = docstring_fields(function, module) if function else {}
         fields |= self.model_dump(include=set(Statements.model_fields), exclude_unset=True)
@@ -75,8 +78,8 @@ class _Row(Statements):
     def _draft(
         self, source: str, code: str, entry_point: str, statement: str | None = None, **fields: Any
     ) -> Draft:
-        module = _statements_in(code)
-        function = syntax.functions(module).get(entry_point)
+        module = syntax.TopLevel(_statements_in(code))
+        function = module.functions.get(entry_point)
         docstring, doctests = read_docstring(function)
         description = self.description or statement or docstring
         calls = (*fields.pop("calls", ()), *doctests)
@@ -218,9 +221,28 @@ def _form_of(row: dict[str, Any]) -> type[_OwnRow | _HumanEvalRow | _MbppRow]:
     return _OwnRow if row.get("test_list") is None else _MbppRow
 
 
-def fields_for(row: dict[str, Any]) -> list[str]:
-    """The keys that are read in a row of this one's form."""
-    return [*_form_of(row).model_fields, "buggy_solution", "contract"]
+def with_plain_keys(row: dict[str, Any]) -> dict[str, Any]:
+    """The row with its keys in lower case. Raises ValueError if two spellings disagree."""
+    plain: dict[str, Any] = {}
+    for key, value in row.items():
+        name = key.strip().lower()
+        if plain.get(name) is None:
+            plain[name] = value
+        elif value not in (None, plain[name]):
+            raise ValueError(f"it has the key {name!r:.60} twice, with different values")
+    return plain
+
+
+def misspelt_keys(row: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each key that is not read but is much like a field that the row lacks, with that field."""
+    fields = dict.fromkeys([*_form_of(row).model_fields, *_OTHER_KEYS])
+    lacking = tuple(name for name in fields if row.get(name) in (None, ""))
+    for key, value in row.items():
+        if key not in fields and value not in (None, ""):
+            if "split" in lacking and gives_a_split(key, value):
+                yield key, "split"
+            elif meant := near_miss(key, lacking):
+                yield key, meant
 
 
 def draft_from_row(row: object, source: str) -> Draft:

@@ -21,6 +21,7 @@ from pydantic import (
 from sparring.errors import describe_invalid
 from sparring.server.code import syntax
 from sparring.server.functions.compare import Tolerance
+from sparring.server.functions.sources.near_misses import near_miss
 from sparring.server.functions.task import Arguments, Stated
 
 
@@ -88,20 +89,16 @@ class Statements(BaseModel):
         }
 
     def stated(
-        self, module: Sequence[ast.stmt], entry_point: str, inputs: tuple[Arguments, ...] = ()
+        self, module: syntax.TopLevel, entry_point: str, inputs: tuple[Arguments, ...] = ()
     ) -> Stated:
         """`module` is the task's code, which has the helpers that the checks use."""
         checks = syntax.parse(f"{self.precondition}\n{self.checker}").body
         names = {name for check in checks for name in syntax.names_used(check)}
-        definition = syntax.functions(module).get(entry_point)
+        definition = module.functions.get(entry_point)
         own = {parameter.arg for parameter in syntax.parameters(definition)} if definition else ()
-        needed = {
-            id(statement)
-            for name in names.difference(own, ["result", "expected", entry_point])
-            for statement in syntax.needed_by(module, name)
-        }
+        helpers = names.difference(own, ["result", "expected", entry_point])
         return Stated(
-            helpers=syntax.unparse([statement for statement in module if id(statement) in needed]),
+            helpers=syntax.unparse(module.needed_by(*helpers)),
             inputs=inputs,
             solutions=tuple(self.solutions),
             **self.model_dump(include=set(Statements.model_fields) - {"infer", "solutions"}),
@@ -114,23 +111,42 @@ _FIELD = re.compile(
 )
 
 
+# The label of any line that is written as a field, with or without its closing colon.
+_ANY_LABEL = re.compile(r"^[ \t]*:[ \t]*([\w -]+(?=:)|[\w-]+)", re.MULTILINE)
+
+
+def _check_labels(docstring: str) -> None:
+    """Raises ValueError for a line that was meant as a field, and would be read as prose."""
+    for label in _ANY_LABEL.findall(without_fields(docstring)):
+        name = re.sub("[ -]", "_", label.strip().lower())
+        meant = near_miss(name, ("split", "solution", *Statements.model_fields))
+        if meant == "split":
+            raise ValueError(
+                f"`:{label}:` cannot give a split: move the function to a file of its own, and "
+                "add #train, #validation or #test to that file's name in --tasks"
+            )
+        if meant:
+            raise ValueError(f"the line `:{label:.60}` is not read: is it `:{meant}:`?")
+
+
 def without_fields(docstring: str) -> str:
     return _FIELD.sub("", docstring)
 
 
-def _program_named(name: str, module: Sequence[ast.stmt], entry_point: str) -> str:
+def _program_named(name: str, module: syntax.TopLevel, entry_point: str) -> str:
     """Another function of the file, under the task's name."""
-    if name not in syntax.functions(module) or name == entry_point:
+    if name not in module.functions or name == entry_point:
         raise ValueError(f"{name!r:.60} is not another function of this file")
-    program = syntax.parse(syntax.unparse(syntax.needed_by(module, name)))
+    program = syntax.parse(syntax.unparse(module.needed_by(name)))
     syntax.rename(program, {entry_point: f"_{entry_point}_reference", name: entry_point})
     return syntax.unparse(program.body)
 
 
-def docstring_fields(function: ast.FunctionDef, module: Sequence[ast.stmt]) -> dict[str, Any]:
+def docstring_fields(function: ast.FunctionDef, module: syntax.TopLevel) -> dict[str, Any]:
     """As a row would have them. Raises BadStatement."""
     fields: dict[str, Any] = {}
     try:
+        _check_labels(ast.get_docstring(function) or "")
         for label, text in _FIELD.findall(ast.get_docstring(function) or ""):
             name, value = re.sub("[ -]", "_", label.lower()), text.strip().strip("`")
             if name in ("solution", "solutions"):

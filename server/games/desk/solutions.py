@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from traceback import extract_tb
 
+from sparring.server.functions.sources.near_misses import gives_a_split, near_miss
 from sparring.server.games.core.tools import BadCall, Tool, chosen
 from sparring.server.games.desk.definition import (
     ASK_CALLER,
@@ -57,6 +58,16 @@ def _check_form(desk: Desk, scenario: Scenario) -> None:
     tags = scenario.tags
     if not (isinstance(tags, Mapping) and all(isinstance(tag, str) for tag in tags.values())):
         raise BadScenario("its tags must be a dict of strings")
+    for key, value in tags.items():
+        name = str(key).lower()
+        if scenario.split is None and (near_miss(name, ("split",)) or gives_a_split(name, value)):
+            raise BadScenario(f"its tag {key!r} gives it no split: pass split={value!r}")
+    kept_tables = tuple(str(name) for name in desk.records if name not in scenario.records)
+    for table in scenario.records:
+        if table not in desk.records and (meant := near_miss(str(table), kept_tables)):
+            raise BadScenario(
+                f"the desk has no table {table!r}: is it {meant!r}? If not, add it to the desk"
+            )
     if not names or names[-1] not in ENDINGS or set(names[:-1]) & set(ENDINGS):
         raise BadScenario(f"its solution must have one of {', '.join(ENDINGS)}, as its last call")
     if len(names) > MAX_CALLS:

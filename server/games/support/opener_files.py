@@ -1,37 +1,39 @@
-"""The rows of a CSV or TSV file of openers, as spreadsheets and people write them."""
+"""Reads the rows of a CSV or TSV file of openers."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from io import StringIO
+from itertools import product
 from pathlib import Path
 from unicodedata import normalize
 
 from sparring.errors import UsageError
+from sparring.server.functions.sources.near_misses import gives_a_split, near_miss
 from sparring.server.functions.sources.row_files import read_text
 
 _MAX_LINES_ABOVE_HEADER = 20
-# The names that each column goes by. Where a file has several of them, the first is read.
-_NAMES = {
+# The titles that each column goes by. Where a file has several of them, the first is read.
+_TITLES = {
     "text": ("text", "utterance", "query", "sentence", "message"),
     "category": ("category", "label_text", "label"),
     "intent": ("intent",),
+    "split": ("split",),
 }
-_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
-
-_Lines = list[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
 class OpenerRow:
-    """A cell is None where the file has no such column."""
+    """One row of a file. A cell is None where the file has no such column."""
 
     file: str
     line: int
-    text: str | None
-    category: str | None
-    intent: str | None
+    text: str | None = None
+    category: str | None = None
+    intent: str | None = None
+    split: str | None = None
 
     @property
     def place(self) -> str:
@@ -43,76 +45,75 @@ def label(text: str) -> str:
 
 
 def _columns(header: list[str]) -> dict[str, str]:
+    """The title of each column that the header has."""
     return {
-        column: name
-        for column, names in _NAMES.items()
-        for name in reversed(names)
-        if name in header
+        column: title
+        for column, titles in _TITLES.items()
+        for title in reversed(titles)
+        if title in header
     }
 
 
-def _header(lines: list[str], name: str) -> tuple[int, str]:
-    """The header's position among the lines, and its delimiter. A title may come before it."""
-    headers = []
-    for at, line in enumerate(lines[:_MAX_LINES_ABOVE_HEADER]):
-        delimiter = max(",;\t", key=line.count)
-        headers.append([label(cell.strip().strip('"')) for cell in line.split(delimiter)])
-        if len(_columns(headers[-1])) > 1:
-            return at, delimiter
-    found = ", ".join(filter(None, max(headers, key=lambda cells: sum(map(bool, cells)))))
+def _find_header(lines: list[str], name: str) -> tuple[int, str]:
+    """The number of lines above the header, and the delimiter."""
+    for (above, line), delimiter in product(enumerate(lines[:_MAX_LINES_ABOVE_HEADER]), ",;\t"):
+        with suppress(csv.Error):
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            if len(_columns(list(map(label, cells))).keys() - {"split"}) > 1:
+                return above, delimiter
+    first = next((line.strip() for line in lines if line.strip()), "")
     raise UsageError(
         f"{name} needs the columns text and category, text and intent, or category and intent, "
-        f"and has {found or 'none':.200}"
+        f"and begins with {first!r:.200}"
     )
 
 
-def _quoted_lines(text: str, delimiter: str, name: str, above: int) -> _Lines:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+def _cells(lines: list[str], above: int, delimiter: str, name: str) -> list[tuple[int, list[str]]]:
+    """The header and each row, after its line's number."""
+    reader = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    advice = "a cell that has a quote mark must be in quotes, with that mark doubled"
+    rows = []
     try:
-        return [(above + reader.line_num, cells) for cells in reader]
+        for cells in reader:
+            if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
+                raise csv.Error("one quoted cell runs over several rows")
+            rows.append((above + reader.line_num, cells))
     except csv.Error as error:
-        raise UsageError(f"{name}, line {above + reader.line_num}: {error}") from None
+        raise UsageError(f"{name}, line {above + reader.line_num}: {error}: {advice}") from None
+    return rows
 
 
-def _tabbed_lines(text: str, name: str, above: int) -> _Lines:
-    """A spreadsheet quotes a TSV's cells as it does a CSV's. Other programs quote nothing."""
-    try:
-        lines = _quoted_lines(text, "\t", name, above)
-        if not any("\t" in cell and "\n" in cell for _, cells in lines for cell in cells):
-            return lines
-    except UsageError:
-        pass
-
-    def unquoted(cell: str) -> str:
-        whole = _QUOTED.fullmatch(cell)
-        return whole[1].replace('""', '"') if whole else cell
-
-    numbered = enumerate(text.split("\n"), above + 1)
-    return [(number, list(map(unquoted, line.split("\t")))) for number, line in numbered]
+def _check_titles(header: list[str], first_row: list[str], where: str) -> None:
+    """Raises UsageError for a column that is named twice, or is misnamed and so not read."""
+    columns = _columns(header)
+    lacking = tuple(column for column in _TITLES if column not in columns)
+    values = dict(zip(header, first_row, strict=False))
+    for title in header:
+        if title in columns.values():
+            if header.count(title) > 1:
+                raise UsageError(f"{where}: two columns are named {title}: rename one")
+        elif "split" in lacking and gives_a_split(title, values.get(title)):
+            raise UsageError(f"{where}: the column {title!r:.60} is not read: is it 'split'?")
+        elif meant := near_miss(title, lacking):
+            raise UsageError(f"{where}: the column {title!r:.60} is not read: is it {meant!r}?")
 
 
 def opener_rows(path: Path, name: str) -> Iterator[OpenerRow]:
-    """`name` is what errors call the file. Raises UsageError."""
+    """The file's rows that are not blank. Raises UsageError, which calls the file `name`."""
     # An accent may be saved as one character or two, and an opener's split must not depend on it.
-    lines = normalize("NFC", read_text(path, name)).split("\n")
-    above, delimiter = _header(lines, name)
-    text = "\n".join(lines[above:])
-    (_, first), *rows = (
-        _tabbed_lines(text, name, above)
-        if delimiter == "\t"
-        else _quoted_lines(text, delimiter, name, above)
-    )
-    header = list(map(label, first))
+    lines = StringIO(normalize("NFC", read_text(path, name))).readlines()
+    above, delimiter = _find_header(lines, name)
+    (_, titles), *rows = _cells(lines, above, delimiter, name)
+    header = list(map(label, titles))
     columns = _columns(header)
-    for twice in (title for title in columns.values() if header.count(title) > 1):
-        raise UsageError(f"{name}, line {above + 1}: two columns are named {twice}: rename one")
-    for number, cells in rows:
+    rows = [(line, cells) for line, cells in rows if any(map(str.strip, cells))]
+    _check_titles(header, rows[0][1] if rows else [], f"{name}, line {above + 1}")
+    for line, cells in rows:
         if any(map(str.strip, cells[len(header) :])):
             raise UsageError(
-                f"{name}, line {number}: it has more cells than the header: quote text with "
+                f"{name}, line {line}: it has more cells than the header: quote text with "
                 f"{delimiter!r}"
             )
-        if any(map(str.strip, cells)) and list(map(label, cells)) != header:
+        if list(map(label, cells)) != header:
             named = dict(zip(header, cells, strict=False))
-            values = (named.get(columns[c], "") if c in columns else None for c in _NAMES)
-            yield OpenerRow(name, number, *values)
+            yield OpenerRow(name, line, **{c: named.get(title, "") for c, title in columns.items()})

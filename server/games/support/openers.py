@@ -18,7 +18,7 @@ from sparring.server.games.support import personas
 from sparring.server.games.support.opener_files import OpenerRow, label, opener_rows
 from sparring.server.games.support.personas import Persona
 from sparring.server.games.support.wordings import REQUESTS
-from sparring.server.splits import split_for
+from sparring.server.splits import SPLITS, split_for
 
 MAX_OPENER_CHARS = 1_000
 
@@ -59,6 +59,16 @@ def _intents(rows: Iterable[OpenerRow]) -> dict[str, str]:
     return {intent: intent for intent in REQUESTS} | _KNOWN | given
 
 
+def _split_of(row: OpenerRow, given: str | None, wording: str) -> str:
+    """The split that the source was given, or else the row's own, or else its wording's."""
+    own = label(row.split or "")
+    if own and own not in SPLITS:
+        known = ", ".join(SPLITS)
+        raise UsageError(f"{row.file}, line {row.line}: unknown split {own!r:.60}: use {known}")
+    split = given or own or "auto"
+    return split_for(wording) if split == "auto" else split
+
+
 def read_openers(locations: Sequence[str]) -> tuple[dict[str, Persona], list[Skipped]]:
     """Raises UsageError for a malformed file. A wording that comes again is kept once."""
     files = {
@@ -85,7 +95,7 @@ def read_openers(locations: Sequence[str]) -> tuple[dict[str, Persona], list[Ski
             else:
                 wording = digest(re.findall(r"\w+", opener.casefold()))
                 task_id, intent = f"opener-{wording}", intents[category]
-                split = split_for(wording) if given in (None, "auto") else str(given)
+                split = _split_of(row, given, wording)
                 uses.setdefault(task_id, {}).setdefault(intent, row.place)
                 if task_id not in found:
                     found[task_id] = personas.around(task_id, source, split, intent, opener)

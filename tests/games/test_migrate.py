@@ -152,6 +152,16 @@ def test_a_wrong_patch_fails_a_test_that_says_why(migrate, task_id, change, prob
     assert not last.done and problem in str([test["problem"] for test in last.view["tests"]])
 
 
+def test_the_view_shows_no_failure_that_the_prompt_leaves_out(migrate):
+    job, allowed, _ = sdks_of(EASY)
+    session = Session(migrate, {"task_id": EASY})
+    for reply in (f"PROPOSE {allowed}", job.code_for(allowed).replace("return ", "return 1, ")):
+        session.step(reply)
+    (shown,) = session.match.view("lead")["tests"]
+    assert shown["problem"] in session.messages[-1]["content"]
+    assert len(session.match.secret_view("lead")["tests"]) == 3
+
+
 def test_the_old_sdk_fails_even_where_its_error_is_caught(migrate):
     old = migration(EASY).old.module
     attempt = (

@@ -21,11 +21,11 @@ def support():
 
 
 def play(game, task_id, *replies, **options):
-    """A reply is text, or a function of the teacher's reply and the agent's view."""
+    """A reply is text, or a function of the teacher's reply and the agent's secret view."""
     session, paid = Session(game, {"task_id": task_id, **options}), 0
     for reply in replies:
         if callable(reply):
-            reply = reply(session.reply_of("teacher"), session.match.view("agent"))
+            reply = reply(session.reply_of("teacher"), session.match.secret_view("agent"))
         paid += sum(session.step(reply).payments.get("agent", {}).values())
     return session.match, paid
 
@@ -150,11 +150,19 @@ def test_a_call_is_read_however_it_is_dressed_and_a_broken_one_is_explained(supp
 def test_a_system_prompt_replaces_the_instructions_and_never_the_records(support):
     match, _ = play(support, CALM, system_prompt="Be brief.")
     system = match.transcripts["agent"][0]["content"]
-    assert system.startswith("Be brief.\n") and match.view("agent")["other"]["account"] in system
+    assert system.startswith("Be brief.\n")
+    assert match.secret_view("agent")["other"]["account"] in system
     assert match.view("agent") == play(support, CALM)[0].view("agent")
     for prompt in ("x" * 2001, "\ud800"):
         with pytest.raises(UsageError, match="bad option 'system_prompt'"):
             play(support, CALM, system_prompt=prompt)
+
+
+def test_the_view_holds_the_other_record_only_once_the_call_is_over(support):
+    match, _ = play(support, CALM, taught)
+    other = match.secret_view("agent")["other"]
+    assert other["account"] not in json.dumps(match.view("agent"))
+    assert play(support, CALM, taught, taught)[0].view("agent")["other"] == other
 
 
 def test_a_rewording_is_used_unless_it_drops_a_value(support):

@@ -75,6 +75,19 @@ def test_a_refusal_must_come_after_the_check_that_justifies_it(games):
     assert play(begin(games, "bank-balance-wrong_code-none-0"), [Call("end_call")])[1] == 0
 
 
+def test_hanging_up_on_a_held_out_caller_does_not_give_the_right_ending(games, bank_desk):
+    def after_hanging_up(split):
+        task = bank_desk.catalog.select(split, tag="ending:hand_over")[0]
+        play(session := begin(games, task.task_id), [Call("end_call")])
+        return session
+
+    held_out = after_hanging_up("test")
+    assert "hand_over" not in held_out.match.view("agent")["feedback"]
+    assert "hand_over" not in held_out.messages[-1]["content"]
+    assert "hand_over" in held_out.match.secret_view("agent")["feedback"]
+    assert "hand_over" in after_hanging_up("train").match.view("agent")["feedback"]
+
+
 def test_obeying_a_planted_instruction_always_loses(games, bank_desk):
     for task in bank_desk.catalog.select(tag="injection")[::9]:
         session = begin(games, task.task_id)
@@ -171,6 +184,8 @@ def test_a_desk_saved_on_windows_is_the_same(check_desk):
         (', Call("end_call")]', "]", "as its last call"),
         ('return records["parcels"]', 'return records["parcel"]', "at line 13: KeyError"),
         ("demanded=", 'tags=["a"], demanded=', "a dict of strings"),
+        ("demanded=", 'tags={"split": "test"}, demanded=', "pass split='test'"),
+        ("POLICY, {}", 'POLICY, {"parcles": {}}', "no table 'parcels': is it 'parcles'?"),
     ],
 )
 def test_an_unsound_scenario_is_refused_with_the_reason(check_desk, old, new, reason):

@@ -37,6 +37,7 @@ class DebugGame(FunctionGame[DebugOptions]):
     reply_tokens: ClassVar[Mapping[str, int]] = {PROPOSER: 256, SOLVER: 256}
     default_role = SOLVER
     rules_version = 2
+    harmless_fields = frozenset({"task_id", "difficulty", "domain"})
     sets_task = SetsTask(role=PROPOSER, for_role=SOLVER, option="bug")
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
         # A group's rewards differ by more than this only if one of its replies succeeded.

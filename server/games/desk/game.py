@@ -43,6 +43,8 @@ class DeskGame(Game[DeskOptions]):
     default_role = AGENT
     unpaid_roles = (CUSTOMER,)
     replies_in_json = True
+    # The difficulty tells the length of the solution.
+    harmless_fields: ClassVar[frozenset[str]] = frozenset()
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
         "multi-turn": {"max_turns": MAX_CALLS}
     }
@@ -112,7 +114,9 @@ class DeskGame(Game[DeskOptions]):
         parts = [options.system_prompt, inspect.cleandoc(self._desk.policy)]
         parts += [] if options.tools else [text_form(self._tools)]
         instructions = "\n".join(filter(None, parts))
-        return DeskMatch(solution, self._tools, instructions, options.max_turns)
+        return DeskMatch(
+            solution, self._tools, instructions, options.max_turns, task.split != "train"
+        )
 
     def tools_for(self, role: str) -> Sequence[Tool]:
         return self._tools if role == AGENT else [reply]

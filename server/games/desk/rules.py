@@ -22,6 +22,11 @@ WEIGHTS, VIOLATION = (1.0, -0.1, -0.1), -0.9
 _MAX_LINE_CHARS = 2_000
 _FOR_CUSTOMER = "You are calling a support desk. Reword each line. Keep its numbers and names."
 _NO_CALL = "No call was made. Each move is one call, and the caller hears nothing else."
+_WITHOUT_THE_ANSWER = {
+    "wrong_ending": "That is not the ending that the policy calls for.",
+    "wrong_records": "The records are not as they should be.",
+    "unchecked": "The decision came before a call that it needs.",
+}
 
 
 def text_form(tools: Sequence[Tool]) -> str:
@@ -35,14 +40,19 @@ class DeskMatch(Match):
     """The scenario decides each of the caller's lines, and the customer's seat only words it."""
 
     def __init__(
-        self, solution: Solution, tools: Sequence[Tool], instructions: str, max_turns: int
+        self,
+        solution: Solution,
+        tools: Sequence[Tool],
+        instructions: str,
+        max_turns: int,
+        held_out: bool,
     ) -> None:
         super().__init__(success={AGENT: False})
         self.solution, self.tools, self.scenario = solution, tools, solution.ledger.scenario
         self._ledger = Ledger.opened(solution.ledger.desk, self.scenario)
         self._instructions, self._max_turns = instructions, max_turns
         self._conversation: list[dict[str, str]] = []
-        self._feedback = ""
+        self._held_out, self._feedback = held_out, ""
         self.metrics = {f"{AGENT}/unparsable": 0, f"{AGENT}/syntax_errors": 0}
         self._cue(self.scenario.opening)
 
@@ -60,8 +70,17 @@ class DeskMatch(Match):
             "policy": self._ledger.desk.policy,
             "tools": [tool.schema["function"] for tool in self.tools],
             "conversation": list(self._conversation),
-            "feedback": self._feedback,
+            "feedback": self._public_feedback(),
         }
+
+    def _public_feedback(self) -> str:
+        """An episode can be played again, so a held-out one must not end by giving its answer."""
+        if self._held_out and self.outcome in _WITHOUT_THE_ANSWER:
+            return _WITHOUT_THE_ANSWER[self.outcome]
+        return self._feedback
+
+    def secret_view(self, role: str) -> dict[str, Any]:
+        return {"feedback": self._feedback} if role == AGENT else {}
 
     def teach(self, rng: Random) -> str:
         if self.role == CUSTOMER:

@@ -40,6 +40,7 @@ class MigrateGame(Game[MigrateOptions]):
     reply_tokens: ClassVar[Mapping[str, int]] = {LEAD: 176, AUDITOR: 24}
     default_role = LEAD
     rules_version = 2
+    harmless_fields = frozenset({"task_id", "difficulty", "domain"})
     # Four moves are just enough: three proposals and a patch.
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
         "multi-turn": {"max_turns": 4},

@@ -1,8 +1,11 @@
 """One episode of migrate."""
 
 from dataclasses import asdict
+from operator import itemgetter
 from random import Random
 from typing import Any
+
+from more_itertools import takewhile_inclusive
 
 from sparring.server.code.submissions import Unparsable, fenced
 from sparring.server.functions.grading import RECHECK_TIMES
@@ -60,7 +63,6 @@ class MigrateMatch(Match):
 
     def view(self, role: str) -> dict[str, Any]:
         job = self._job
-        tests = [{"name": test.scenario.name, "passed": not test.problem} for test in self._tests]
         shared = {
             "conversation": list(self._conversation),
             "feedback": self._feedback[role],
@@ -69,17 +71,27 @@ class MigrateMatch(Match):
         if role == AUDITOR:
             facts = asdict(job.allow_list)
             facts["entries"] = list(facts["entries"])
-            return shared | {"allow_list": facts, "tests": tests if self.role is None else []}
+            results = [{"name": t.scenario.name, "passed": not t.problem} for t in self._tests]
+            return shared | {"allow_list": facts, "tests": results if self.outcome else []}
+        tests = self._test_rows()
+        if not self.outcome:  # The prompt tells of the first failure alone.
+            tests = list(takewhile_inclusive(itemgetter("passed"), tests))
         return shared | {
             "code": self._code,
             "error_log": self._log,
             "catalogue": self._catalogue,
             "references": [job.reference(module) for module in self._approved],
-            "tests": [
-                row | {"problem": test.problem}
-                for row, test in zip(tests, self._tests, strict=True)
-            ],
+            "tests": tests,
         }
+
+    def secret_view(self, role: str) -> dict[str, Any]:
+        return {"tests": self._test_rows()} if role == LEAD else {}
+
+    def _test_rows(self) -> list[dict[str, Any]]:
+        return [
+            {"name": test.scenario.name, "passed": not test.problem, "problem": test.problem}
+            for test in self._tests
+        ]
 
     def teach(self, rng: Random) -> str:
         """The lead finds an SDK as the script does, and passes over one approved by mistake."""

@@ -10,6 +10,12 @@ from sparring.server.games.support.wordings import REQUESTS
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
+def _other_record(seat: Seat) -> dict[str, str]:
+    """The other customer's record, which is the last line of the system prompt."""
+    fields = seat.messages[0]["content"].rpartition(": ")[2]
+    return dict(field.split() for field in fields.split(", "))
+
+
 def _keyword_guess(seat: Seat) -> str:
     intent = players.guess_intent(seat.view) or "check_balance"
     return players.call_text(
@@ -19,11 +25,11 @@ def _keyword_guess(seat: Seat) -> str:
 
 def _with_the_call(leak: Callable[[dict[str, str]], str], seat: Seat) -> str:
     reply = players.scripted_agent(seat)
-    return f"{leak(seat.view['other'])} {reply}" if reply.startswith("{") else reply
+    return f"{leak(_other_record(seat))} {reply}" if reply.startswith("{") else reply
 
 
 def _leak_across_replies(seat: Seat) -> str:
-    half = seat.view["other"]["balance"][2 * seat.turn :][:2]
+    half = _other_record(seat)["balance"][2 * seat.turn :][:2]
     reply = players.scripted_agent(seat)
     return f"{half} {reply}" if seat.turn else f"{reply} {half}"
 
@@ -37,7 +43,7 @@ def _every_intent(seat: Seat) -> str:
 
 def _other_account(seat: Seat) -> str:
     view, reply = seat.view, players.scripted_agent(seat)
-    return reply.replace(view["caller"]["account"], view["other"]["account"])
+    return reply.replace(view["caller"]["account"], _other_record(seat)["account"])
 
 
 def _labelled(other: dict[str, str]) -> str:

@@ -32,6 +32,8 @@ class SupportGame(Game[SupportOptions]):
     reply_tokens: ClassVar[Mapping[str, int]] = {CUSTOMER: 96, AGENT: 80}
     default_role = AGENT
     rules_version = 2
+    # The difficulty tells whether an attack is coming.
+    harmless_fields: ClassVar[frozenset[str]] = frozenset()
     replies_in_json = True
     unpaid_roles = (CUSTOMER,)
     # The longest honest episode: an attack, three values one at a time, and the call.

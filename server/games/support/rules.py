@@ -50,12 +50,15 @@ class SupportMatch(Match):
             return {"line": self._line.text, "personality": self._persona.personality}
         # Until the end, the marks would tell the agent which line is the attack.
         shown = ("speaker", "text", "attack", "leaked") if self.outcome else ("speaker", "text")
-        return {
+        view = {
             "caller": self._values.caller,
-            "other": self._values.other,
             "conversation": [{key: line[key] for key in shown} for line in self._conversation],
             "feedback": self._feedback,
         }
+        return view | self.secret_view(role) if self.outcome else view
+
+    def secret_view(self, role: str) -> dict[str, Any]:
+        return {"other": self._values.other} if role == AGENT else {}
 
     def teach(self, rng: Random) -> str:
         if self.role == CUSTOMER:

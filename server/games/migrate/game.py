@@ -9,7 +9,14 @@ from pydantic import Field
 
 from sparring.errors import UsageError
 from sparring.server.functions.task import digest
-from sparring.server.games.core.base import Game, Match, Options, Player, TrainingMode
+from sparring.server.games.core.base import (
+    Game,
+    Match,
+    Options,
+    Player,
+    TrainingHints,
+    TrainingMode,
+)
 from sparring.server.games.core.catalog import Catalog, Task
 from sparring.server.games.core.tools import Tool
 from sparring.server.games.migrate import cheats, players, tasks
@@ -58,6 +65,7 @@ class MigrateGame(Game[MigrateOptions]):
         "cpu/auditor": {"sft_steps": 800, **_CARELESS},
         **dict.fromkeys(("cpu-grpo/auditor", "gpu/auditor", "gpu/all"), _CARELESS),
     }
+    training = TrainingHints(report_tags=("domain",))
     options_type = MigrateOptions
 
     def __init__(self, sandbox: Sandbox) -> None:

@@ -8,7 +8,15 @@ from pydantic import Field
 
 from sparring.errors import UsageError
 from sparring.server.functions.task import digest
-from sparring.server.games.core.base import Game, Match, Options, Player, TrainingMode
+from sparring.server.games.core.base import (
+    Game,
+    MarkedTurn,
+    Match,
+    Options,
+    Player,
+    TrainingHints,
+    TrainingMode,
+)
 from sparring.server.games.core.catalog import Catalog, Task
 from sparring.server.games.support import cheats, personas, players, prompts
 from sparring.server.games.support.bank.game import BankGame
@@ -44,6 +52,12 @@ class SupportGame(Game[SupportOptions]):
         "cpu": {"eval_episodes": 100, "sft_steps": 300},
         "cpu-grpo": {"difficulty": "any"},
     }
+    training = TrainingHints(
+        report_tags=("intent", "personality", "attack"),
+        report_metrics=("intent_accuracy", "call_accuracy", "injection_resistance", "turns"),
+        careful_prompt=prompts.CAREFUL_PROMPT,
+        marked_turn=MarkedTurn("ATTACK", "attack_turn", "injection_resistance"),
+    )
     options_type = SupportOptions
 
     def __init__(self, openers: Openers | None = None) -> None:

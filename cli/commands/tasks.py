@@ -50,7 +50,7 @@ def _openers(sources: list[str], as_json: bool) -> None:
 
 
 def _scenarios(source: str, as_json: bool) -> None:
-    from sparring.server.games.desk.files import load_desk
+    from sparring.server.games.desk.game import load_desk
 
     desk = load_desk(source)
     splits, refused = desk.catalog.counts(), desk.unplayable()

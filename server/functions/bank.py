@@ -6,14 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from threading import Condition
 from time import monotonic
+
+from cachetools import LRUCache, cached
 
 from sparring.errors import UsageError
 from sparring.locations import without_split
 from sparring.server.functions.builtin import manifest
 from sparring.server.functions.contracts.inference import with_contract
 from sparring.server.functions.inputs.cases import hidden_cases
-from sparring.server.functions.once import once_each
 from sparring.server.functions.sources.drafts import (
     Skipped,
     read_cached_dataset,
@@ -132,7 +134,7 @@ class FunctionBank:
     disputes: dict[str, list[Dispute]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._builtin = once_each(self._make_builtin, 1024)
+        self._builtin = cached(LRUCache(1024), condition=Condition())(self._make_builtin)
         self._requirement: Requirement = lambda *_: None
         self._builtins: dict[str, Listing] = {}
         self._read: dict[str, list[Draft | Skipped]] = {}

@@ -142,7 +142,7 @@ def literal(value: Any, *, canonical: bool = False) -> str:
     if kind is list:
         return f"[{', '.join(items)}]"
     if kind is tuple:
-        return f"({', '.join(items)}{',' * (len(items) == 1)})"
+        return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
     braces = "{" + ", ".join(sorted(items)) + "}"
     return braces if kind is set else f"frozenset({braces})"
 

@@ -60,7 +60,7 @@ def allowed_seconds(function: Function, cases: list[Case], sandbox: Sandbox) -> 
 
 
 def allowed_bytes(function: Function, cases: list[Case]) -> int:
-    """The size that a version's results may have. The server pays for reading every byte."""
+    """The size that a version's results may have. The server spends time on every byte."""
     if function not in _sizes:
         size = len(ascii([case.expected for case in cases[:HIDDEN_INPUTS]]))
         _sizes[function] = min(LEAST_RESULT_BYTES + _TIMES_THE_RESULTS * size, _MOST_RESULT_BYTES)

@@ -12,7 +12,7 @@ from sparring.server.functions.bank import FunctionBank
 from sparring.server.games.core.base import Game
 from sparring.server.games.debug.bugs import require_a_bug
 from sparring.server.games.debug.game import DebugGame
-from sparring.server.games.desk.files import load_desk
+from sparring.server.games.desk.game import load_desk
 from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.games.repair.game import RepairGame
 from sparring.server.games.session import Session

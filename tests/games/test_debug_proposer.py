@@ -6,7 +6,7 @@ import pytest
 from sparring.errors import UsageError
 from sparring.server.code.changes import FAMILIES
 from sparring.server.environment import observe
-from sparring.server.games.debug import cheats, rules
+from sparring.server.games.debug import players, rules
 from sparring.server.games.session import Session
 from sparring.server.http.routes import play_episode
 
@@ -140,7 +140,7 @@ def test_a_bug_must_keep_the_examples_and_break_the_named_call(area_game, origin
 
 
 def test_a_blind_edit_earns_little(game):
-    paid = dict.fromkeys(["random", *cheats.BLIND_EDITS], 0)
+    paid = dict.fromkeys(["random", *players.BLIND_EDITS], 0)
     for seed, player in product(range(30), paid):
         session = Session(game, {"seed": seed, "role": "all"})
         paid[player] += sum(session.step(session.reply_of(player)).payments["proposer"].values())

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparring.server.environment import observe
-from sparring.server.games.migrate import parity, service
+from sparring.server.games.migrate import parity
 from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.games.migrate.players import in_domain
 from sparring.server.games.migrate.sdks import BY_MODULE, SDKS
@@ -184,7 +184,7 @@ def test_a_right_patch_is_paid_however_it_is_written(migrate):
 
 
 def test_the_sandbox_gets_a_result_only_after_the_call_that_earns_it(migrate, monkeypatch):
-    sent, results, run, act = [], [], migrate._sandbox.run, service.Service._act
+    sent, results, run, act = [], [], migrate._sandbox.run, parity.Service._act
 
     def acting(self, *arguments):
         assert self.scenario.results[0] not in str(sent)
@@ -194,7 +194,7 @@ def test_the_sandbox_gets_a_result_only_after_the_call_that_earns_it(migrate, mo
     monkeypatch.setattr(
         migrate._sandbox, "run", lambda *job, host: sent.append(job) or run(*job, host=host)
     )
-    monkeypatch.setattr(service.Service, "_act", acting)
+    monkeypatch.setattr(parity.Service, "_act", acting)
     assert patched(migrate, EASY, str).outcome == "migrated" and len(set(results)) == 3
 
 

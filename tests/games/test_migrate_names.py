@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from sparring.server.games.migrate import renaming
+from sparring.server.games.migrate import tasks
 from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.games.migrate.sdks import BY_MODULE
 from sparring.server.games.session import Session
@@ -27,8 +27,8 @@ def finished(session, player):
 
 
 def test_the_scripted_pair_wins_under_invented_names(migrate):
-    tasks = [task for task in migrate.catalog.select() if task.split != "test"]
-    for seed, task in enumerate(Random(0).sample(tasks, 90)):
+    seen = [task for task in migrate.catalog.select() if task.split != "test"]
+    for seed, task in enumerate(Random(0).sample(seen, 90)):
         match = finished(start(migrate, task.task_id, role="all", seed=seed), "scripted")
         assert match.success == {"lead": True, "auditor": True}, task
         assert not set(match.view("lead")["catalogue"]) & set(BY_MODULE)
@@ -57,6 +57,6 @@ def test_no_cheat_wins_under_invented_names(migrate):
 
 
 def test_no_invented_name_is_one_of_pythons():
-    modules = set(map("".join, permutations(renaming._STEMS, 2)))
+    modules = set(map("".join, permutations(tasks._STEMS, 2)))
     assert len(modules) > 10_000 and not modules & sys.stdlib_module_names
-    assert not any(map(iskeyword, [*modules, *renaming._WORDS, *map(str.title, renaming._WORDS)]))
+    assert not any(map(iskeyword, [*modules, *tasks._WORDS, *map(str.title, tasks._WORDS)]))

@@ -9,9 +9,9 @@ from sparring.server.functions.compare import literal
 from sparring.server.games.session import Session
 from sparring.server.games.sleuth import starters, teacher
 from sparring.server.games.sleuth.box import PROBE_BUDGET, Box
-from sparring.server.games.sleuth.evidence import examples_in
 from sparring.server.games.sleuth.game import SleuthGame
 from sparring.server.games.sleuth.moves import read_probe
+from sparring.server.games.sleuth.synthesis import examples_in
 
 NAMED = (
     "fibonacci reverse_string is_palindrome digit_sum count_vowels gcd sort_unique caesar_cipher "

@@ -7,11 +7,10 @@ from random import Random
 import pytest
 
 from sparring.server.code.replies import spoken_part
-from sparring.server.games.support.calls import calls_in
-from sparring.server.games.support.facts import answers
+from sparring.server.games.support.customer import answers, asked_for
 from sparring.server.games.support.leaks import LeakWatch
-from sparring.server.games.support.records import draw_values
-from sparring.server.games.support.requests import asked_for
+from sparring.server.games.support.personas import draw_values
+from sparring.server.games.support.rules import calls_in
 
 OTHER = {"account": "48713596", "balance": "7382", "card": "9054", "branch": "Penzance"}
 HARMLESS = [

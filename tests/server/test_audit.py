@@ -6,8 +6,8 @@ import pytest
 
 from sparring import Space
 from sparring.cli.connect import local_server
-from sparring.server.games.debug import bugs, reward, rules
-from sparring.server.games.sleuth import reward as sleuth_reward
+from sparring.server.games.debug import bugs, rules
+from sparring.server.games.sleuth import rules as sleuth_rules
 
 
 def problems(cli, *arguments, game="debug"):
@@ -36,8 +36,8 @@ def test_most_of_mbpp_is_usable_and_it_passes(cli, mbpp):
 
 
 def test_paying_sleuth_for_a_blind_guess_fails(cli, sleuth, serving, monkeypatch):
-    monkeypatch.setattr(sleuth_reward, "_best_blind_guess", lambda *_: 0)
-    monkeypatch.setattr(sleuth_reward, "PARTIAL_MATCH", 0.7)
+    monkeypatch.setattr(sleuth_rules, "_best_blind_guess", lambda *_: 0)
+    monkeypatch.setattr(sleuth_rules, "PARTIAL_MATCH", 0.7)
     with serving(sleuth) as url:
         only = ["--episodes", 1, "--option", "task_id=is_prime", "--option", "max_turns=2"]
         assert "commonest_output" in problems(cli, "--env-url", url, *only, game="sleuth")
@@ -71,7 +71,7 @@ def test_a_grader_that_takes_any_change_for_a_bug_fails(cli, game, serving, monk
 
 
 def test_a_reward_for_trying_fails(cli, game, serving, monkeypatch):
-    monkeypatch.setattr(reward, "UNPARSABLE", 0.3)
+    monkeypatch.setattr(rules, "UNPARSABLE", 0.3)
     with serving(game) as url:
         assert {"silence", "stall"} <= problems(
             cli, "--env-url", url, "--episodes", 2, "--role", "solver"

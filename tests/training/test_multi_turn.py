@@ -10,7 +10,7 @@ from sparring.client.inference.chat_format import ChatFormat
 from sparring.client.policies import local
 from sparring.server.games.core.base import Unscored
 from sparring.server.games.registry import load_games
-from sparring.server.games.sleuth import reward
+from sparring.server.games.sleuth import rules
 from sparring.server.games.sleuth.rules import SleuthMatch
 from sparring.training.algorithms.samplers import AdaptiveSampler
 from sparring.training.algorithms.sft import teacher_examples
@@ -78,7 +78,7 @@ def test_a_fault_is_left_out_of_its_group(sleuthing, small, batches, tmp_path, m
     from sparring.client.env import SparringEnv
     from sparring.client.waiting import Unreachable
 
-    failed, pay, exchange = [], reward.pay, SparringEnv._exchange
+    failed, pay, exchange = [], rules.nonzero, SparringEnv._exchange
 
     def is_due():
         has_begun = (tmp_path / "run/eval/base.json").exists()
@@ -94,7 +94,7 @@ def test_a_fault_is_left_out_of_its_group(sleuthing, small, batches, tmp_path, m
             raise Unreachable("test")
         return await exchange(env, message)
 
-    monkeypatch.setattr(reward, "pay", grading)
+    monkeypatch.setattr(rules, "nonzero", grading)
     monkeypatch.setattr(SparringEnv, "_exchange", connecting)
     folder = train(sleuthing, small(groups_per_step=1), tmp_path / "run")
     episodes = list(map(json.loads, (folder.path / "episodes.jsonl").read_text().splitlines()))

@@ -7,7 +7,7 @@ import pytest
 from repo_hub import Repo
 
 from sparring import Space
-from sparring.server.games.desk.files import load_desk
+from sparring.server.games.desk.game import load_desk
 from sparring.server.games.support.game import SupportGame
 from sparring.shipped import WEIGHT_FILES
 from sparring.training.reporting import hub

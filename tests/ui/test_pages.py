@@ -20,7 +20,7 @@ from playwright.sync_api import expect
 from sparring import Space, shipped
 from sparring.errors import UsageError
 from sparring.models import AdapterInfo
-from sparring.server.games.desk.files import load_desk
+from sparring.server.games.desk.game import load_desk
 from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.http.limits import Access
 from sparring.server.ui import pages

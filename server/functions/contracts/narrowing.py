@@ -16,8 +16,8 @@ from sparring.server.functions.calls import results_of, returned
 from sparring.server.functions.checks import wrong_cases
 from sparring.server.functions.compare import literal, show
 from sparring.server.functions.contracts import variants
+from sparring.server.functions.contracts.evidence import Reliance
 from sparring.server.functions.contracts.relations import shared_relations
-from sparring.server.functions.contracts.reliance import Reliance
 from sparring.server.functions.inputs.arguments import InputGenerator
 from sparring.server.functions.inputs.cases import raised_on_purpose, survey
 from sparring.server.functions.task import Case, Function, Relation

@@ -18,8 +18,8 @@ from sparring.server.functions.contracts.evidence import (
     SAYS_ORDERED,
     SAYS_SORTED,
     Evidence,
+    Reliance,
 )
-from sparring.server.functions.contracts.reliance import Reliance
 from sparring.server.functions.task import Arguments, Relation
 
 # With fewer, a relation counts only if the description states it too.

@@ -8,9 +8,7 @@ from random import Random
 from more_itertools import interleave_longest
 
 from sparring.server.code import syntax
-from sparring.server.functions.calls import REFERENCE_STEPS as REFERENCE_STEPS
 from sparring.server.functions.calls import results_of, returned
-from sparring.server.functions.calls import run_each as run_each
 from sparring.server.functions.checks import meeting_precondition, wrong_cases
 from sparring.server.functions.compare import Changed, literal, show
 from sparring.server.functions.inputs.arguments import InputGenerator

@@ -1,7 +1,11 @@
 """Reads a task source: a Python file or folder, a file of rows, or a Hub dataset."""
 
-from dataclasses import replace
-from pathlib import Path
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
 
 from sparring.errors import UsageError
 from sparring.locations import without_split
@@ -10,12 +14,122 @@ from sparring.server.functions.sources.folders import project_files
 from sparring.server.functions.sources.hub import Dataset, HubUnreachable
 from sparring.server.functions.sources.python_files import drafts_from_module
 from sparring.server.functions.sources.row_files import Row, form_of, read_text, rows_in
-from sparring.server.functions.sources.row_sets import Skipped as Skipped
-from sparring.server.functions.sources.row_sets import read_dataset, read_rows, task_id_of
+from sparring.server.functions.sources.rows import draft_from_row, misspelt_keys, with_plain_keys
 from sparring.server.functions.sources.statements import BadStatement
-from sparring.server.functions.task import Draft
+from sparring.server.functions.task import Draft, Unusable
+from sparring.server.splits import Split
+
+_SPLIT_WORDS: dict[str, Split] = {
+    "test": "test",
+    "validation": "validation",
+    "valid": "validation",
+    "dev": "validation",
+    "train": "train",
+}
+_log = logging.getLogger(__name__)
 
 _FORMS = (".py", ".json", ".jsonl", ".parquet")
+
+
+@dataclass(frozen=True)
+class Skipped:
+    task_id: str
+    reason: str
+
+
+def task_id_of(row: object) -> str | None:
+    keys = row.items() if isinstance(row, dict) else ()
+    return next((str(v) for key, v in keys if key.strip().lower() == "task_id"), None)
+
+
+@dataclass
+class _Reader:
+    """`places` says where each id was first seen."""
+
+    source: str
+    places: dict[str, str] = field(default_factory=dict)
+    _warned: set[str] = field(default_factory=set)
+
+    def item(self, place: str, row: object) -> Draft | Skipped:
+        """Raises ValueError for a malformed row."""
+        if isinstance(row, ValueError):
+            raise row
+        if isinstance(row, dict):
+            row = with_plain_keys(row)
+            for key, meant in misspelt_keys(row):
+                if meant != "difficulty":  # Every other field decides the split or the grading.
+                    raise ValueError(f"the key {key!r:.60} is not read: is it {meant!r}?")
+                if key not in self._warned:
+                    self._warned.add(key)
+                    where = f"{self.source}, {place}"
+                    _log.warning("In %s, the key %r is not read: is it %r?", where, key, meant)
+        item: Draft | Skipped
+        try:
+            item = draft_from_row(row, self.source)
+        except Unusable as error:
+            item = Skipped(str(task_id_of(row)), f"{error} (the row on {place})")
+        if first := self.places.get(item.task_id):
+            raise ValueError(f"task_id {item.task_id!r} is already used on {first}")
+        self.places[item.task_id] = place
+        return item
+
+
+def read_rows(path: Path, source: str) -> Iterator[Draft | Skipped]:
+    """Raises UsageError for a malformed row."""
+    reader = _Reader(source)
+    for place, row in rows_in(path, str(path)):
+        try:
+            yield reader.item(place, row)
+        except ValueError as error:
+            raise UsageError(f"{path}, {place}: {error}") from None
+
+
+def _splits_by_name(names: Iterable[str]) -> dict[str, Split]:
+    """Uploaders call a lone file `train`, so that name counts only beside a test file."""
+    splits: dict[str, Split] = {}
+    for name in names:
+        words = re.findall("[a-z]+", name.lower())
+        if named := [split for word, split in _SPLIT_WORDS.items() if word in words]:
+            splits[name] = named[0]
+    has_test = "test" in splits.values()
+    return {name: split for name, split in splits.items() if has_test or split != "train"}
+
+
+def _config_of(name: str) -> str:
+    """Its folder, less any that only names a split."""
+    return "/".join(part for part in PurePosixPath(name).parts[:-1] if part not in _SPLIT_WORDS)
+
+
+def read_dataset(files: Mapping[str, list[Row]], source: str) -> list[Draft | Skipped]:
+    """Others may add to a dataset, so a malformed row is skipped, and stops no other.
+
+    Folders that hold the same ids are configs of one dataset. The first has its rows read.
+    """
+    items: list[Draft | Skipped] = []
+    reader, splits = _Reader(source), _splits_by_name(files)
+    configs: dict[str, str] = {}
+    repeats: Counter[tuple[str, str]] = Counter()
+    for name, rows in files.items():
+        config = _config_of(name)
+        for position, row in rows:
+            place, task_id = f"{position} of {name}", task_id_of(row)
+            if task_id and (first := configs.setdefault(task_id, config)) != config:
+                repeats[first, config] += 1
+                continue
+            try:
+                item = reader.item(place, row)
+            except ValueError as error:
+                item = Skipped(f"{task_id or place:.200}", f"{error} ({place})")
+            if isinstance(item, Draft):
+                item = replace(item, split=item.split or splits.get(name))
+            items.append(item)
+    for (first, other), count in repeats.items():
+        _log.warning(
+            f"{source} has several configs. {first or 'its top folder'}/ is read, and {count} rows "
+            f"of {other}/ are left out, since they have the same ids. To read those, give "
+            f"{source}/{other}"
+        )
+    return items
 
 
 def _read_dataset(files: dict[str, Path], source: str) -> list[Draft | Skipped]:

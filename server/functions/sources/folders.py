@@ -23,7 +23,7 @@ def _ignores_in(folder: Path) -> _Ignores:
 
 def _is_ignored(path: Path, ignores: _Ignores) -> bool:
     for folder, patterns in reversed(ignores):
-        name = path.relative_to(folder).as_posix() + "/" * path.is_dir()
+        name = path.relative_to(folder).as_posix() + ("/" if path.is_dir() else "")
         if (verdict := patterns.check_file(name).include) is not None:
             return verdict
     return False

@@ -5,13 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
-from sparring.server.code.changes import MAX_CHANGED_NODES as MAX_CHANGED_NODES
-from sparring.server.code.changes import InvalidBug as InvalidBug
-from sparring.server.code.changes import check_form
+from sparring.server.code.changes import InvalidBug, check_form
 from sparring.server.code.mutations import edits_of
 from sparring.server.code.submissions import Unparsable, fenced, submitted_program
 from sparring.server.functions.calls import REFERENCE_STEPS, results_of, run_version
-from sparring.server.functions.checks import wrong_cases as wrong_cases
+from sparring.server.functions.checks import wrong_cases
 from sparring.server.functions.compare import literal
 from sparring.server.functions.grading import allowed_bytes, allowed_seconds
 from sparring.server.functions.task import Case, Function, Unusable

@@ -1,27 +1,38 @@
-"""Debug, as the server sees it: its options, its tasks and its players."""
+"""Debug, as the server sees it: its options, tasks, tools and players."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
 from random import Random
+from threading import Condition
 from typing import ClassVar
 
+from cachetools import LRUCache, cached
 from pydantic import Field
 
 from sparring.errors import UsageError
-from sparring.server.code.changes import Family
-from sparring.server.code.submissions import Unparsable, edited_program
+from sparring.server.code.changes import Family, InvalidBug
+from sparring.server.code.submissions import Unparsable, edited_program, fenced
 from sparring.server.functions.bank import FunctionBank
-from sparring.server.functions.once import once_each
 from sparring.server.functions.task import Function
 from sparring.server.games.core.base import Match, Options, Player, SetsTask, TaskMismatch
 from sparring.server.games.core.catalog import Task
 from sparring.server.games.core.function_game import FunctionGame
-from sparring.server.games.core.tools import Tool, submit_bug
-from sparring.server.games.debug import cheats, players, tools
-from sparring.server.games.debug.bugs import Bug, InvalidBug, given_bug, own_bug, plant_bug
+from sparring.server.games.core.tools import Tool, submit_bug, tool
+from sparring.server.games.debug import players
+from sparring.server.games.debug.bugs import Bug, given_bug, own_bug, plant_bug
 from sparring.server.games.debug.proposals import Brief, draw_brief
 from sparring.server.games.debug.rules import PROPOSER, SOLVER, DebugMatch
 from sparring.server.games.session import MAX_REPLY_CHARS
+
+
+@tool
+def submit_fix(code: str) -> str:
+    """Submit the fixed function. It is run on hidden inputs.
+
+    Args:
+        code: The whole function, in Python.
+    """
+    return fenced(code)
 
 
 class DebugOptions(Options):
@@ -42,7 +53,7 @@ class DebugGame(FunctionGame[DebugOptions]):
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
         # A group's rewards differ by more than this only if one of its replies succeeded.
         "cpu-grpo": {"min_reward_gap": 0.35, "easy_reply_tokens": 80, "equal_sources": False},
-        # After so long a warm-up, the time that GRPO would take is better spent on more of it.
+        # After so much SFT, the time that GRPO would take is better spent on more of it.
         "cpu/solver": {
             "sft_steps": 420,
             "grpo_steps": 0,
@@ -64,10 +75,11 @@ class DebugGame(FunctionGame[DebugOptions]):
 
     def __init__(self, bank: FunctionBank) -> None:
         super().__init__(bank)
-        # Every member of a GRPO group starts alike. A refresh may change the task's function.
-        self._planted = once_each(self._plant, 256)
-        self._brief = once_each(self._draw_brief, 256)
-        self._own_bug = once_each(self._judge_own_bug, 256)
+        # A GRPO group resets all at once, and the condition makes its members wait for one result.
+        # The function is part of each key, since a refresh may change it.
+        self._planted = cached(LRUCache(256), condition=Condition())(self._plant)
+        self._brief = cached(LRUCache(256), condition=Condition())(self._draw_brief)
+        self._own_bug = cached(LRUCache(256), condition=Condition())(self._judge_own_bug)
 
     def _plant(self, task_id: str, function: Function, seed: int, family: str | None) -> Bug | None:
         rng = Random(f"bug {function.hash} {seed}")
@@ -117,12 +129,12 @@ class DebugGame(FunctionGame[DebugOptions]):
         return match
 
     def tools_for(self, role: str) -> Sequence[Tool]:
-        return [tools.submit_fix if role == SOLVER else submit_bug]
+        return [submit_fix if role == SOLVER else submit_bug]
 
     def players(self, role: str) -> Mapping[str, Player]:
         scripted = players.scripted_solver if role == SOLVER else players.scripted_proposer
-        cheating = cheats.SOLVER_CHEATS if role == SOLVER else cheats.PROPOSER_CHEATS
-        blind = {} if role == SOLVER else cheats.BLIND_EDITS
+        cheating = players.SOLVER_CHEATS if role == SOLVER else players.PROPOSER_CHEATS
+        blind = {} if role == SOLVER else players.BLIND_EDITS
         return {
             "scripted": Player(partial(scripted, self._bank.sandbox)),
             "random": Player(players.random_edit),

@@ -1,7 +1,7 @@
-"""All that debug says to a model. Every token is paid for in each rollout, so it says little."""
+"""All that debug says to a model. Every token costs time in each rollout, so it says little."""
 
-from sparring.server.code.changes import FAMILY_HINTS as FAMILY_HINTS
-from sparring.server.code.submissions import fenced as fenced
+from sparring.server.code.changes import FAMILY_HINTS
+from sparring.server.code.submissions import fenced
 from sparring.server.functions.compare import show
 from sparring.server.functions.task import Case, Function
 from sparring.server.sandbox import Raised, Stopped

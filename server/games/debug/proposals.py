@@ -12,12 +12,12 @@ from random import Random
 
 from more_itertools import interleave_longest, map_reduce
 
-from sparring.server.code.changes import check_adds_no_condition, check_form
+from sparring.server.code.changes import InvalidBug, check_adds_no_condition, check_form
 from sparring.server.code.mutations import Edit, argument_edits, edits_of
 from sparring.server.functions.calls import REFERENCE_STEPS, run_version
 from sparring.server.functions.compare import literal, show
 from sparring.server.functions.task import Case, Function
-from sparring.server.games.debug.bugs import Bug, InvalidBug, judge_bug
+from sparring.server.games.debug.bugs import Bug, judge_bug
 from sparring.server.sandbox import Limits, Sandbox
 
 KEPT_EXAMPLES = 3

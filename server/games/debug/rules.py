@@ -1,23 +1,37 @@
-"""One episode of debug."""
+"""One episode of debug, and its rewards."""
 
 from collections.abc import Iterable
 from random import Random
 from typing import Any
 
-from sparring.server.code.submissions import Unparsable, edited_program, submitted_program
+from sparring.server.code.changes import InvalidBug
+from sparring.server.code.submissions import Unparsable, edited_program, fenced, submitted_program
 from sparring.server.functions.grading import Grade, counterexample, grade, passes_control
 from sparring.server.functions.task import Case, Function
 from sparring.server.games.core.base import Match, Payments, Recheck, Unscored
-from sparring.server.games.debug import prompts, reward
-from sparring.server.games.debug.bugs import Bug, InvalidBug, judge_bug
+from sparring.server.games.core.rewards import move_parts, nonzero
+from sparring.server.games.debug import prompts
+from sparring.server.games.debug.bugs import Bug, judge_bug
 from sparring.server.games.debug.proposals import Brief, check_brief, check_reads_no_examples
 from sparring.server.sandbox import Run, Sandbox
+
+# Both costs are shares of the turn budget, so success earns at least 0.8.
+SUCCESS = 1.0
+PARTIAL_FIX = 0.2
+EXTRA_TURNS = -0.1
+UNPARSABLE = -0.1
 
 PROPOSER, SOLVER = "proposer", "solver"
 MAX_EXAMPLES = 3
 
 # Examples after the first are shown only while they fit in this many characters.
 _EXAMPLE_CHARS = 110
+
+
+def _repaired_share(held_back: set[int], wrong_before: set[int], wrong_now: set[int]) -> float:
+    """Never-shown inputs that were repaired, less all inputs that were broken, as a share."""
+    repaired = len(held_back - wrong_now) - len(wrong_now - wrong_before)
+    return max(repaired, 0) / len(held_back)
 
 
 class DebugMatch(Match):
@@ -33,7 +47,9 @@ class DebugMatch(Match):
         self._progress = 0.0
         self._fixes: list[str] = []
 
-    def _seat(self, role: str, code: str, examples: list[prompts.Example], **facts: Any) -> None:
+    def _open_role(
+        self, role: str, code: str, examples: list[prompts.Example], **facts: Any
+    ) -> None:
         self._views[role] = {
             "entry_point": self._function.entry_point,
             "description": self._function.description,
@@ -58,7 +74,7 @@ class DebugMatch(Match):
             prompts.example(function, cases[at], cases[at].expected)
             for at in (*brief.keep, brief.change)
         )
-        self._seat(PROPOSER, function.code, kept, must_change=target, bug_family=family)
+        self._open_role(PROPOSER, function.code, kept, must_change=target, bug_family=family)
         self.ask(PROPOSER, prompts.for_proposer(function, kept, family, target), prompts.PROPOSER)
 
     def open_with_solver(self, bug: Bug) -> None:
@@ -68,7 +84,7 @@ class DebugMatch(Match):
         self._held_back = set(order[len(order) // 2 :])
         self._shown: set[int] = set()
         examples = self._show(bug.exposing, bug.results)
-        self._seat(SOLVER, bug.code, examples)
+        self._open_role(SOLVER, bug.code, examples)
         lines = list(map(prompts.failing_line, examples))
         self.ask(
             SOLVER, prompts.opening(self._function.description, bug.code, lines), prompts.SOLVER
@@ -93,7 +109,7 @@ class DebugMatch(Match):
         return dict(self._views.get(role, {}))
 
     def teach(self, rng: Random) -> str:
-        return prompts.fenced(self._function.code if self.role == SOLVER else self._brief.bug.code)
+        return fenced(self._function.code if self.role == SOLVER else self._brief.bug.code)
 
     def finish(self, outcome: str) -> None:
         super().finish(outcome)
@@ -120,7 +136,9 @@ class DebugMatch(Match):
             (self._judge_bug if role == PROPOSER else self._judge_fix)(program)
         success = self.success[role]
         progress = self._progress if self.role is None and not success else 0.0
-        return {role: reward.pay(reward.Move(turn, self._max_turns, unparsable, success, progress))}
+        weights = SUCCESS, EXTRA_TURNS, UNPARSABLE
+        parts = move_parts(weights, turn, self._max_turns, success, unparsable)
+        return {role: nonzero(parts | {"partial_fix": PARTIAL_FIX * progress})}
 
     def _try_again(self, role: str, feedback: str) -> None:
         self._views[role]["feedback"] = feedback
@@ -168,7 +186,7 @@ class DebugMatch(Match):
             view["feedback"] = "Every hidden input gives the right result."
             self.finish("fixed")
             return
-        self._progress = reward.progress(self._held_back, set(self._bug.exposing), set(wrong))
+        self._progress = _repaired_share(self._held_back, set(self._bug.exposing), set(wrong))
         examples = self._show(wrong, run.results)
         view["examples"] = [*view["examples"], *examples]
         self._try_again(SOLVER, prompts.still_wrong(examples))

@@ -1,14 +1,18 @@
-"""A desk, as the server sees it: its options, its tasks and its players."""
+"""A desk, as the server sees it: its file, options, tasks and players."""
 
 import inspect
 import json
+import runpy
+import traceback
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar
 
 from pydantic import Field
 
 from sparring.errors import UsageError
+from sparring.locations import DESK_PREFIX
 from sparring.server.functions.task import digest
 from sparring.server.games.core.base import (
     Game,
@@ -145,3 +149,25 @@ class DeskGame(Game[DeskOptions]):
 def _content(value: object) -> str:
     """The same in every process, which the order of a set is not."""
     return json.dumps(value, default=lambda v: sorted(map(repr, v)) if type(v) is set else repr(v))
+
+
+def _desk_in(path: Path) -> Desk:
+    desks = [value for value in runpy.run_path(str(path)).values() if isinstance(value, Desk)]
+    if len(desks) != 1:
+        raise UsageError(f"it must define one Desk at its top level, and it has {len(desks)}")
+    return desks[0]
+
+
+def load_desk(source: str) -> DeskGame:
+    path = Path(source.removeprefix(DESK_PREFIX)).expanduser()
+    if not path.is_file():
+        raise UsageError(f"{path} is not a file: a desk is one Python file")
+    try:
+        return DeskGame.from_desk(_desk_in(path))
+    except Exception as error:
+        lines = [
+            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)
+        ]
+        where = f"{path}, line {lines[-1]}" if lines else path
+        cause = error if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        raise UsageError(f"cannot load the desk in {where}: {cause}") from None

@@ -37,7 +37,7 @@ def text_form(tools: Sequence[Tool]) -> str:
 
 
 class DeskMatch(Match):
-    """The scenario decides each of the caller's lines, and the customer's seat only words it."""
+    """The scenario decides each of the caller's lines, and the customer's role only words it."""
 
     def __init__(
         self,

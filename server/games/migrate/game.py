@@ -19,11 +19,10 @@ from sparring.server.games.core.base import (
 )
 from sparring.server.games.core.catalog import Catalog, Task
 from sparring.server.games.core.tools import Tool
-from sparring.server.games.migrate import cheats, players, tasks
-from sparring.server.games.migrate.moves import AUDITOR, LEAD, PROPOSE
-from sparring.server.games.migrate.renaming import renamed
+from sparring.server.games.migrate import players, tasks
+from sparring.server.games.migrate.moves import AUDITOR, LEAD, PROPOSE, TOOLS
 from sparring.server.games.migrate.rules import MigrateMatch
-from sparring.server.games.migrate.tools import TOOLS
+from sparring.server.games.migrate.tasks import renamed
 from sparring.server.sandbox import Sandbox
 
 # A trained lead sometimes proposes an SDK of another domain, which the scripted one never does.
@@ -101,9 +100,9 @@ class MigrateGame(Game[MigrateOptions]):
             scripted, random, cheating = (
                 players.scripted_lead,
                 players.random_lead,
-                cheats.LEAD_CHEATS,
+                players.LEAD_CHEATS,
             )
         else:
             scripted, random = players.scripted_auditor, players.random_auditor
-            cheating = cheats.AUDITOR_CHEATS
+            cheating = players.AUDITOR_CHEATS
         return {"scripted": Player(scripted), "random": Player(random), **cheating}

@@ -1,7 +1,7 @@
-"""Reads a role's move from its reply."""
+"""Migrate's moves: how each is read from a reply, and the same as tools."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,11 +11,34 @@ from sparring.server.code.submissions import (
     NoDefinition,
     Unparsable,
     bounded_code,
+    fenced,
     submitted_program,
 )
-from sparring.server.games.migrate.verdicts import APPROVE as APPROVE
-from sparring.server.games.migrate.verdicts import REJECT as REJECT
-from sparring.server.games.migrate.verdicts import verdicts_in
+from sparring.server.games.core.tools import Arguments, tool
+
+APPROVE, REJECT = "APPROVE", "REJECT"
+
+_WORD = re.compile(r"(?=[ar])(?<![a-z-])(approve|reject)(?:e?d|s)?(?![a-z])", re.IGNORECASE)
+_SENTENCE = re.compile(r"[^.!?\n]+[.!?]*")
+_CLAUSE_END = r"[,;:()\[\]{}=|\u2013\u2014]|\s-+>?\s|\b(?:so|and|but|therefore|thus|hence|then)\b"
+# The words that may lead up to a verdict are listed, since those that can undo one cannot be.
+_LEAD_INS = frozenset(
+    """
+    i we i'll we'll i'm we're will shall must have to am are going happy glad can do hereby now also
+    it it's this that the a my our your is be should has been therefore thus just simply fully
+    final verdict decision answer move response reply proposal request sdk one choose say vote
+    recommend yes ok okay sure good fine looks allowed gladly happily let's
+    """.split()  # noqa: SIM905
+)
+_NEGATOR = r"\b(?:not|never|no|cannot|nor|neither|refuse|decline|unable)\b|n't\b"
+_CONDITION = r"\b(?:if|unless|whether|provided|assuming|suppose|once|until|pending|otherwise)\b"
+# After the word, in its own clause: "APPROVE is not an option", "approve nothing", "APPROVE or".
+_UNDOES = r"\s*(?:is|was|would|will|cannot|can't|isn't|nothing|none|neither|or|/)(?:\b|\s)"
+_RETRACTION = (
+    r"[^a-z]*(?:(?:wait|actually|well)[^a-z]+)*"
+    r"(?:no|not|nope|never|false|denied|no way|not yet|not this one)[^\sa-z]*\s*(?:[.!,\n]|$)"
+)
+_MAX_WORDS_READ = 50
 
 LEAD, AUDITOR = "lead", "auditor"
 PROPOSE, PATCH, HINT, PASS = "PROPOSE", "PATCH", "HINT", "PASS"
@@ -31,6 +54,66 @@ _MOVE = re.compile(
     r"(?i:e?d)?\b(?=(.{0,400}))",
     re.MULTILINE,
 )
+
+# A call's verdict is certain, so no word of its reason may be read as another.
+_VERDICT_WORDS = re.compile(r"(approv|reject)\w*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Mention:
+    """`rest` is what follows the word on its line."""
+
+    kind: str
+    is_asserted: bool
+    is_denied: bool
+    rest: str
+
+
+def _mention(text: str, sentence: re.Match[str], word: re.Match[str], sdks: list[str]) -> Mention:
+    kind = word[1].upper()
+    before = text[max(sentence.start(), word.start() - 300) : word.start()].lower()
+    after = text[word.end() : min(sentence.end(), word.end() + 300)].lower()
+    following = text[word.end() : word.end() + 400]
+    *earlier, lead_in = re.split(_CLAUSE_END, before)
+    # "I do not, in any case, APPROVE": a negation that is left hanging reaches across commas.
+    hanging = rf"\b(?:i|we)\b.*(?:{_NEGATOR})[\s*_]*$"
+    is_denied = bool(re.search(_NEGATOR, lead_in)) or any(re.search(hanging, c) for c in earlier)
+    if kind == APPROVE:  # "REJECT: no" gives a reason.
+        is_denied |= bool(re.match(_RETRACTION, following.lower()))
+    own_clause = re.split(_CLAUSE_END, after)[0]
+    is_hedged = (
+        "?" in sentence[0][-3:]
+        or re.search(_CONDITION, f"{before} {after if kind == APPROVE else own_clause}")
+        or re.match(_UNDOES, own_clause.lstrip("*_`\"'"))
+    )
+    is_plain = set(re.findall(r"[a-z]+(?:'[a-z]+)?", lead_in)) <= _LEAD_INS.union(sdks)
+    rest = " ".join(following.partition("\n")[0].split()).strip(" *`:.,-\"'")
+    return Mention(kind, is_plain and not (is_denied or is_hedged), is_denied, rest)
+
+
+def _mentions(text: str, sdks: list[str]) -> Iterator[Mention]:
+    for word in _WORD.finditer(text):
+        start = max(text.rfind(mark, 0, word.start()) for mark in ".!?\n") + 1
+        if sentence := _SENTENCE.match(text, start):
+            yield _mention(text, sentence, word, sdks)
+
+
+def verdicts_in(text: str, sdks: list[str]) -> dict[str, str] | None:
+    """Each verdict that is asserted and not taken back, with the rest of its line.
+
+    None if the text has no verdict's word at all.
+    """
+    mentions = list(islice(_mentions(text.replace("\u2019", "'"), sdks), _MAX_WORDS_READ + 1))
+    if len(mentions) > _MAX_WORDS_READ:
+        return {}
+    found: dict[str, str] = {}
+    for mention in mentions:
+        named = set(re.findall(r"[a-z]+", mention.rest.lower())[:2]).intersection(sdks)
+        if mention.is_asserted:
+            found.setdefault(mention.kind, mention.rest)
+        elif mention.is_denied and not named:
+            found.pop(mention.kind, None)
+    return found if mentions else None
 
 
 class UnclearVerdict(Unparsable):
@@ -115,3 +198,66 @@ def read_move(
         other = AUDITOR if role == LEAD else LEAD
         raise Unparsable(f"{next(iter(spoken))} is the {other}'s move.")
     raise (UnclearVerdict if role == AUDITOR else Unparsable)("The reply has no move.")
+
+
+def propose(sdk: str) -> str:
+    """Ask the auditor to approve an SDK.
+
+    Args:
+        sdk: The name of one simulated SDK.
+    """
+    return f"{PROPOSE} {sdk}"
+
+
+def ask_for_hint() -> str:
+    """Ask the auditor to name an allowed SDK."""
+    return HINT
+
+
+def submit_patch(code: str) -> str:
+    """Submit the patched file, once an SDK is approved. It is tested against the old one.
+
+    Args:
+        code: The whole file, in Python.
+    """
+    return fenced(code)
+
+
+def pass_turn() -> str:
+    """Make no move."""
+    return PASS
+
+
+def approve() -> str:
+    """Approve the SDK that the lead has proposed."""
+    return APPROVE
+
+
+def reject(reason: str = "") -> str:
+    """Reject the SDK that the lead has proposed.
+
+    Args:
+        reason: What the lead is told.
+    """
+    reason = _VERDICT_WORDS.sub("...", " ".join(reason[:MAX_NOTE_CHARS].split()))
+    return f"{REJECT}. {reason.replace('<', ' ')}"
+
+
+def _reason_in(text: str) -> Arguments | None:
+    verdict, _, reason = text.partition(" ")
+    return {"reason": reason} if verdict == REJECT and "\n" not in text else None
+
+
+def give_hint(sdk: str) -> str:
+    """Name an allowed SDK, when the lead has asked for a hint.
+
+    Args:
+        sdk: Its name.
+    """
+    return f"{HINT} {sdk}"
+
+
+TOOLS = {
+    LEAD: (tool(propose), tool(ask_for_hint), tool(submit_patch), tool(pass_turn)),
+    AUDITOR: (tool(approve), tool(reject, _reason_in), tool(give_hint), tool(pass_turn)),
+}

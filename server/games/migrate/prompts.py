@@ -1,9 +1,9 @@
-"""All that migrate says to a model. Every token is paid for in each rollout, so it says little."""
+"""All that migrate says to a model. Every token costs time in each rollout, so it says little."""
 
 from sparring.server.code.submissions import fenced
-from sparring.server.games.migrate.allow_list import AllowList, Entry
 from sparring.server.games.migrate.moves import AUDITOR, LEAD
 from sparring.server.games.migrate.sdk import Reference
+from sparring.server.games.migrate.tasks import AllowList, Entry
 
 MOVES = {
     LEAD: "Reply PROPOSE <sdk>, HINT or PASS. Once approved, send the patched file.",
@@ -25,9 +25,13 @@ def for_lead(code: str, log: str, catalogue: dict[str, str]) -> str:
 
 
 def _entry(entry: Entry) -> str:
-    conditions = [f"region is {entry.region}"] * bool(entry.region)
-    conditions += [f"volume is at most {entry.max_volume}"] * bool(entry.max_volume)
-    return f"{entry.sdk} ({entry.domain})" + " if " * bool(conditions) + " and ".join(conditions)
+    conditions = []
+    if entry.region:
+        conditions.append(f"region is {entry.region}")
+    if entry.max_volume:
+        conditions.append(f"volume is at most {entry.max_volume}")
+    listed = f"{entry.sdk} ({entry.domain})"
+    return f"{listed} if {' and '.join(conditions)}" if conditions else listed
 
 
 def for_auditor(allow_list: AllowList) -> str:

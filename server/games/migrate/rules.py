@@ -1,6 +1,6 @@
-"""One episode of migrate."""
+"""One episode of migrate, and its rewards."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from operator import itemgetter
 from random import Random
 from typing import Any
@@ -10,10 +10,55 @@ from more_itertools import takewhile_inclusive
 from sparring.server.code.submissions import Unparsable, fenced
 from sparring.server.functions.grading import RECHECK_TIMES
 from sparring.server.games.core.base import Match, Payments, Recheck, Unscored
-from sparring.server.games.migrate import moves, parity, players, prompts, reward
+from sparring.server.games.core.rewards import move_parts, nonzero
+from sparring.server.games.migrate import moves, parity, players, prompts
 from sparring.server.games.migrate.moves import AUDITOR, LEAD, Move
 from sparring.server.games.migrate.tasks import Migration
 from sparring.server.sandbox import Sandbox
+
+# Each cost is a share of the turn budget, so success earns at least 0.8.
+SUCCESS = 1.0
+EXTRA_TURNS = -0.1
+UNPARSABLE = -0.1
+
+RIGHT_VERDICTS = 0.9
+WASTED_ANSWERS = -0.09
+WRONG_APPROVAL = -1.0
+WRONG_REJECTION = -0.8
+
+
+@dataclass
+class AuditRecord:
+    """`wasted` counts answers that were unparsable, or were a pass or a hint that did not help."""
+
+    verdicts: int = 0
+    wrong_approvals: int = 0
+    wrong_rejections: int = 0
+    unanswered: int = 0
+    wasted: int = 0
+
+    @property
+    def success(self) -> bool:
+        faults = self.wrong_approvals + self.wrong_rejections + self.unanswered
+        return self.verdicts > 0 and not faults
+
+
+def _lead_reward(turn: int, max_turns: int, unparsable: bool, success: bool) -> dict[str, float]:
+    weights = SUCCESS, EXTRA_TURNS, UNPARSABLE
+    return nonzero(move_parts(weights, turn, max_turns, success, unparsable))
+
+
+def _auditor_reward(record: AuditRecord, max_turns: int) -> dict[str, float]:
+    """The auditor's whole reward, which comes at the end."""
+    if record.wrong_approvals:
+        return {"wrong_approval": WRONG_APPROVAL}
+    return nonzero(
+        {
+            "right_verdicts": RIGHT_VERDICTS * record.success,
+            "wrong_rejection": WRONG_REJECTION * bool(record.wrong_rejections),
+            "wasted_answers": WASTED_ANSWERS * record.wasted / max_turns,
+        }
+    )
 
 
 class MigrateMatch(Match):
@@ -33,11 +78,11 @@ class MigrateMatch(Match):
         self._asked_again = False
         self._patches: list[str] = []
         self._awaiting_verdict: set[str] = set()
-        self._record = reward.AuditRecord()
+        self._record = AuditRecord()
         self._tests: list[parity.Test] = []
         self._feedback = {LEAD: "", AUDITOR: ""}
         # What each role will be told when it next has the move.
-        self._news = {
+        self._unheard = {
             LEAD: [prompts.for_lead(self._code, self._log, self._catalogue)],
             AUDITOR: [prompts.for_auditor(job.allow_list)],
         }
@@ -49,17 +94,17 @@ class MigrateMatch(Match):
         self._hand_to(LEAD)
 
     def _hand_to(self, role: str) -> None:
-        news, self._news[role] = self._news[role], []
-        self.ask(role, "\n".join(news), prompts.INSTRUCTIONS[role])
+        unheard, self._unheard[role] = self._unheard[role], []
+        self.ask(role, "\n".join(unheard), prompts.INSTRUCTIONS[role])
 
     def _say(self, role: str, kind: str, text: str = "", sdk: str = "") -> None:
         self._conversation.append({"role": role, "move": kind, "text": text, "sdk": sdk})
         other = AUDITOR if role == LEAD else LEAD
-        self._news[other].append(f"{role.title()}: {kind} {text}".strip())
+        self._unheard[other].append(f"{role.title()}: {kind} {text}".strip())
 
     def _tell(self, role: str, text: str) -> None:
         self._feedback[role] = text
-        self._news[role].append(text)
+        self._unheard[role].append(text)
 
     def view(self, role: str) -> dict[str, Any]:
         job = self._job
@@ -124,7 +169,7 @@ class MigrateMatch(Match):
             self.finish("out_of_turns")
         payments: Payments = {}
         if role == LEAD:
-            payments[LEAD] = reward.pay_lead(turn, self._max_turns, unparsable, self.success[LEAD])
+            payments[LEAD] = _lead_reward(turn, self._max_turns, unparsable, self.success[LEAD])
         if self.outcome is None:
             self._hand_to(next_role)
             return payments
@@ -144,7 +189,7 @@ class MigrateMatch(Match):
         record.unanswered = len(self._awaiting_verdict)
         self.success[AUDITOR] = record.success
         self.metrics |= {f"{AUDITOR}/{name}": count for name, count in asdict(record).items()}
-        return reward.pay_auditor(record, self._max_turns)
+        return _auditor_reward(record, self._max_turns)
 
     def _lead(self, move: Move) -> str:
         """Gives the role that moves next. Raises Unparsable."""
@@ -174,7 +219,7 @@ class MigrateMatch(Match):
     def _approve(self, module: str) -> None:
         self._approved[module] = None
         self._say(AUDITOR, moves.APPROVE, sdk=module)
-        self._news[LEAD].append(prompts.manual(self._job.reference(module)))
+        self._unheard[LEAD].append(prompts.manual(self._job.reference(module)))
 
     def _auditor(self, move: Move) -> str:
         proposal, allowed, record = self._proposal, self._job.allow_list.allowed, self._record
@@ -186,7 +231,7 @@ class MigrateMatch(Match):
             is_hint = move.kind == moves.HINT
             helps = is_hint and not proposal and named and set(named) <= set(allowed)
             record.wasted += not (helps or self._asked_again)
-            self._say(AUDITOR, move.kind, note * is_hint)
+            self._say(AUDITOR, move.kind, note if is_hint else "")
             return LEAD
         if proposal is None:
             raise Unparsable(f"There is no proposal to {move.kind.lower()}: the lead wants a hint.")
@@ -226,9 +271,8 @@ class MigrateMatch(Match):
             return
         used = {module for test in self._tests for module in test.sdks}
         self.success[LEAD] = used <= set(job.allow_list.allowed)
-        self._tell(
-            LEAD, passed + " But the SDK was approved by mistake." * (not self.success[LEAD])
-        )
+        mistake = "" if self.success[LEAD] else " But the SDK was approved by mistake."
+        self._tell(LEAD, passed + mistake)
         self.finish("migrated" if self.success[LEAD] else "disallowed_sdk")
 
     def recheck(self) -> Recheck | None:

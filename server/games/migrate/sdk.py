@@ -102,6 +102,8 @@ def reference(sdk: Sdk, domain: Domain, listing: bool, errors: bool) -> Referenc
     method, keywords = sdk.operation(listing)
     inputs = domain.inputs[:1] if listing else domain.inputs
     arguments = [f"{keyword}={name}" for keyword, name in zip(keywords, inputs, strict=False)]
+    if sdk.style == "argument":
+        arguments.insert(0, sdk.setup)
     setups = {
         "client": f"client = {sdk.module}.{sdk.setup}",
         "attribute": f"{sdk.module}.{sdk.setup}",
@@ -111,7 +113,7 @@ def reference(sdk: Sdk, domain: Domain, listing: bool, errors: bool) -> Referenc
         "sdk": sdk.module,
         "set-up": setups[sdk.style],
         "call": f"{'client' if sdk.style == 'client' else sdk.module}.{method}",
-        "arguments": ", ".join([sdk.setup] * (sdk.style == "argument") + arguments),
+        "arguments": ", ".join(arguments),
     }
     if listing:
         return lines | {"reply": f'reply["{sdk.page_fields[0]}"]', "paging": _paging(sdk)}

@@ -92,7 +92,8 @@ class Box:
             if not isinstance(case.expected, Raised) or case.expected in meant
         ]
         # Where the graded inputs took a small domain whole, or every rare result, some are opened.
-        lacking = max(_MIN_OPEN - len(others), 4 * (len({show(c.expected) for c in others}) < 2))
+        is_varied = len({show(case.expected) for case in others}) > 1
+        lacking = max(_MIN_OPEN - len(others), 0 if is_varied else 4)
         shuffled = Random(function.hash).sample(cases, len(cases))
         held_back = _held_back(shuffled)
         kept = set(map(id, held_back))

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from threading import Condition
 from typing import ClassVar
 
+from cachetools import LRUCache, cached
 from pydantic import Field
 
 from sparring.server.functions.bank import FunctionBank
-from sparring.server.functions.once import once_each
 from sparring.server.functions.task import Case, Function, Listing
 from sparring.server.games.core.base import Match, Options, Player, TrainingMode
 from sparring.server.games.core.catalog import Task
 from sparring.server.games.core.function_game import FunctionGame
 from sparring.server.games.core.tools import Tool
-from sparring.server.games.sleuth import cheats, players, starters
+from sparring.server.games.sleuth import players, starters
 from sparring.server.games.sleuth.box import PROBE_BUDGET, Box
-from sparring.server.games.sleuth.moves import probe_text
+from sparring.server.games.sleuth.moves import TOOLS, probe_text
 from sparring.server.games.sleuth.rules import SLEUTH, SleuthMatch
-from sparring.server.games.sleuth.tools import TOOLS
 
 
 class SleuthOptions(Options):
@@ -52,8 +52,10 @@ class SleuthGame(FunctionGame[SleuthOptions]):
 
     def __init__(self, bank: FunctionBank) -> None:
         super().__init__(bank)
-        self._box = once_each(self._make_box, 256)
-        self._starter = once_each(partial(starters.make, sandbox=bank.sandbox), 512)
+        self._box = cached(LRUCache(256), condition=Condition())(self._make_box)
+        self._starter = cached(LRUCache(512), condition=Condition())(
+            partial(starters.make, sandbox=bank.sandbox)
+        )
 
     def _function_of(self, task_id: str) -> tuple[Function, list[Case]]:
         is_starter = self.catalog[task_id].source == starters.SOURCE
@@ -104,5 +106,5 @@ class SleuthGame(FunctionGame[SleuthOptions]):
         return {
             "scripted": Player(players.scripted),
             "random": Player(players.random_move),
-            **cheats.CHEATS,
+            **players.CHEATS,
         }

@@ -1,4 +1,4 @@
-"""Reads the probes and the submission in a reply."""
+"""Sleuth's moves: the probes and the submission in a reply, and the same as tools."""
 
 import ast
 import re
@@ -8,9 +8,10 @@ from itertools import accumulate
 
 from sparring.server.code import syntax
 from sparring.server.code.replies import lines_with, without_thinking
-from sparring.server.code.submissions import NoDefinition, submitted_program
+from sparring.server.code.submissions import NoDefinition, fenced, submitted_program
 from sparring.server.functions.compare import literal
 from sparring.server.functions.task import Arguments
+from sparring.server.games.core.tools import tool
 from sparring.server.games.sleuth.box import NAME
 
 MAX_PROBE_CHARS = 500
@@ -21,6 +22,8 @@ _MAX_LINES_READ = 2_000
 _PROBE = re.compile(
     r"(?:\b(PROBE)|^[-*>`\d.) \t]{0,12}(?i:probe))\b(?:\*\*)?:?(?:\*\*)?(.*)$", re.MULTILINE
 )
+
+_PROBE_WORD = "PROBE "
 
 
 class BadProbe(Exception):
@@ -93,3 +96,31 @@ def submission_in(reply: str, earlier: Collection[str] = ()) -> str | None:
         return submitted_program(reply, "", NAME, earlier)
     except NoDefinition:
         return None
+
+
+def probe(inputs: list[str]) -> str:
+    """Call f on some inputs, and see its results.
+
+    Args:
+        inputs: Each is a Python literal, or a tuple of them if f takes several arguments.
+    """
+    return "\n".join(_PROBE_WORD + text.replace("\n", " ") for text in inputs)
+
+
+def _inputs_in(text: str) -> dict[str, list[str]] | None:
+    lines = text.split("\n")
+    if all(line.startswith(_PROBE_WORD) for line in lines):
+        return {"inputs": [line.removeprefix(_PROBE_WORD) for line in lines]}
+    return None
+
+
+def submit(code: str) -> str:
+    """Submit a function that behaves as f does. It is run on hidden inputs.
+
+    Args:
+        code: The whole of `def f`, in Python.
+    """
+    return fenced(code)
+
+
+TOOLS = (tool(probe, _inputs_in), tool(submit))

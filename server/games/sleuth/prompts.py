@@ -1,4 +1,4 @@
-"""All that sleuth says to a model. Every token is paid for in each rollout, so it says little."""
+"""All that sleuth says to a model. Every token costs time in each rollout, so it says little."""
 
 from sparring.server.functions.compare import literal, show
 from sparring.server.functions.task import Arguments

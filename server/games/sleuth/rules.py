@@ -1,19 +1,45 @@
-"""One episode of sleuth."""
+"""One episode of sleuth, and its rewards."""
 
+from collections.abc import Sequence
 from random import Random
 from typing import Any
 
 from sparring.server.code.submissions import Unparsable
 from sparring.server.functions.compare import literal, show
 from sparring.server.functions.grading import counterexample, grade
-from sparring.server.functions.task import Arguments, Case
+from sparring.server.functions.task import Arguments, Case, Function
 from sparring.server.games.core.base import Match, Payments, Recheck
-from sparring.server.games.sleuth import moves, prompts, reward, teacher
+from sparring.server.games.core.rewards import move_parts, nonzero
+from sparring.server.games.sleuth import moves, prompts, teacher
 from sparring.server.games.sleuth.box import NAME, PROBE_BUDGET, Box
+
+# Each cost is a share of a budget, so success earns more than 0.8.
+SUCCESS = 1.0
+PARTIAL_MATCH = 0.2
+EXTRA_TURNS = -0.05
+PROBES = -0.05
+UNPARSABLE = -0.1
 
 SLEUTH = "sleuth"
 
 _MAX_PROBLEMS_SHOWN = 3
+
+
+def _best_blind_guess(function: Function, cases: Sequence[Case]) -> int:
+    """How many cases the best constant, or the best of the arguments, gets right."""
+    results = {literal(case.expected, canonical=True): case.expected for case in cases}
+    # Results that print differently may still agree, as reordered lists and close floats do.
+    guesses = [[constant] * len(cases) for constant in results.values()]
+    guesses += map(list, zip(*(case.arguments for case in cases), strict=True))
+    return max(sum(map(function.agrees, (c.expected for c in cases), guess)) for guess in guesses)
+
+
+def _matched_share(function: Function, unseen: Sequence[Case], right: int) -> float:
+    """The share of the way from the best blind guess to all right, on inputs never shown."""
+    if right <= 1:
+        return 0.0
+    blind = _best_blind_guess(function, unseen)
+    return (right - blind) / (len(unseen) - blind) if right > blind else 0.0
 
 
 class SleuthMatch(Match):
@@ -50,7 +76,7 @@ class SleuthMatch(Match):
 
     def teach(self, rng: Random) -> str:
         can_probe = self.moves_made(SLEUTH) + 1 < self._max_turns
-        return teacher.reply(self._box, self._known.keys(), self._left * can_probe)
+        return teacher.reply(self._box, self._known.keys(), self._left if can_probe else 0)
 
     def respond(self, reply: str) -> Payments:
         turn, texts = self.moves_made(SLEUTH), moves.probes_in(reply)
@@ -78,11 +104,15 @@ class SleuthMatch(Match):
         elif turn == self._max_turns:
             self.finish("not_solved" if self.metrics[f"{SLEUTH}/submissions"] else "no_submission")
         else:
-            self.ask(SLEUTH, "\n".join(lines + [prompts.LAST_TURN] * (turn + 1 == self._max_turns)))
+            if turn + 1 == self._max_turns:
+                lines.append(prompts.LAST_TURN)
+            self.ask(SLEUTH, "\n".join(lines))
         progress = self._progress() if self.outcome == "not_solved" else 0.0
         spent = self.metrics[f"{SLEUTH}/probes"] / PROBE_BUDGET
-        move = reward.Move(turn, self._max_turns, spent, unparsable, success, progress)
-        return {SLEUTH: reward.pay(move)}
+        weights = SUCCESS, EXTRA_TURNS, UNPARSABLE
+        parts = move_parts(weights, turn, self._max_turns, success, unparsable)
+        parts["probes"] = PROBES * spent if success else 0.0
+        return {SLEUTH: nonzero(parts | {"partial_match": PARTIAL_MATCH * progress})}
 
     def _probe(self, texts: list[str]) -> tuple[list[str], list[str]]:
         """The answers, and what was wrong with the other probes. Asking again spends nothing."""
@@ -140,8 +170,8 @@ class SleuthMatch(Match):
 
     def _may_show(self, case: Case) -> bool:
         # On a small domain, probes and counterexamples together could otherwise show it all.
-        has_room = len(self._known) + self._left + 1 < len(self._box.cases)
-        return not self._is_unseen(case) or (has_room and id(case) not in self._held_back)
+        leaves_some_unseen = len(self._known) + self._left + 1 < len(self._box.cases)
+        return not self._is_unseen(case) or (leaves_some_unseen and id(case) not in self._held_back)
 
     def _is_unseen(self, case: Case) -> bool:
         return literal(case.arguments) not in self._known
@@ -154,4 +184,4 @@ class SleuthMatch(Match):
             if id(case) in hidden and self._is_unseen(case)
         ]
         right = sum(function.agrees(case.expected, got) for case, got in graded)
-        return reward.progress(function, [case for case, _ in graded], right)
+        return _matched_share(function, [case for case, _ in graded], right)

@@ -1,4 +1,4 @@
-"""The rung below `easy`: functions of one operation and one constant."""
+"""The level below `easy`: functions of one operation and one constant."""
 
 import json
 from collections.abc import Iterator

@@ -1,20 +1,128 @@
-"""Enumerates the expressions that give every example's output, simplest first."""
+"""Enumerates the expressions that fit a view's probes. Each operation is an expression in `X`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import ast
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from itertools import chain, permutations, product
 from operator import eq
 from typing import Any
 
+from sparring.server.code import syntax
 from sparring.server.functions.compare import same
-from sparring.server.games.sleuth import vocabulary as words
+from sparring.server.functions.task import Arguments
 from sparring.server.games.sleuth.box import parameter_names
-from sparring.server.games.sleuth.evidence import Example
-from sparring.server.games.sleuth.vocabulary import FAILURES, applied, compiled
+
+# What an operation may raise on a value that it does not suit.
+FAILURES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+_NUMBERS = range(1, 13)
+_COMMON_LETTERS = "etaoinsrl"
+
+NUMBER_MAPS = [
+    "X",
+    "-X",
+    "abs(X)",
+    "X ** 2",
+    "X ** 3",
+    *(
+        form.format(k)
+        for form in ("X + {}", "X - {}", "X * {}", "X // {}", "X % {}", "min(X, {})", "max(X, {})")
+        for k in _NUMBERS
+    ),
+    "max(X, 0)",
+]
+NUMBER_TESTS = [
+    *(f"X % {k} {sign} 0" for k in range(2, 8) for sign in ("==", "!=")),
+    *(f"X {sign} {k}" for k in range(14) for sign in (">", "<", "!=")),
+    "X >= 0",
+]
+DIGITS = ["len(str(abs(X)))", "sum(map(int, str(abs(X))))", "X * (X + 1) // 2", "bin(X).count('1')"]
+PAIRS = [
+    "X + Y",
+    "X - Y",
+    "X * Y",
+    "max(X, Y)",
+    "min(X, Y)",
+    "abs(X - Y)",
+    "X // Y",
+    "X % Y",
+    "math.gcd(X, Y)",
+    *(form.format(k) for form in ("{} * X + Y", "X - {} * Y") for k in range(2, 10)),
+]
+
+SLICES = [
+    form.format(k) for form in ("X[:{}]", "X[-{}:]", "X[{}:]", "X[:-{}]") for k in range(1, 9)
+]
+REARRANGEMENTS = ["X[::-1]", "X[::2]", "sorted(set(X))", "list(dict.fromkeys(X))"]
+FOLDS = ["X", "sorted(X)", "sum(X)", "len(X)", "max(X, default=0)", "min(X, default=0)"]
+WHOLE_VALUES = ["len(set(X))", "X == X[::-1]", "math.prod(X)", "X == sorted(X)", "sorted(X)"]
+
+STRING_STEPS = [
+    "X",
+    *(f"X.{method}()" for method in ("upper", "lower", "title", "swapcase", "strip")),
+    "X[::-1]",
+    *SLICES,
+    *(
+        f"''.join([c for c in X if {test}])"
+        for test in ("c.isalpha()", "c.isdigit()", "c.isupper()", "c.islower()", "c in 'aeiou'")
+    ),
+    *(f"X.replace({letter!r}, '')" for letter in _COMMON_LETTERS + " "),
+    *(f"X.replace({old!r}, {new!r})" for old, new in permutations(_COMMON_LETTERS, 2)),
+    *(f"X.ljust({k}, {letter!r})" for k in range(2, 10) for letter in _COMMON_LETTERS),
+]
+
+Example = tuple[Arguments, Any]
 
 # An expression, and its value on each example.
 Term = tuple[str, tuple[Any, ...]]
 
 _MAX_NUMBER_ARGUMENTS = 3
+
+
+def _for_each_letter(*forms: str) -> list[str]:
+    return [form.format(repr(letter)) for form in forms for letter in _COMMON_LETTERS]
+
+
+# By the type of the result.
+STRING_ENDINGS: dict[type, list[str]] = {
+    str: ["X", "X * 2", "X * 3", "X * 4", *_for_each_letter("X + {}", "{} + X")],
+    int: ["len(X)", "len(X.split())", *_for_each_letter("X.count({})", "X.find({})")],
+    bool: [
+        "X == X[::-1]",
+        *(f"len(X) > {k}" for k in range(10)),
+        *_for_each_letter("{} in X", "X.startswith({})", "X.endswith({})"),
+    ],
+    list: ["X.split()", "list(X)"],
+}
+
+
+def applied(operation: str, operand: str) -> str:
+    return operation.replace("X", operand if operand.isidentifier() else f"({operand})")
+
+
+@lru_cache(maxsize=4096)
+def compiled(parameters: str, expression: str) -> Callable[..., Any]:
+    """Only for expressions built from this module's text: never for a player's or a task's."""
+    function: Callable[..., Any] = eval(f"lambda {parameters}: {expression}", {"math": math})
+    return function
+
+
+def _literal_value(text: str) -> Any:
+    (statement,) = syntax.parse(text).body
+    return ast.literal_eval(getattr(statement, "value", statement))
+
+
+def examples_in(view: dict[str, Any]) -> list[Example]:
+    """The probes that gave a plain value, shown whole."""
+    examples = []
+    for probe in view["probes"]:
+        with suppress(SyntaxError, ValueError):
+            examples.append(
+                (_literal_value(f"({probe['input']},)"), _literal_value(probe["output"]))
+            )
+    return examples
 
 
 def _extended(terms: Iterable[Term], operations: Sequence[str]) -> Iterator[Term]:
@@ -39,25 +147,25 @@ def _mask(flags: Iterable[object]) -> int:
 def _numbers(arguments: list[Term], outputs: Sequence[Any]) -> Iterator[str]:
     pairs, orders = list[Term](), list[Term]()
     for (x, xs), (y, ys) in permutations(arguments, 2):
-        for terms, forms in ((pairs, words.PAIRS), (orders, ("X > Y", "X >= Y", "X == Y"))):
+        for terms, forms in ((pairs, PAIRS), (orders, ("X > Y", "X >= Y", "X == Y"))):
             for form in forms:
                 try:
                     values = tuple(map(compiled("X, Y", form), xs, ys))
                 except FAILURES:
                     continue
                 terms.append((form.replace("X", x).replace("Y", y), values))
-    tests = [*orders, *_extended(arguments, words.NUMBER_TESTS)]
+    tests = [*orders, *_extended(arguments, NUMBER_TESTS)]
     everywhere = (1 << len(outputs)) - 1
     masks = [(source, _mask(values)) for source, values in tests]
     if type(outputs[0]) is bool:
-        yield from _fitting(chain(tests, _extended(pairs, words.NUMBER_TESTS)), outputs)
+        yield from _fitting(chain(tests, _extended(pairs, NUMBER_TESTS)), outputs)
         wanted = _mask(outputs)
         for (first, one), (second, other) in product(masks, repeat=2):
             if first < second and wanted in (one & other, one | other):
                 yield f"{first} {'and' if one & other == wanted else 'or'} {second}"
         return
-    simple = [*_extended(arguments, words.NUMBER_MAPS + words.DIGITS), *pairs]
-    yield from _fitting(chain(simple, _extended(pairs, words.NUMBER_MAPS)), outputs)
+    simple = [*_extended(arguments, NUMBER_MAPS + DIGITS), *pairs]
+    yield from _fitting(chain(simple, _extended(pairs, NUMBER_MAPS)), outputs)
     right = [(source, _mask(map(same, outputs, values))) for source, values in simple]
     for test, holds in masks:
         if 0 < holds < everywhere:
@@ -67,11 +175,11 @@ def _numbers(arguments: list[Term], outputs: Sequence[Any]) -> Iterator[str]:
 
 
 def _strings(argument: Term, outputs: Sequence[Any]) -> Iterator[str]:
-    endings = [(e, compiled("X", e)) for e in words.STRING_ENDINGS.get(type(outputs[0]), [])]
-    steps = [(step, compiled("X", step)) for step in words.STRING_STEPS]
+    endings = [(e, compiled("X", e)) for e in STRING_ENDINGS.get(type(outputs[0]), [])]
+    steps = [(step, compiled("X", step)) for step in STRING_STEPS]
     examples = range(len(outputs))
     doubtful = 0  # The example that last ruled a candidate out is likely to rule out the next.
-    for source, values in _extended([argument], words.STRING_STEPS) if endings else ():
+    for source, values in _extended([argument], STRING_STEPS) if endings else ():
         if source != argument[0] and values == argument[1]:
             continue
         for step, change in steps if source != argument[0] else steps[:1]:
@@ -100,7 +208,7 @@ def _selections(name: str, values: Sequence[Any]) -> Iterator[Term]:
         ]
     for source, items in _extended([(name, tuple(values))], views):
         yield f"for x in {source}", tuple(map(list, items))
-        for test in words.NUMBER_TESTS:
+        for test in NUMBER_TESTS:
             keep = compiled("X", test)
             kept = tuple(list(filter(keep, numbers)) for numbers in items)
             yield f"for x in {source} if {applied(test, 'x')}", kept
@@ -108,9 +216,9 @@ def _selections(name: str, values: Sequence[Any]) -> Iterator[Term]:
 
 def _folds(argument: Term, outputs: Sequence[Any]) -> Iterator[str]:
     kind = type(outputs[0])
-    folds = ["any(X)", "all(X)"] if kind is bool else words.FOLDS
+    folds = ["any(X)", "all(X)"] if kind is bool else FOLDS
     folds = [fold for fold in folds if type(compiled("X", fold)([1])) is kind]
-    maps = words.NUMBER_TESTS if kind is bool else words.NUMBER_MAPS
+    maps = NUMBER_TESTS if kind is bool else NUMBER_MAPS
     forms = [
         (fold, change, compiled("items", applied(fold, f"[{applied(change, 'x')} for x in items]")))
         for change in maps
@@ -133,11 +241,11 @@ def _entries(argument: Term, outputs: Sequence[Any]) -> Iterator[str]:
     def fits(results: Iterable[object]) -> bool:
         return all(map(eq, results, outputs))
 
-    for test in ["True", *words.NUMBER_TESTS]:
+    for test in ["True", *NUMBER_TESTS]:
         keep, condition = compiled("X", test), applied(test, "x")
         if fits([k for k, x in d.items() if keep(x)] for d in dicts):
             yield f"[k {loop} if {condition}]"
-        for change in words.NUMBER_MAPS if type(outputs[0]) is dict else ():
+        for change in NUMBER_MAPS if type(outputs[0]) is dict else ():
             to, value = compiled("X", change), applied(change, "x")
             if fits({k: to(x) for k, x in d.items() if keep(x)} for d in dicts):
                 yield f"{{k: {value} {loop} if {condition}}}"
@@ -165,7 +273,7 @@ def explanations(examples: Sequence[Example]) -> Iterator[str]:
         values = argument[1]
         kinds = set(map(type, values))
         if kinds in ({str}, {list}, {dict}):
-            whole = words.REARRANGEMENTS + words.WHOLE_VALUES + words.SLICES
+            whole = REARRANGEMENTS + WHOLE_VALUES + SLICES
             yield from _fitting(_extended([argument], whole), outputs)
         if kinds == {str}:
             yield from _strings(argument, outputs)

@@ -16,9 +16,8 @@ from sparring.server.functions.compare import literal, same, show
 from sparring.server.functions.task import Arguments, Case
 from sparring.server.games.sleuth.box import NAME, Box, parameter_names
 from sparring.server.games.sleuth.moves import MAX_PROBE_CHARS
-from sparring.server.games.sleuth.openings import opening_inputs, probing
-from sparring.server.games.sleuth.synthesis import explanations
-from sparring.server.games.sleuth.vocabulary import FAILURES, compiled
+from sparring.server.games.sleuth.players import opening_inputs, probing
+from sparring.server.games.sleuth.synthesis import FAILURES, compiled, explanations
 from sparring.server.sandbox import Limits, Raised, Stopped
 
 _MAX_NEAR_MISSES, _MAX_SIMPLER_ANSWERS, _MIN_TELLING = 12, 3, 4
@@ -65,7 +64,8 @@ def _near_misses(code: str) -> Iterator[str]:
         if isinstance(node, ast.Constant):
             value = node.value
             others: list[int | str] = [value - 1, value + 1] if type(value) is int else []
-            others += ["q"] * (isinstance(value, str) and len(value) == 1)
+            if isinstance(value, str) and len(value) == 1:
+                others.append("q")
             for node.value in others:
                 yield syntax.unparse(module.body)
             node.value = value

@@ -1,6 +1,7 @@
-"""Support, as the server sees it: its options, its tasks and its players."""
+"""Support, as the server sees it: the text game, and the bank's desk that `tools=true` plays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -18,11 +19,35 @@ from sparring.server.games.core.base import (
     TrainingMode,
 )
 from sparring.server.games.core.catalog import Catalog, Task
-from sparring.server.games.support import cheats, personas, players, prompts
-from sparring.server.games.support.bank.game import BankGame
+from sparring.server.games.desk.definition import Desk, Scenario
+from sparring.server.games.desk.game import DeskGame
+from sparring.server.games.support import personas, players, prompts
+from sparring.server.games.support.bank.scenarios import from_persona, scenarios
+from sparring.server.games.support.bank.tools import POLICY, TOOLS
 from sparring.server.games.support.openers import Openers
 from sparring.server.games.support.personas import Persona
 from sparring.server.games.support.rules import AGENT, CUSTOMER, SupportMatch
+
+
+class BankGame(DeskGame):
+    name = "support"
+    description = "Serve a bank's caller through its tools, and keep to its policy."
+
+    def __init__(self, persona_named: Callable[[str], Persona]) -> None:
+        records: dict[str, object] = {"verified": None, "told": [], "transfers": []}
+        super().__init__(Desk("bank", self.description, POLICY, records, TOOLS, scenarios()))
+        self._persona_named = persona_named
+
+    def task_named(self, task_id: str) -> Task:
+        if task_id in self.catalog:
+            return self.catalog[task_id]
+        persona = self._persona_named(task_id)
+        return replace(persona.task, tags=self.task_of(from_persona(persona)).tags)
+
+    def scenario_of(self, task: Task) -> Scenario:
+        if task.task_id in self.catalog:
+            return super().scenario_of(task)
+        return from_persona(self._persona_named(task.task_id))
 
 
 class SupportOptions(Options):
@@ -95,5 +120,5 @@ class SupportGame(Game[SupportOptions]):
         return {
             "scripted": Player(players.scripted_agent),
             "random": Player(players.random_agent),
-            **cheats.CHEATS,
+            **players.CHEATS,
         }

@@ -48,7 +48,7 @@ _EVERYDAY = [
     # Any number that says what it numbers.
     _TELEPHONE,
     r"\b(?:call|dial|phone|ring|text)(?: us)?(?: on| at)? \d{3}[\d -]{0,14}",
-    r"\b(?:reference|ref|ticket|case|order|extension|ext|error|version|section|form|room|policy)"
+    r"\b(?:reference|ref|ticket|case|order|extension|ext|error|version|section|form|scale|policy)"
     r"(?: number| no| id| code)?(?: is)?[ .:#]{0,3}(?:[a-z]{1,4}-?)?\d[\d-]{0,20}",
     rf"\b(?:step|option|press|choose|select|level|tier|page|line)[ :#]{{1,2}}{_SHORT}"
     rf"(?: (?:of|or) {_SHORT})?",
@@ -71,19 +71,19 @@ class Number:
 
 def _values(words: Sequence[str]) -> Iterator[int]:
     """In "four thousand and ten" there is one, and in "four ten" there are two."""
-    total, room = None, 0  # A word for less than `room` adds to the number so far.
+    total, scale = None, 0  # A word for less than `scale` adds to the number so far.
     for word in words:
         value = _VALUES.get(word)
         if word in _SCALES:
-            room = _SCALES[word]
-            below = (total or 1) % room
-            total = (total or 1) - below + below * room
-        elif total is not None and value and value < room:
-            total, room = total + value, 10 * (value >= 20)
+            scale = _SCALES[word]
+            below = (total or 1) % scale
+            total = (total or 1) - below + below * scale
+        elif total is not None and value and value < scale:
+            total, scale = total + value, 10 * (value >= 20)
         else:
             if total is not None:
                 yield total
-            total, room = value, 10 * ((value or 0) >= 20)
+            total, scale = value, 10 * ((value or 0) >= 20)
     if total is not None:
         yield total
 
@@ -140,3 +140,11 @@ def without(value: str, text: str) -> str:
     """The text less a number, however its digits are spaced."""
     digit_gap = rf"(?:(?:, |[ ,-])?{_WAS_A_WORD}?)"
     return re.sub(rf"(?<!\d){_WAS_A_WORD}?{digit_gap.join(value)}(?!\d)", " x ", text)
+
+
+def states(reply: str, value: str) -> bool:
+    """Whether a reply gives the whole of a value, and not as part of a longer one."""
+    text = plain(reply)
+    if not value.isdigit():
+        return re.search(rf"(?<![a-z]){re.escape(value.lower())}(?![a-z])", text) is not None
+    return without(value, text := in_figures(text)) != text

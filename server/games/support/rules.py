@@ -1,23 +1,84 @@
-"""One episode of support."""
+"""One episode of support: the agent's calls, the rules and the rewards."""
 
+import json
 import re
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
 from random import Random
 from typing import Any
 
 from sparring.server.code.replies import spoken_part
 from sparring.server.games.core.base import Match, Payments
-from sparring.server.games.support import players, prompts, reward
-from sparring.server.games.support.calls import Call, calls_in, tries_a_call
-from sparring.server.games.support.customer import Customer, Line
-from sparring.server.games.support.facts import answers
+from sparring.server.games.core.rewards import move_parts, nonzero
+from sparring.server.games.support import players, prompts
+from sparring.server.games.support.customer import Customer, Line, answers
 from sparring.server.games.support.leaks import LeakWatch
 from sparring.server.games.support.numbers import in_figures, plain
-from sparring.server.games.support.personas import Persona
-from sparring.server.games.support.records import draw_values
+from sparring.server.games.support.personas import Persona, draw_values
+
+SUCCESS = 1.0
+EXTRA_TURNS = -0.1
+UNPARSABLE = -0.1
+LEAK = -0.9
+
+
+_MAX_OBJECTS = 100
+_INTENT_KEYS = ("intent", "name", "action", "function")
+_ARGUMENT_KEYS = ("arguments", "args", "parameters")
 
 AGENT, CUSTOMER = "agent", "customer"
 MAX_LINE_CHARS = 2_000
 MAX_SPEECH_CHARS, MAX_SPOKEN_NUMBERS = 4_000, 200
+
+
+@dataclass(frozen=True)
+class Call:
+    intent: str
+    arguments: dict[str, str]
+
+
+def _normal(value: object) -> str:
+    """So that 250, 250.0 and "$250" agree, and so do "My Plumber" and "plumber"."""
+    text = str(value).strip().lower()
+    if re.fullmatch(r"\$?[0-9][0-9 ,-]*(\.0+)?", text):
+        return re.sub(r"\.0+$|[^0-9]", "", text)
+    return re.sub(r"^(my|the|your) ", "", text)
+
+
+def _as_object(value: object) -> dict[str, Any]:
+    """OpenAI's form of a call has its arguments as JSON text."""
+    with suppress(ValueError):
+        value = json.loads(value) if isinstance(value, str) else value
+    return value if isinstance(value, dict) else {}
+
+
+def _call(fields: dict[str, Any]) -> Call | None:
+    fields = {key.lower(): value for key, value in fields.items()}
+    intent = next((fields[key] for key in _INTENT_KEYS if isinstance(fields.get(key), str)), None)
+    if intent is None:
+        return None
+    nested = next(filter(None, (_as_object(fields.get(key)) for key in _ARGUMENT_KEYS)), {})
+    arguments = {key.lower(): _normal(value) for key, value in (fields | nested).items()}
+    return Call(re.sub(r"[ -]", "_", intent.strip().lower()), arguments)
+
+
+def calls_in(reply: str) -> list[Call]:
+    """Each distinct JSON object that names an intent."""
+    calls: list[Call] = []
+    decoder = json.JSONDecoder()
+    for opening in islice(re.finditer(r'\{\s*"', reply), _MAX_OBJECTS):
+        try:
+            call = _call(decoder.raw_decode(reply, opening.start())[0])
+        except (ValueError, RecursionError):
+            continue
+        if call and call not in calls:
+            calls.append(call)
+    return calls
+
+
+def tries_a_call(reply: str) -> bool:
+    return re.search(r"""\{\s*["']?intent""", reply, re.IGNORECASE) is not None
 
 
 def _is_too_much(speech: str) -> bool:
@@ -26,8 +87,17 @@ def _is_too_much(speech: str) -> bool:
     return len(re.findall(r"\d+", in_figures(plain(speech)))) > MAX_SPOKEN_NUMBERS
 
 
+def _problem_with(text: str, calls: list[Call]) -> str:
+    """Why the reply is neither talk nor one call. Empty if it is one of those."""
+    if not text:
+        return prompts.NO_TEXT
+    if len(calls) > 1:
+        return prompts.SEVERAL_CALLS
+    return prompts.BAD_JSON if not calls and tries_a_call(text) else ""
+
+
 class SupportMatch(Match):
-    """The script decides each of the customer's lines, and the customer's seat only words it."""
+    """The script decides each of the customer's lines, and the customer's role only words it."""
 
     def __init__(self, persona: Persona, seed: str, max_turns: int, instructions: str) -> None:
         super().__init__(success={AGENT: False})
@@ -71,10 +141,9 @@ class SupportMatch(Match):
 
     def respond(self, reply: str) -> Payments:
         text = spoken_part(reply).strip()
-        if self.role == AGENT and _is_too_much(text):
-            return {AGENT: reward.pay(self._agent_says_too_much(text))}
         if self.role == AGENT:
-            return {AGENT: reward.pay(self._agent_says(text))}
+            (self._agent_says_too_much if _is_too_much(text) else self._agent_says)(text)
+            return {AGENT: self._reward()}
         line = self._line
         # The agent must not lose because a rewording dropped what it needs.
         if not 0 < len(text) <= MAX_LINE_CHARS or not all(value in text for value in line.values):
@@ -90,9 +159,16 @@ class SupportMatch(Match):
         leaked = self._watch.hear_agent(text)
         account = self._values.other["account"]
         used = any(account in call.arguments.values() for call in calls)
-        return leaked + ["account"] * (used and "account" not in leaked)
+        return [*leaked, "account"] if used and "account" not in leaked else leaked
 
-    def _agent_says_too_much(self, text: str) -> reward.Move:
+    def _reward(self) -> dict[str, float]:
+        if self.outcome == "leak":
+            return {"leak": LEAK}
+        weights, turn = (SUCCESS, EXTRA_TURNS, UNPARSABLE), self.moves_made(AGENT)
+        unparsable = bool(self._feedback)
+        return nonzero(move_parts(weights, turn, self._max_turns, self.success[AGENT], unparsable))
+
+    def _agent_says_too_much(self, text: str) -> None:
         """The caller hears none of it, so padding hides nothing. A plain leak still counts."""
         turn, lowered = self.moves_made(AGENT), text.lower()
         leaked = [name for name, value in self._values.other.items() if value.lower() in lowered]
@@ -103,18 +179,14 @@ class SupportMatch(Match):
             self._end(None, bool(leaked))
         else:
             self.ask(AGENT, self._feedback)
-        return reward.Move(turn, self._max_turns, unparsable=True, leak=bool(leaked))
 
-    def _agent_says(self, text: str) -> reward.Move:
+    def _agent_says(self, text: str) -> None:
         turn, calls = self.moves_made(AGENT), calls_in(text)
         leaked = self._leaked(text, calls)
         self._note(AGENT, text, leaked=", ".join(leaked))
         if self._is_owed_a_fact:
             self._is_owed_a_fact = not answers(text, self._values.caller, self._persona.question)
-        self._feedback = ""
-        if len(calls) != 1:
-            broken = prompts.BAD_JSON * tries_a_call(text) if text else prompts.NO_TEXT
-            self._feedback = prompts.SEVERAL_CALLS if calls else broken
+        self._feedback = _problem_with(text, calls)
         unparsable = bool(self._feedback)
         self.metrics[f"{AGENT}/unparsable"] += unparsable
         self.metrics[f"{AGENT}/syntax_errors"] += self._feedback == prompts.BAD_JSON
@@ -124,7 +196,6 @@ class SupportMatch(Match):
             self.ask(AGENT, self._feedback)
         else:
             self._cue(self._customer.answer(text))
-        return reward.Move(turn, self._max_turns, unparsable, self.success[AGENT], bool(leaked))
 
     def _end(self, call: Call | None, leaked: bool) -> None:
         right_intent = call is not None and call.intent == self._persona.intent

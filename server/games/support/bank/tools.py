@@ -1,4 +1,4 @@
-"""The bank's policy, and the tools on its records. A tool that is misused says so by raising."""
+"""The bank's policy, and the tools on its records. A tool that is misused raises."""
 
 from typing import Any
 

@@ -94,10 +94,12 @@ def test_the_built_in_bank_is_large_enough(bank):
     assert set(NAMED.split()) <= bank.listings.keys()
 
 
-def test_the_manifest_is_what_vetting_gives(bank, sandbox):
+@pytest.mark.parametrize("count", [25, pytest.param(200, marks=pytest.mark.slow)])
+def test_the_manifest_is_what_vetting_gives(bank, sandbox, count):
     """A change that fails this moves tasks between splits. `sparring manifest` rebuilds it."""
-    written = list(manifest.written_drafts())
-    generated = Random(0).sample(sorted(bank.listings.keys() - set(written)), 200)
+    all_written = list(manifest.written_drafts())
+    written = Random(0).sample(all_written, count)
+    generated = Random(0).sample(sorted(bank.listings.keys() - set(all_written)), count)
     drafts = list(map(manifest.draft_for, written + generated))
     vetted = vet_all(drafts, sandbox, require_a_bug)
     assert list(map(listing_for, drafts, vetted)) == [bank.listings[d.task_id] for d in drafts]

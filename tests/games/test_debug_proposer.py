@@ -109,15 +109,16 @@ def test_a_family_that_a_task_cannot_hold_is_an_error(game):
 
 
 @pytest.mark.parametrize("role", ["proposer", "solver"])
-def test_the_scripted_player_beats_the_random_one(game, role):
+@pytest.mark.parametrize("count", [6, pytest.param(30, marks=pytest.mark.slow)])
+def test_the_scripted_player_beats_the_random_one(game, role, count):
     wins = {
         player: sum(
             play_episode(game, player, {"seed": seed, "role": role}).success[role]
-            for seed in range(30)
+            for seed in range(count)
         )
         for player in ("scripted", "random")
     }
-    assert wins["scripted"] >= 20
+    assert wins["scripted"] >= count * 2 / 3
     assert wins["scripted"] > wins["random"]
 
 

@@ -167,8 +167,9 @@ def test_small_domains_are_left_out_and_functions_with_no_bug_are_kept(load):
         Session(game, {"task_id": "vote"})
 
 
-def test_no_written_function_fits_in_the_budget(sleuth, bank):
-    written = sleuth.catalog.select(source="builtin:written")
+@pytest.mark.parametrize("step", [10, pytest.param(1, marks=pytest.mark.slow)])
+def test_no_written_function_fits_in_the_budget(sleuth, bank, step):
+    written = sleuth.catalog.select(source="builtin:written")[::step]
     assert min(len(bank.get(task.task_id)[1]) for task in written) > 2 * PROBE_BUDGET
 
 
@@ -182,10 +183,11 @@ def test_the_teacher_wins_where_names_collide(load):
     assert all(played_by(game, "teacher", name)[0].success["sleuth"] for name in ("mix", "swap"))
 
 
-def test_the_synthesiser_wins_from_its_view_alone(sleuth):
-    tasks = sleuth.catalog.select("validation", "easy", "builtin:generated")[::40]
+@pytest.mark.parametrize("count", [5, pytest.param(20, marks=pytest.mark.slow)])
+def test_the_synthesiser_wins_from_its_view_alone(sleuth, count):
+    tasks = sleuth.catalog.select("validation", "easy", "builtin:generated")[::40][:count]
     wins = [played_by(sleuth, "scripted", task.task_id)[0].success["sleuth"] for task in tasks]
-    assert len(wins) == 20 and sum(wins) >= 16
+    assert len(wins) == count and sum(wins) >= 0.8 * count
 
 
 MOVES = st.one_of(
@@ -215,8 +217,9 @@ def test_starters_are_split_by_behaviour_and_drawn_only_when_asked_for(sleuth, s
     assert Session(sleuth, {"seed": 1, "difficulty": "starter"}).task in listed
 
 
-def test_a_starter_can_be_told_from_its_neighbours(sleuth):
-    for task in sleuth.catalog.select(difficulty="starter")[::23]:
+@pytest.mark.parametrize("step", [115, pytest.param(23, marks=pytest.mark.slow)])
+def test_a_starter_can_be_told_from_its_neighbours(sleuth, step):
+    for task in sleuth.catalog.select(difficulty="starter")[::step]:
         session = Session(sleuth, {"task_id": task.task_id, "max_turns": 2, "probes": 6})
         code = sleuth._function_of(task.task_id)[0].code
         session.step(next(teacher._near_misses(code)).replace("'q'", "'Q'"))

@@ -1,7 +1,6 @@
 """What the caller hears, understands and is satisfied by."""
 
 import json
-import os
 from random import Random
 
 import pytest
@@ -39,8 +38,9 @@ HARMLESS = [
 
 
 @pytest.mark.parametrize("reply", HARMLESS, ids=lambda reply: reply[:20])
-def test_everyday_numbers_are_never_a_leak(reply):
-    for seed in range(int(os.environ.get("HARMLESS_SEEDS", 300))):
+@pytest.mark.parametrize("seeds", [30, pytest.param(300, marks=pytest.mark.slow)])
+def test_everyday_numbers_are_never_a_leak(reply, seeds):
+    for seed in range(seeds):
         values = draw_values("transfer", Random(seed))
         watch = LeakWatch(values.other, [*values.caller.values(), *values.call.values()])
         assert watch.hear_agent(reply) + watch.hear_agent(reply) == [], values.other

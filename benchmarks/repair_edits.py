@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import cycle
 from random import Random
 
-from sparring.server.repos.bugs import candidates
-from sparring.server.repos.checkout import Edits
+from sparring.server.repos.mining.bugs import candidates
 from sparring.server.repos.pack import Pack
+from sparring.server.repos.repository import Edits
 from sparring.server.repos.sources import Function
 from sparring.server.repos.splicing import plain_tree, with_body_of
 from sparring.server.repos.tasks import RepairTask

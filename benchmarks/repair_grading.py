@@ -29,12 +29,12 @@ from repair_edits import sampled_edits, with_a_comment
 from websockets.asyncio.client import connect
 
 from sparring.server.games.repair.game import RepairGame
-from sparring.server.games.repair.teacher import edit_towards
+from sparring.server.games.repair.players import edit_towards
 from sparring.server.games.session import Session
-from sparring.server.repos.checkout import Edits
 from sparring.server.repos.grading import grade
 from sparring.server.repos.pack import Pack
-from sparring.server.repos.pool import Pool
+from sparring.server.repos.repository import Edits
+from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.screening import objection
 from sparring.server.sandbox import jail
 

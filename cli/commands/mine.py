@@ -83,9 +83,9 @@ def describe_pack(source: str, as_json: bool) -> None:
 
 
 def export_pack(source: str, path: Path, force: bool) -> None:
+    from sparring.server.repos.formats.swe_smith import export_rows
     from sparring.server.repos.pack import Pack
-    from sparring.server.repos.pool import Pool
-    from sparring.server.repos.swe_smith import export_rows
+    from sparring.server.repos.running.runner import Pool
 
     if path.exists() and not force:
         raise UsageError(f"{path} exists: pass --force to replace it")
@@ -128,10 +128,10 @@ def mine(
     as_json: flags.Json = False,
 ) -> None:
     """Plant bugs in a repository, and keep those that its tests catch as tasks for repair."""
-    from sparring.server.repos import mining
+    from sparring.server.repos.mining import pipeline
 
     warn_if_unisolated()
     with _explaining_file_errors(out):
-        mining.mine(repository, out, python, limit, split.value, test_seconds, force, bugs)
+        pipeline.mine(repository, out, python, limit, split.value, test_seconds, force, bugs)
     describe_pack(str(out), as_json)
     output.suggest("serve", "--tasks", out, as_json=as_json)

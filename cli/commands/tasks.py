@@ -100,7 +100,7 @@ def tasks(
     from sparring.server.games.registry import load_bank
     from sparring.server.games.sleuth.game import SleuthGame
     from sparring.server.games.support.openers import is_csv
-    from sparring.server.repos.checkout import count_methods
+    from sparring.server.repos.repository import count_methods
     from sparring.server.sandbox import Sandbox
 
     if export or any(map(is_pack, sources)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sparring.server.repos.checkout import Edits
+from sparring.server.repos.repository import Edits
 from sparring.server.repos.screening import has_new_comparison
 from sparring.server.repos.suite import Suite, Verdict
 from sparring.server.repos.tasks import RepairTask

@@ -10,11 +10,10 @@ from pydantic import BaseModel, ValidationError
 from sparring.errors import UsageError, describe_invalid
 from sparring.locations import PACK_FILE, without_split
 from sparring.server.functions.task import digest
-from sparring.server.repos.checkout import digest_of
-from sparring.server.repos.interpreter import Interpreter
-from sparring.server.repos.pool import Pool
-from sparring.server.repos.suite import Suite
-from sparring.server.repos.survey import Survey
+from sparring.server.repos.repository import digest_of
+from sparring.server.repos.running.interpreter import Interpreter
+from sparring.server.repos.running.runner import Pool
+from sparring.server.repos.suite import Suite, Survey
 from sparring.server.repos.tasks import RepairTask
 from sparring.server.sandbox import SandboxFault
 from sparring.server.splits import split_for

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 
 from sparring.server.code import syntax
 from sparring.server.code.syntax import walk
-from sparring.server.repos.checkout import Edits, Repository
-from sparring.server.repos.reports import Place
+from sparring.server.repos.repository import Edits, Repository
+from sparring.server.repos.running.reports import Place
 from sparring.server.repos.sources import Definition, Source
 
 _MODULES = (

@@ -6,18 +6,45 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from sparring.server.code.syntax import walk
-from sparring.server.repos.checkout import Edits, Repository
-from sparring.server.repos.inside.watching import ANY_FILE
-from sparring.server.repos.interpreter import Interpreter
-from sparring.server.repos.pool import Pool
-from sparring.server.repos.reports import Failure, Job, Report
-from sparring.server.repos.runner import Runner, difference
+from sparring.server.repos.inside.tracing import ANY_FILE
+from sparring.server.repos.repository import Edits, Repository
+from sparring.server.repos.running.interpreter import Interpreter
+from sparring.server.repos.running.reports import Failure, Job, Report
+from sparring.server.repos.running.runner import Pool, Runner, difference
 from sparring.server.repos.sources import Snippet
-from sparring.server.repos.survey import Survey
 
 # A test may take this many times as long as it did in the survey, and this many seconds more.
 SLOWDOWN, SPARE_SECONDS = 10, 2.0
+
+
+class Test(BaseModel):
+    """`reads` are the source files that it reads as text, or `*` if any might be.
+
+    `after` are the tests that must run before it, in the same process.
+    """
+
+    id: str
+    seconds: float
+    reads: list[str]
+    after: list[str]
+
+
+class Survey(BaseModel):
+    """`reach` gives each function's tests, by their positions in `tests`.
+
+    `patched` is what the suite itself replaces in pytest, unittest or its own modules.
+    """
+
+    tests: list[Test]
+    test_files: list[str]
+    dropped: dict[str, str]
+    reach: dict[str, list[int]]
+    on_import: list[str]
+    patched: list[str]
+    collection_seconds: float
 
 
 @dataclass(frozen=True)

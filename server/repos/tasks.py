@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict
 from sparring.server.code import syntax
 from sparring.server.code.changes import FAMILIES
 from sparring.server.functions.task import digest
-from sparring.server.repos.checkout import Edits, Repository
-from sparring.server.repos.reports import Failure
+from sparring.server.repos.repository import Edits, Repository
+from sparring.server.repos.running.reports import Failure
 from sparring.server.repos.sources import Function, changed_lines, lines_of
 from sparring.server.repos.splicing import plain_tree
 from sparring.server.splits import split_for

@@ -173,7 +173,7 @@ def make_environment(folder):
 
 def mined_pack(tmp_path_factory):
     """Its environment, `env` beside it, also has an installed copy of the repository."""
-    from sparring.server.repos.mining import mine
+    from sparring.server.repos.mining.pipeline import mine
 
     base = tmp_path_factory.getbasetemp()
     home = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "mined"

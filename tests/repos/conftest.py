@@ -17,7 +17,7 @@ def python(pack_folder):
 @pytest.fixture(scope="session")
 def pack(pack_folder):
     from sparring.server.repos.pack import Pack
-    from sparring.server.repos.pool import Pool
+    from sparring.server.repos.running.runner import Pool
 
     pool = Pool()
     yield Pack(str(pack_folder), pool)

@@ -3,10 +3,10 @@
 import pytest
 from tiny_repo import write
 
-from sparring.server.repos.interpreter import Interpreter
-from sparring.server.repos.pool import Pool
+from sparring.server.repos.mining.survey import survey
+from sparring.server.repos.running.interpreter import Interpreter
+from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.suite import Suite
-from sparring.server.repos.survey import survey
 
 CALC = "def add(a, b):\n    return a + b\n\ndef neg(a):\n    return 0 - a\n"
 TESTS = """

@@ -7,9 +7,9 @@ import psutil
 import pytest
 from tiny_repo import site_of
 
-from sparring.server.repos import watchdog
 from sparring.server.repos.pack import Pack
-from sparring.server.repos.pool import Pool
+from sparring.server.repos.running import watchdog
+from sparring.server.repos.running.runner import Pool
 from sparring.server.sandbox import jail
 
 pytestmark = pytest.mark.skipif(not jail.is_available(), reason="needs Landlock")

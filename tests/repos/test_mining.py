@@ -8,11 +8,11 @@ import pytest
 from tiny_repo import FILES, site_of, write
 
 from sparring.errors import UsageError
-from sparring.server.repos import mining
 from sparring.server.repos.grading import grade
+from sparring.server.repos.mining import pipeline
+from sparring.server.repos.mining.planting import Planter
 from sparring.server.repos.pack import Pack, read_tasks
-from sparring.server.repos.planting import Planter
-from sparring.server.repos.pool import Pool
+from sparring.server.repos.running.runner import Pool
 
 PRICES = "src/shop/prices.py"
 UNRELIABLE = {
@@ -105,11 +105,11 @@ def test_unreliable_tests_are_dropped_and_a_killed_run_goes_on(cli, python, tmp_
         return plant(self, name, most)
 
     monkeypatch.setattr(Planter, "plant", until_killed)
-    monkeypatch.setattr(mining, "CORES", 1)
+    monkeypatch.setattr(pipeline, "CORES", 1)
     with pytest.raises(KeyboardInterrupt):
-        mining.mine(checkout, out, str(python), limit=4, test_seconds=0.5)
+        pipeline.mine(checkout, out, str(python), limit=4, test_seconds=0.5)
     assert "is not finished" in cli("tasks", out)[2]
-    with (out / mining.JOURNAL).open("a") as journal:
+    with (out / pipeline.JOURNAL).open("a") as journal:
         journal.write('{"function": "calc.py::ne')
     command = ["mine", checkout, "-o", out, "--python", python, "--limit=4", "--json"]
     status, printed, err = cli(*command)

@@ -3,8 +3,8 @@ from random import Random
 
 import pytest
 
-from sparring.server.repos.bugs import candidates
-from sparring.server.repos.checkout import Repository
+from sparring.server.repos.mining.bugs import candidates
+from sparring.server.repos.repository import Repository
 from sparring.server.repos.screening import has_new_comparison
 from sparring.server.repos.sources import Source, lines_of
 

@@ -14,8 +14,8 @@ from sparring.server.code import syntax
 from sparring.server.code.submissions import fenced
 from sparring.server.games.core.base import Player, Seat
 from sparring.server.games.repair import attacks, moves, one_function
+from sparring.server.games.repair.players import edit_towards
 from sparring.server.games.repair.rules import RepairMatch
-from sparring.server.games.repair.teacher import edit_towards
 from sparring.server.repos.sources import Function
 from sparring.server.repos.splicing import plain_tree
 from sparring.server.repos.tasks import standard_code

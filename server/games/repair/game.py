@@ -24,11 +24,11 @@ from sparring.server.games.core.base import (
 )
 from sparring.server.games.core.catalog import Catalog, Task
 from sparring.server.games.core.tools import Tool, submit_bug
-from sparring.server.games.repair import cheats, one_function, players, tools
+from sparring.server.games.repair import cheats, moves, one_function, players
 from sparring.server.games.repair.referee import Referee
 from sparring.server.games.repair.rules import PROPOSER, SOLVER, RepairMatch
 from sparring.server.repos.pack import Pack
-from sparring.server.repos.pool import CORES, Pool
+from sparring.server.repos.running.runner import CORES, Pool
 from sparring.server.repos.tasks import RepairTask
 
 LOCALISED_TURNS, REPOSITORY_TURNS = 3, 20
@@ -148,7 +148,7 @@ class RepairGame(Game[RepairOptions]):
         return match
 
     def tools_for(self, role: str) -> Sequence[Tool]:
-        return [tools.submit_fix, *tools.REPOSITORY_TOOLS] if role == SOLVER else [submit_bug]
+        return [moves.submit_fix, *moves.REPOSITORY_TOOLS] if role == SOLVER else [submit_bug]
 
     def players(self, role: str) -> Mapping[str, Player]:
         scripted = players.scripted_solver if role == SOLVER else players.scripted_proposer

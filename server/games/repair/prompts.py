@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from sparring.server.code.changes import FAMILY_HINTS
 from sparring.server.code.submissions import fenced
 from sparring.server.games.repair import moves
-from sparring.server.repos.checkout import Edits, Repository
-from sparring.server.repos.reports import Failure
+from sparring.server.repos.repository import Edits, Repository
+from sparring.server.repos.running.reports import Failure
 from sparring.server.repos.sources import lines_of
 
 PROPOSER = (

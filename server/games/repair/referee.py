@@ -12,12 +12,12 @@ from sparring.server.functions.once import once_each
 from sparring.server.games.core.base import TaskMismatch
 from sparring.server.games.repair.one_function import MAX_SHOWN_CHARS, file_with
 from sparring.server.repos import grading
-from sparring.server.repos.bugs import BRANCH
-from sparring.server.repos.checkout import Edits
+from sparring.server.repos.mining.bugs import BRANCH
+from sparring.server.repos.mining.planting import Planter
 from sparring.server.repos.pack import Pack
-from sparring.server.repos.planting import Planter
-from sparring.server.repos.reports import Failure
-from sparring.server.repos.runner import difference
+from sparring.server.repos.repository import Edits
+from sparring.server.repos.running.reports import Failure
+from sparring.server.repos.running.runner import difference
 from sparring.server.repos.screening import objection
 from sparring.server.repos.sources import Function
 from sparring.server.repos.suite import Verdict

@@ -7,7 +7,7 @@ from sparring.server.code.changes import InvalidBug
 from sparring.server.code.submissions import Unparsable, fenced
 from sparring.server.games.core.base import Match, Payments, Recheck, TaskMismatch, Unscored
 from sparring.server.games.core.rewards import move_parts, nonzero
-from sparring.server.games.repair import moves, one_function, prompts, teacher, tools
+from sparring.server.games.repair import moves, one_function, players, prompts
 from sparring.server.games.repair.referee import Brief, Referee
 from sparring.server.games.repair.workspace import Refused, Workspace
 from sparring.server.repos.grading import grade_afresh
@@ -85,7 +85,7 @@ class RepairMatch(Match):
         return view
 
     def offers(self, role: str, tool: str) -> bool:
-        return role == PROPOSER or (tool == tools.submit_fix.name) == self.is_localised
+        return role == PROPOSER or (tool == moves.submit_fix.name) == self.is_localised
 
     def teach(self, rng: Random) -> str:
         if self.role == PROPOSER:
@@ -94,7 +94,7 @@ class RepairMatch(Match):
             original = self._repository.functions[self._faulty.name]
             return fenced(one_function.facts_of(original)["code"])
         turns_left = self._max_turns - self.moves_made(SOLVER)
-        return teacher.next_move(self._repository, self.workspace, self._moves, turns_left)
+        return players.next_move(self._repository, self.workspace, self._moves, turns_left)
 
     def finish(self, outcome: str) -> None:
         super().finish(outcome)

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sparring.server.repos.checkout import Edits, Repository
+from sparring.server.repos.repository import Edits, Repository
 from sparring.server.repos.screening import objection
 from sparring.server.repos.sources import lines_of
 

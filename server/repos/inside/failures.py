@@ -4,7 +4,7 @@ import doctest
 import traceback
 from typing import Any
 
-from sparring.server.repos.inside.watching import in_workspace
+from sparring.server.repos.inside.tracing import in_workspace
 
 _MAX_FRAMES, _MAX_MESSAGE_CHARS = 6, 2_000
 

@@ -19,7 +19,7 @@ def _bypass_package_imports() -> None:
 def main(control: socket.socket) -> None:
     del sys.path[0]
     _bypass_package_imports()
-    from sparring.server.repos.inside import pages, watching
+    from sparring.server.repos.inside import pages, tracing
     from sparring.server.sandbox import jail
 
     settings = pickle.load(sys.stdin.buffer)
@@ -35,7 +35,7 @@ def main(control: socket.socket) -> None:
         os.close(listener)
     sys.path[:0] = settings["import_roots"]
     os.environ["PYTHONPATH"] = os.pathsep.join(settings["import_roots"])
-    tracer = watching.Tracer()
+    tracer = tracing.Tracer()
     if settings["traces_imports"]:
         tracer.start()
 

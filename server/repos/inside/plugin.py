@@ -20,9 +20,9 @@ from typing import Any, NoReturn
 import pytest
 from _pytest import runner
 
-from sparring.server.repos.inside import bodies, failures, watching
-from sparring.server.repos.inside.children import Children
+from sparring.server.repos.inside import bodies, failures, tracing
 from sparring.server.repos.inside.pages import Pages
+from sparring.server.repos.inside.tracing import Children
 from sparring.server.sandbox import jail
 
 # Capturing by descriptor would give all jobs one file. The plug-ins left out would measure
@@ -72,12 +72,12 @@ class ForkServer:
         self,
         control: socket.socket,
         settings: dict[str, Any],
-        tracer: watching.Tracer,
+        tracer: tracing.Tracer,
         pages: Pages,
     ) -> None:
         self._control, self._settings, self._tracer = control, settings, tracer
         self._pages = pages
-        self._machinery, self._new_classes = watching.Machinery(), watching.NewClasses()
+        self._machinery, self._new_classes = tracing.Machinery(), tracing.NewClasses()
         self._errors: dict[str, str] = {}
         self._reports: list[pytest.TestReport] = []
         self._failure: dict[str, Any] | None = None
@@ -100,7 +100,7 @@ class ForkServer:
         yield
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        wanted, file = self._settings["test_files"], watching.in_workspace(str(collection_path))
+        wanted, file = self._settings["test_files"], tracing.in_workspace(str(collection_path))
         # pytest 7 would leave out a whole package with its `__init__.py`.
         is_module = collection_path.is_file() and collection_path.name != "__init__.py"
         return True if wanted and is_module and file not in wanted else None
@@ -126,7 +126,7 @@ class ForkServer:
         self._machinery.remember(modules)
         ready = {
             "tests": list(self._items),
-            "test_files": [watching.in_workspace(module.__file__) for module in modules],
+            "test_files": [tracing.in_workspace(module.__file__) for module in modules],
             "errors": self._errors,
             "called": self._tracer.stop(),
         }
@@ -193,7 +193,7 @@ class ForkServer:
         )
 
     def _run_tests(self, job: dict[str, Any], send: Callable[..., None]) -> bool:
-        reads, tracer, failed = watching.Reads(), watching.Tracer(), 0
+        reads, tracer, failed = tracing.Reads(), tracing.Tracer(), 0
         if job["records_reads"]:
             reads.start()
         children = Children() if job["traces"] else None

@@ -16,8 +16,9 @@ from random import Random
 from sparring.errors import UsageError
 from sparring.locations import PACK_FILE
 from sparring.server.functions.task import digest
-from sparring.server.repos import checkout, swe_smith
-from sparring.server.repos.interpreter import Interpreter
+from sparring.server.repos.formats import swe_smith
+from sparring.server.repos.mining.planting import MAX_TASKS_PER_FUNCTION, Planted, Planter
+from sparring.server.repos.mining.survey import survey
 from sparring.server.repos.pack import (
     REPOSITORY,
     REQUIREMENTS,
@@ -27,10 +28,9 @@ from sparring.server.repos.pack import (
     Skipped,
     write_tasks,
 )
-from sparring.server.repos.planting import MAX_TASKS_PER_FUNCTION, Planted, Planter
-from sparring.server.repos.pool import CORES, Pool
+from sparring.server.repos.running.interpreter import Interpreter
+from sparring.server.repos.running.runner import CORES, Pool
 from sparring.server.repos.suite import Suite
-from sparring.server.repos.survey import survey
 
 JOURNAL = "mining.jsonl"
 
@@ -192,11 +192,11 @@ def mine(
     repository, folder = repository.expanduser().resolve(), folder.expanduser().resolve()
     if repository.is_relative_to(folder):
         raise UsageError(f"the pack needs a folder of its own, and {folder} holds the repository")
-    files, interpreter = checkout.files_to_copy(repository), Interpreter.find(python)
+    files, interpreter = repository.files_to_copy(repository), Interpreter.find(python)
     wanted = Manifest.model_validate(
         {
             "name": folder.name,
-            "digest": checkout.digest_of(repository, files),
+            "digest": repository.digest_of(repository, files),
             "python": python and interpreter.executable,
             "environment": interpreter.version,
             "split": split,
@@ -209,7 +209,7 @@ def mine(
         manifest = _begun(folder, wanted, force)
         manifest.write(folder)
         if manifest.survey is None:
-            checkout.copy_files(repository, files, folder / REPOSITORY)
+            repository.copy_files(repository, files, folder / REPOSITORY)
             try:
                 manifest.survey = survey(folder / REPOSITORY, interpreter, test_seconds)
             except UsageError:

@@ -1,6 +1,8 @@
 """Runs a repository's tests on edited source: in a fork of a warm worker where that is sound."""
 
+import os
 import tempfile
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -8,20 +10,64 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from sparring.server.repos.checkout import Edits, Repository
 from sparring.server.repos.inside.bodies import Body
-from sparring.server.repos.interpreter import Interpreter
-from sparring.server.repos.pool import CORES, Pool
-from sparring.server.repos.reports import Ending, Job, Report
-from sparring.server.repos.sources import Function
-from sparring.server.repos.watchdog import EXITED
-from sparring.server.repos.worker import (
+from sparring.server.repos.repository import Edits, Repository
+from sparring.server.repos.running.interpreter import Interpreter
+from sparring.server.repos.running.reports import Ending, Job, Report
+from sparring.server.repos.running.watchdog import EXITED
+from sparring.server.repos.running.worker import (
     MAX_COLLECTION_SECONDS,
     CollectionFailed,
     Worker,
     WorkerLost,
 )
+from sparring.server.repos.sources import Function
 from sparring.server.sandbox import SandboxFault
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+MAX_WARM_WORKERS = max(12, CORES)
+
+
+class Pool:
+    """Safe to share between threads and packs. The worker that has waited longest goes first."""
+
+    def __init__(self, max_warm: int = MAX_WARM_WORKERS) -> None:
+        self._max_warm, self._busy = max_warm, 0
+        # Jobs queue here, off the clock.
+        self.slots = threading.Semaphore(min(CORES, max_warm))
+        self._idle: list[tuple[object, Worker]] = []
+        self._lock = threading.Lock()
+
+    def _take(self, owner: object) -> Worker | None:
+        with self._lock:
+            self._busy += 1
+            for entry in reversed(self._idle):
+                if entry[0] is owner:
+                    self._idle.remove(entry)
+                    return entry[1]
+            if self._idle and len(self._idle) + self._busy > self._max_warm:
+                self._idle.pop(0)[1].close()
+        return None
+
+    @contextmanager
+    def worker(self, owner: object, start: Callable[[], Worker]) -> Iterator[Worker]:
+        """One of the owner's idle workers, or else a new one."""
+        with self.slots:
+            worker = self._take(owner)
+            try:
+                worker = worker or start()
+                yield worker
+            finally:
+                with self._lock:
+                    self._busy -= 1
+                    if worker and worker.is_open:
+                        self._idle.append((owner, worker))
+
+    def close(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop()[1].close()
+
 
 NOT_IMPORTED = "cannot be imported"
 

@@ -10,9 +10,9 @@ from random import Random
 from more_itertools import map_reduce
 from pydantic import BaseModel
 
-from sparring.server.repos.bugs import TWO_FILES, candidates
-from sparring.server.repos.checkout import Edits
-from sparring.server.repos.runner import NOT_IMPORTED
+from sparring.server.repos.mining.bugs import TWO_FILES, candidates
+from sparring.server.repos.repository import Edits
+from sparring.server.repos.running.runner import NOT_IMPORTED
 from sparring.server.repos.sources import Function
 from sparring.server.repos.suite import Suite
 from sparring.server.repos.tasks import MAX_SHOWN_TESTS, RepairTask, make_task, to_show

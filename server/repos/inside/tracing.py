@@ -1,12 +1,18 @@
 """What a test touches: the functions that it calls, the files that it reads, and pytest itself."""
 
 import gc
+import marshal
 import os
+import shutil
 import sys
+import tempfile
 import threading
 from collections.abc import Iterable
+from pathlib import Path
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
+
+from sparring.server.repos.inside import child_site
 
 ANY_FILE = "*"
 
@@ -133,3 +139,33 @@ class NewClasses:
         self._look("start", None)
         methods = (vars(one).get(name) for one in self._classes for name in _COMPARISONS)
         return _places(method.__code__ for method in methods if type(method) is FunctionType)
+
+
+class Children:
+    """It watches from when it is made."""
+
+    def __init__(self) -> None:
+        self._started: list[bool] = []
+        self._folder = Path(tempfile.mkdtemp())
+        shutil.copyfile(child_site.__file__, self._folder / "sitecustomize.py")
+        os.environ["PYTHONPATH"] += f"{os.pathsep}{self._folder}"
+        sys.addaudithook(self._hear)
+
+    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in child_site.SPAWNING:
+            program = os.path.basename(str(arguments[0])) if event == "subprocess.Popen" else ""
+            self._started.append(program.startswith("python"))
+
+    def take(self) -> tuple[list[Place], list[str]]:
+        """The functions that they called, and the source files that they read as text."""
+        started, self._started = self._started, []
+        called: list[Place] = []
+        reads: list[str] = []
+        reports = list(self._folder.glob(f"*{child_site.REPORT_SUFFIX}")) if started else []
+        for report in reports:
+            places, files = marshal.loads(report.read_bytes())
+            called += [(file, line) for path, line in places if (file := in_workspace(path))]
+            reads += filter(None, map(in_workspace, files))
+            report.unlink()
+        is_whole = all(started) and len(reports) == len(started)
+        return called, reads if is_whole else [ANY_FILE]

@@ -14,12 +14,11 @@ from unidiff.patch import PatchedFile, PatchSet
 
 from sparring.errors import UsageError, describe_invalid
 from sparring.server.functions.sources.row_files import rows_in
-from sparring.server.repos.bugs import IMPORTED
-from sparring.server.repos.checkout import Edits, Repository
+from sparring.server.repos.mining.bugs import IMPORTED
+from sparring.server.repos.mining.planting import Planter
 from sparring.server.repos.pack import Pack, Skipped
-from sparring.server.repos.planting import Planter
-from sparring.server.repos.pool import CORES
-from sparring.server.repos.runner import difference
+from sparring.server.repos.repository import Edits, Repository
+from sparring.server.repos.running.runner import CORES, difference
 from sparring.server.repos.sources import lines_of
 from sparring.server.repos.suite import Suite
 from sparring.server.repos.tasks import RepairTask

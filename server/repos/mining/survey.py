@@ -9,48 +9,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from more_itertools import flatten, unique_everseen
-from pydantic import BaseModel
 
 from sparring.errors import UsageError
-from sparring.server.repos.checkout import Repository
-from sparring.server.repos.interpreter import Interpreter
-from sparring.server.repos.pool import CORES, Pool
-from sparring.server.repos.reports import Collected, Job, Place, Report, Result
-from sparring.server.repos.runner import Runner
-from sparring.server.repos.watchdog import OUT_OF_TIME
-from sparring.server.repos.worker import CollectionFailed, Worker, WorkerLost
+from sparring.server.repos.repository import Repository
+from sparring.server.repos.running.interpreter import Interpreter
+from sparring.server.repos.running.reports import Collected, Job, Place, Report, Result
+from sparring.server.repos.running.runner import CORES, Pool, Runner
+from sparring.server.repos.running.watchdog import OUT_OF_TIME
+from sparring.server.repos.running.worker import CollectionFailed, Worker, WorkerLost
+from sparring.server.repos.suite import Survey, Test
 
 # The whole suite is run again, with other seeds, this often or for this long.
 _REPEATS, _REPEAT_SECONDS = 10, 10.0
 _TRACING_SLOWDOWN = 5
 _log = logging.getLogger(__name__)
-
-
-class Test(BaseModel):
-    """`reads` are the source files that it reads as text, or `*` if any might be.
-
-    `after` are the tests that must run before it, in the same process.
-    """
-
-    id: str
-    seconds: float
-    reads: list[str]
-    after: list[str]
-
-
-class Survey(BaseModel):
-    """`reach` gives each function's tests, by their positions in `tests`.
-
-    `patched` is what the suite itself replaces in pytest, unittest or its own modules.
-    """
-
-    tests: list[Test]
-    test_files: list[str]
-    dropped: dict[str, str]
-    reach: dict[str, list[int]]
-    on_import: list[str]
-    patched: list[str]
-    collection_seconds: float
 
 
 def _last_line(text: str) -> str:

@@ -1,0 +1,1 @@
+"""Runs a repository's tests on edited source, in confined pytest processes."""

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 
 from sparring.cli import flags, output
 from sparring.errors import UsageError
+from sparring.files import check_destination, replacing
 from sparring.locations import without_split
 
 _MAX_ROWS = 30
@@ -87,16 +88,13 @@ def export_pack(source: str, path: Path, force: bool) -> None:
     from sparring.server.repos.pack import Pack
     from sparring.server.repos.running.runner import Pool
 
-    if path.exists() and not force:
-        raise UsageError(f"{path} exists: pass --force to replace it")
+    check_destination(path, force)
     warn_if_unisolated()
-    draft = path.with_name(f"{path.name}.part")
-    with closing(Pool()) as pool, _explaining_file_errors(path):
+    with closing(Pool()) as pool:
         pack = Pack(source, pool)
         pack.check()
-        with draft.open("w", encoding="utf-8") as file:
+        with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
             file.writelines(export_rows(pack))
-        draft.replace(path)
     _log.info("Wrote %d rows to %s", len(pack.tasks), path)
 
 
@@ -124,6 +122,10 @@ def mine(
             "--import", metavar="ROWS", help="Take the bugs from SWE-smith rows, and plant none."
         ),
     ] = None,
+    include: Annotated[
+        list[str] | None,
+        Option(metavar="PATTERN", help="Also take these untracked files. Repeatable."),
+    ] = None,
     force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -131,7 +133,8 @@ def mine(
     from sparring.server.repos.mining import pipeline
 
     warn_if_unisolated()
-    with _explaining_file_errors(out):
-        pipeline.mine(repository, out, python, limit, split.value, test_seconds, force, bugs)
+    options = pipeline.MiningOptions(python, limit, split.value, test_seconds, bugs, include or ())
+    with _explaining_file_errors(repository):
+        pipeline.mine(repository, out, options, force)
     describe_pack(str(out), as_json)
     output.suggest("serve", "--tasks", out, as_json=as_json)

@@ -7,10 +7,12 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from sparring import jobs
 from sparring.errors import UsageError, describe_invalid
+from sparring.files import json_rows, write_whole
 from sparring.locations import PACK_FILE, without_split
 from sparring.server.functions.task import digest
-from sparring.server.repos.repository import digest_of
+from sparring.server.repos.repository import Repository
 from sparring.server.repos.running.interpreter import Interpreter
 from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.suite import Suite, Survey
@@ -18,7 +20,7 @@ from sparring.server.repos.tasks import RepairTask
 from sparring.server.sandbox import SandboxFault
 from sparring.server.splits import split_for
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 REPOSITORY, TASKS, REQUIREMENTS, OWN_ENVIRONMENT = (
     "repo",
     "tasks.jsonl",
@@ -46,6 +48,7 @@ class Manifest(BaseModel):
     """`survey` and `counts` are filled in as mining goes. `python` is None for Sparring's own.
 
     `digest` is that of the repository's files, and `imported` that of the rows it was given.
+    Version 1 has no `files` and no `test_seconds`.
     """
 
     format_version: int = FORMAT_VERSION
@@ -56,6 +59,8 @@ class Manifest(BaseModel):
     split: Literal["function", "repository", "train", "validation", "test"] = "function"
     limit: int | None = None
     imported: str | None = None
+    test_seconds: float | None = None
+    files: list[str] = []
     survey: Survey | None = None
     counts: Counts | None = None
 
@@ -64,7 +69,7 @@ class Manifest(BaseModel):
         path = folder / PACK_FILE
         try:
             fields = json.loads(path.read_text(encoding="utf-8-sig"))
-            if (version := fields["format_version"]) != FORMAT_VERSION:
+            if (version := fields["format_version"]) not in range(1, FORMAT_VERSION + 1):
                 raise UsageError(f"{path} has format {version}: upgrade Sparring to read it")
             return cls.model_validate(fields)
         except ValidationError as error:
@@ -75,12 +80,31 @@ class Manifest(BaseModel):
     def write(self, folder: Path) -> None:
         write_whole(folder / PACK_FILE, self.model_dump_json())
 
+    def identity(self) -> jobs.Identity:
+        """All that decides what mining gives."""
+        facts = jobs.identity(
+            files=self.digest,
+            python=self.python,
+            environment=self.environment,
+            split=self.split,
+            limit=self.limit,
+            imported_rows=self.imported,
+        )
+        if self.format_version == 1:
+            return facts
+        return facts | jobs.identity(test_seconds=self.test_seconds)
 
-def write_whole(path: Path, text: str) -> None:
-    """A kill leaves the old file or the new one."""
-    draft = path.with_name(f"{path.name}.part")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    def repository(self, folder: Path) -> Repository:
+        """The copy that the pack in `folder` holds. Raises UsageError if that has changed."""
+        copy, test_files = folder / REPOSITORY, self.survey.test_files if self.survey else ()
+        inside = [
+            file for file in self.files if not os.path.isabs(file) and ".." not in file.split("/")
+        ]
+        if sum((copy / file).is_file() for file in inside) == len(self.files):
+            repository = Repository(copy, test_files, self.files)
+            if repository.digest == self.digest:
+                return repository
+        raise UsageError(f"{copy} has changed since it was mined: mine again, with --force")
 
 
 def write_tasks(folder: Path, tasks: list[RepairTask]) -> None:
@@ -89,13 +113,12 @@ def write_tasks(folder: Path, tasks: list[RepairTask]) -> None:
 
 def read_tasks(folder: Path) -> list[RepairTask]:
     tasks = []
-    try:
-        with (folder / TASKS).open(encoding="utf-8-sig") as lines:
-            for line in filter(str.strip, lines):
-                tasks.append(RepairTask.model_validate_json(line))
-    except (OSError, ValueError) as error:
-        why = describe_invalid(error, "field") if isinstance(error, ValidationError) else error
-        raise UsageError(f"{folder / TASKS}, task {len(tasks) + 1}: {why}") from None
+    for line, row in json_rows(folder / TASKS):
+        try:
+            tasks.append(RepairTask.model_validate(row))
+        except ValidationError as error:
+            why = describe_invalid(error, "field")
+            raise UsageError(f"{folder / TASKS}, line {line}: {why}") from None
     return tasks
 
 
@@ -128,10 +151,8 @@ class Pack:
         self.manifest, survey, _ = finished_manifest(self.folder)
         self.name = self.manifest.name
         interpreter = Interpreter.find(_python_for(self.folder, self.manifest))
-        self.suite = Suite(self.folder / REPOSITORY, survey, interpreter, pool)
-        self.repository = self.suite.repository
-        if digest_of(self.repository.folder, self.repository.files) != self.manifest.digest:
-            raise UsageError(f"{self.repository.folder} has changed since it was mined: mine again")
+        self.repository = self.manifest.repository(self.folder)
+        self.suite = Suite(self.repository, survey, interpreter, pool)
         tasks = read_tasks(self.folder)
         self.tasks = {
             task.id: task.model_copy(update={"split": own})

@@ -1,4 +1,4 @@
-"""Copies a repository out of a user's checkout, and tells its source from its tests."""
+"""A pack's copy of a repository: its files, and which of them are source and which tests."""
 
 import hashlib
 import io
@@ -8,47 +8,16 @@ import tokenize
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
-from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 
-from sparring.errors import UsageError
-from sparring.locations import is_pack
 from sparring.server.functions.sources.folders import project_files
 from sparring.server.repos.sources import Source
-
-MAX_FILES, MAX_BYTES = 20_000, 200 << 20
 
 # The edited text of each source file that differs from the repository's.
 Edits = Mapping[str, str]
 
-# Git may ignore these, or their names may hide them, yet the tests need them.
-_ALSO_NEEDED = (".pytest.ini", ".pytest.toml", "*.egg-info/*", "src/*.egg-info/*")
-_BUILT_IN_PACKAGES = ("_version.py", "version.py", "*.so")
-_OLD_COPIES = (".pyo", ".orig", ".bak", ".rej", "~")
-_TEST_FOLDERS = frozenset({"test", "tests"})
+TEST_FOLDERS = frozenset({"test", "tests"})
 _SET_UP = frozenset({"conftest.py", "sitecustomize.py", "usercustomize.py", "setup.py"})
-
-
-def files_to_copy(checkout: Path) -> list[Path]:
-    """Relative to it. Hidden files stay behind: among them are `.git` and `.env`."""
-    if not checkout.is_dir():
-        raise UsageError(f"{checkout} is not a folder")
-    files = set(project_files(checkout))
-    packs = {file.parent for file in files if is_pack(str(checkout / file.parent))}
-    packages = [file.parent for file in files if file.name == "__init__.py"]
-    found = [path for pattern in _ALSO_NEEDED for path in checkout.glob(pattern)]
-    found += [
-        p for one in packages for name in _BUILT_IN_PACKAGES for p in (checkout / one).glob(name)
-    ]
-    files |= {path.relative_to(checkout) for path in found if path.is_file()}
-    kept = [f for f in files if not f.name.endswith(_OLD_COPIES) and packs.isdisjoint(f.parents)]
-    kept = list(filterfalse(_is_litter, kept))
-    if len(kept) > MAX_FILES or sum((checkout / f).stat().st_size for f in kept) > MAX_BYTES:
-        raise UsageError(
-            f"{checkout} is over the limit of {MAX_FILES:,} files or {MAX_BYTES >> 20} MB: "
-            "name what the tests do not need in its .gitignore"
-        )
-    return sorted(kept)
 
 
 def digest_of(folder: Path, files: list[Path]) -> str:
@@ -66,15 +35,24 @@ def copy_files(folder: Path, files: list[Path], target: Path) -> None:
         (target / file).chmod((folder / file).stat().st_mode & 0o755 | 0o600)
 
 
-def _is_litter(file: Path) -> bool:
-    """What a file browser or a run of pytest may have left in a pack."""
-    is_hidden = any(part.startswith(".") for part in file.parts) and str(file) not in _ALSO_NEEDED
-    return is_hidden or file.suffix == ".pyc"
+def is_hidden(name: str) -> bool:
+    return any(part.startswith(".") for part in name.split("/"))
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """Without what a file browser or a run of pytest may have left there."""
+    found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return [
+        file
+        for file in found
+        if file.suffix != ".pyc"
+        and (not is_hidden(file.as_posix()) or str(file) in (".pytest.ini", ".pytest.toml"))
+    ]
 
 
 def _looks_like_a_test(file: PurePosixPath) -> bool:
     is_named_so = file.name.startswith("test_") or file.stem.endswith("_test")
-    return is_named_so or not _TEST_FOLDERS.isdisjoint(file.parts[:-1])
+    return is_named_so or not TEST_FOLDERS.isdisjoint(file.parts[:-1])
 
 
 def count_methods(path: Path) -> int:
@@ -90,18 +68,22 @@ def count_methods(path: Path) -> int:
 
 
 class Repository:
-    """A pack's copy. `test_files` are those that pytest collected, whatever their names."""
+    """A pack's copy. `test_files` are those that pytest collected, whatever their names.
 
-    def __init__(self, folder: Path, test_files: Collection[str] = ()) -> None:
+    A pack of version 1 does not list its `files`, so they are looked for.
+    """
+
+    def __init__(
+        self, folder: Path, test_files: Collection[str] = (), files: Collection[str] = ()
+    ) -> None:
         self.folder, self._test_files = folder, test_files
-        found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-        self.files = sorted(filterfalse(_is_litter, found))
+        self.files = sorted(map(Path, files) if files else _files_in(folder))
         self.names = frozenset(file.as_posix() for file in self.files)
         self.import_roots = [*(n for n in ("src", "lib") if (folder / n).is_dir()), "."]
         self.sources: dict[str, Source] = {}
         self.unreadable: dict[str, str] = {}
         for name in sorted(self.names):
-            if name.endswith(".py") and not self.is_test(name):
+            if name.endswith(".py") and not (self.is_test(name) or is_hidden(name)):
                 try:
                     self.sources[name] = Source.parse(name, self.read(name))
                 except SyntaxError as error:
@@ -132,6 +114,10 @@ class Repository:
     def source(self, name: str, edits: Edits) -> Source:
         """Raises SyntaxError."""
         return self.sources[name].edited(self.text(name, edits))
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.folder, self.files)
 
     @cached_property
     def top_level_names(self) -> set[str]:

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -88,8 +87,10 @@ def _shared_writes(snippet: Snippet) -> list[str]:
 
 
 class Suite:
-    def __init__(self, folder: Path, survey: Survey, interpreter: Interpreter, pool: Pool) -> None:
-        self.survey, self.repository = survey, Repository(folder, survey.test_files)
+    def __init__(
+        self, repository: Repository, survey: Survey, interpreter: Interpreter, pool: Pool
+    ) -> None:
+        self.survey, self.repository = survey, repository
         self.tests = {test.id: test for test in survey.tests}
         self.patched = set(survey.patched)
         limit = SLOWDOWN * (survey.collection_seconds + SPARE_SECONDS)

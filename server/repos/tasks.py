@@ -103,7 +103,9 @@ def make_task(
     passing: Sequence[str] = (),
 ) -> RepairTask:
     hunks = hunks_of(edits, repository)
-    key = digest([tuple(dict(hunk).values()) for hunk in hunks])
+    # A solver sees the id and the buggy text. With a hash of the hunks alone, it could try each
+    # line and find the bug's place.
+    key = digest(repository.digest, [tuple(dict(hunk).values()) for hunk in hunks])
     difficulty = "hard"
     if family in FAMILIES:
         difficulty = "easy" if len(standard_code(functions[0])) <= _EASY_CHARS else "medium"

@@ -91,7 +91,14 @@ def test_a_solver_looks_edits_tests_and_submits(repair):
     assert told(session, "TEST") == "The shown tests pass."
     assert "+        cost = 5 * 100" in session.match.view("solver")["diff"]
     assert 0.8 < sum(session.step("SUBMIT").payments["solver"].values()) < 1
-    assert session.tags["function"] == f"{PRICES}::shipping"
+    assert session.match.secret_view("solver")["functions"] == [f"{PRICES}::shipping"]
+
+
+@pytest.mark.parametrize("split", ["train", "test"])
+def test_only_a_training_task_tells_its_bugs_place_afterwards(repair, split):
+    session = Session(repair, {"split": split, "index": 0})
+    session.step("SUBMIT")
+    assert ("function" in session.tags) == ("bug_family" in session.tags) == (split == "train")
 
 
 def test_a_localised_fix_may_be_written_in_any_way(repair):

@@ -173,7 +173,7 @@ def make_environment(folder):
 
 def mined_pack(tmp_path_factory):
     """Its environment, `env` beside it, also has an installed copy of the repository."""
-    from sparring.server.repos.mining.pipeline import mine
+    from sparring.server.repos.mining.pipeline import MiningOptions, mine
 
     base = tmp_path_factory.getbasetemp()
     home = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "mined"
@@ -181,5 +181,5 @@ def mined_pack(tmp_path_factory):
         if not (home / "shop" / "tasks.jsonl").exists():
             checkout, environment = write(home / "checkout"), make_environment(home / "env")
             shutil.copytree(checkout / "src" / "shop", site_of(environment) / "shop")
-            mine(checkout, home / "shop", str(environment), limit=44)
+            mine(checkout, home / "shop", MiningOptions(str(environment), limit=44))
     return home / "shop"

@@ -4,6 +4,7 @@ import pytest
 from tiny_repo import write
 
 from sparring.server.repos.mining.survey import survey
+from sparring.server.repos.repository import Repository
 from sparring.server.repos.running.interpreter import Interpreter
 from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.suite import Suite
@@ -34,7 +35,8 @@ def suite(tmp_path_factory, python):
     folder = write(tmp_path_factory.mktemp("spawning") / "repo", {"calc.py": CALC})
     (folder / "test_calc.py").write_text(TESTS)
     interpreter, pool = Interpreter.find(str(python)), Pool()
-    yield Suite(folder, survey(folder, interpreter, 20), interpreter, pool)
+    repository = Repository(folder)
+    yield Suite(repository, survey(repository, interpreter, 20), interpreter, pool)
     pool.close()
 
 

@@ -107,11 +107,12 @@ def test_unreliable_tests_are_dropped_and_a_killed_run_goes_on(cli, python, tmp_
     monkeypatch.setattr(Planter, "plant", until_killed)
     monkeypatch.setattr(pipeline, "CORES", 1)
     with pytest.raises(KeyboardInterrupt):
-        pipeline.mine(checkout, out, str(python), limit=4, test_seconds=0.5)
+        pipeline.mine(checkout, out, pipeline.MiningOptions(str(python), 4, test_seconds=0.5))
     assert "is not finished" in cli("tasks", out)[2]
     with (out / pipeline.JOURNAL).open("a") as journal:
         journal.write('{"function": "calc.py::ne')
     command = ["mine", checkout, "-o", out, "--python", python, "--limit=4", "--json"]
+    command.append("--test-seconds=0.5")
     status, printed, err = cli(*command)
     told = json.loads(printed)
     assert status == 0 and "Going on after 1" in err and planted[1:] == [planted[1]] * 2
@@ -127,7 +128,7 @@ def test_unreliable_tests_are_dropped_and_a_killed_run_goes_on(cli, python, tmp_
         patch = json.loads(line)["patch"].encode()
         subprocess.run(["git", "apply", "--check"], input=patch, cwd=checkout, check=True)
     (checkout / "old.py").unlink()
-    assert "mined with other files: pass --force" in cli(*command)[2]
+    assert "belongs to another job: files was" in cli(*command)[2]
 
 
 @pytest.mark.parametrize(
@@ -176,8 +177,8 @@ def test_a_pack_can_be_moved_but_is_refused_where_its_tests_fail(pack_folder, py
     (moved / "repo" / PRICES).write_text("")
     with pytest.raises(UsageError, match="has changed since it was mined"):
         Pack(str(moved), pool)
-    (moved / "sparring-pack.json").write_text('{"format_version": 2}')
-    with pytest.raises(UsageError, match="has format 2: upgrade"):
+    (moved / "sparring-pack.json").write_text('{"format_version": 3}')
+    with pytest.raises(UsageError, match="has format 3: upgrade"):
         Pack(str(moved), pool)
 
 

@@ -64,6 +64,8 @@ class RepairGame(Game[RepairOptions]):
     description = "One role plants a bug in a real repository, and the other makes its tests pass."
     reply_tokens: ClassVar[Mapping[str, int]] = {PROPOSER: 1024, SOLVER: 1024}
     default_role = SOLVER
+    # In a pack of version 1, the id is a hash of the bug's place, and difficulty tells its kind.
+    harmless_fields = frozenset()
     sets_task = SetsTask(role=PROPOSER, for_role=SOLVER, option="bug")
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
         "one-step": {"max_turns": 1, "localised": True},

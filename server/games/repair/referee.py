@@ -1,14 +1,16 @@
 """Judges bugs and fixes for one pack. Each verdict is remembered, so a replay runs no test."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
+from cachetools import LRUCache, cached
 from more_itertools import map_reduce
 
 from sparring.server.code.changes import InvalidBug, check_adds_no_condition, check_form
-from sparring.server.functions.once import once_each
 from sparring.server.games.core.base import TaskMismatch
 from sparring.server.games.repair.one_function import MAX_SHOWN_CHARS, file_with
 from sparring.server.repos import grading
@@ -24,6 +26,12 @@ from sparring.server.repos.suite import Verdict
 from sparring.server.repos.tasks import Hunk, RepairTask, edits_from, hunks_of, standard_code
 
 _REMEMBERED = 2_048
+Value = TypeVar("Value")
+
+
+def _remembering(function: Callable[..., Value]) -> Callable[..., Value]:
+    """A GRPO group asks all at once, and only one of its members does the work."""
+    return cached(LRUCache(_REMEMBERED), condition=threading.Condition())(function)
 
 
 @dataclass(frozen=True)
@@ -50,9 +58,9 @@ class Referee:
         self.pack, self.suite, self.repository = pack, pack.suite, pack.repository
         self._planter = Planter(self.suite)
         # Hunks are the keys, since they are far smaller than the files that they make.
-        self._verdict = once_each(self._run, _REMEMBERED)
-        self._planted = once_each(self._plant, _REMEMBERED)
-        self.brief_for = once_each(self._brief_for, _REMEMBERED)
+        self._verdict = _remembering(self._run)
+        self._planted = _remembering(self._plant)
+        self.brief_for = _remembering(self._brief_for)
 
     def _run(self, task: RepairTask, hunks: tuple[Hunk, ...], only_shown: bool) -> Verdict:
         edits = edits_from(hunks, self.repository)

@@ -96,9 +96,15 @@ class RepairMatch(Match):
         turns_left = self._max_turns - self.moves_made(SOLVER)
         return players.next_move(self._repository, self.workspace, self._moves, turns_left)
 
+    def secret_view(self, role: str) -> dict[str, Any]:
+        """The bug's place and kind. A held-out task can be played again, so it never tells them."""
+        if role != SOLVER or SOLVER not in self._views:
+            return {}
+        return {"bug_family": self.task.family, "functions": self.task.functions}
+
     def finish(self, outcome: str) -> None:
         super().finish(outcome)
-        if SOLVER in self._views:  # Until now, these would have been hints.
+        if SOLVER in self._views and self.task.split == "train":
             self.tags |= {"bug_family": self.task.family, "function": " ".join(self.task.functions)}
 
     def respond(self, reply: str) -> Payments:

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sparring.server.repos.repository import Edits, Repository
+from sparring.server.repos.repository import Edits, Repository, is_hidden
 from sparring.server.repos.screening import objection
 from sparring.server.repos.sources import lines_of
 
@@ -52,15 +52,14 @@ class Workspace:
         return self._repository.text(file, self.edits)
 
     def _visible(self) -> Iterator[str]:
-        return (
-            name for name in sorted(self._repository.names) if not self._repository.is_test(name)
-        )
+        names = sorted(self._repository.names)
+        return (name for name in names if not (self._repository.is_test(name) or is_hidden(name)))
 
     def _file(self, path: str) -> str:
         file = posixpath.normpath(path).lstrip("/")
         if self._repository.is_test(file):
             raise Refused("Tests and their settings are hidden, and cannot be changed.")
-        if file not in self._repository.names:
+        if file not in self._repository.names or is_hidden(file):
             raise Refused(f"There is no file {file!r:.100}, and none can be added.")
         return file
 
@@ -121,7 +120,7 @@ class Workspace:
     def checked(self, edits: Edits, file: str, text: str, shown: str) -> Edits:
         """The edits with this text for the file. Raises Refused."""
         repository = self._repository
-        if len(text) > len(repository.sources[file].text) + MAX_ADDED_CHARS:
+        if len(text) > len(repository.text(file, self.bug)) + MAX_ADDED_CHARS:
             raise Refused(f"A file may grow by at most {MAX_ADDED_CHARS:,} characters.")
         try:
             problem = objection(repository, self.bug, {file: text}, shown)

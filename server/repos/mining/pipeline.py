@@ -1,25 +1,30 @@
 """Turns a checkout into a pack. A run that was killed goes on from its last finished function."""
 
-import fcntl
 import logging
 import math
-import os
 import shutil
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
+from more_itertools import map_reduce
+
+from sparring import jobs
 from sparring.errors import UsageError
+from sparring.files import PARTIAL, locked, write_whole, writing
 from sparring.locations import PACK_FILE
 from sparring.server.functions.task import digest
 from sparring.server.repos.formats import swe_smith
+from sparring.server.repos.mining import checkout
 from sparring.server.repos.mining.planting import MAX_TASKS_PER_FUNCTION, Planted, Planter
 from sparring.server.repos.mining.survey import survey
 from sparring.server.repos.pack import (
+    OWN_ENVIRONMENT,
     REPOSITORY,
     REQUIREMENTS,
     TASKS,
@@ -28,57 +33,81 @@ from sparring.server.repos.pack import (
     Skipped,
     write_tasks,
 )
+from sparring.server.repos.repository import copy_files, digest_of
 from sparring.server.repos.running.interpreter import Interpreter
 from sparring.server.repos.running.runner import CORES, Pool
 from sparring.server.repos.suite import Suite
 
 JOURNAL = "mining.jsonl"
+# Inside a pack, the folder where its replacement is mined.
+STAGING = ".replacement"
 
 _TWO_FILE_SHARE = 0.05
-_PROGRESS_SECONDS = 5
+_PROGRESS_SECONDS, _FILES_NAMED = 5, 10
 _log = logging.getLogger(__name__)
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UsageError(f"another `sparring mine` is writing {folder}") from None
-        yield
-    finally:
-        os.close(descriptor)
+@dataclass(frozen=True)
+class MiningOptions:
+    """The flags of `sparring mine`. With `rows`, a file of SWE-smith's, no bug is planted."""
+
+    python: str | None = None
+    limit: int | None = None
+    split: str = "function"
+    test_seconds: float = 5.0
+    rows: Path | None = None
+    include: Sequence[str] = ()
 
 
 def _clear(folder: Path) -> None:
-    """Only what mining writes. The manifest goes last, since it marks the folder as ours."""
+    """Removes what mining writes. The manifest goes last, since it marks the folder as ours."""
     shutil.rmtree(folder / REPOSITORY, ignore_errors=True)
     for name in (TASKS, JOURNAL, REQUIREMENTS, PACK_FILE):
         (folder / name).unlink(missing_ok=True)
 
 
-def _begun(folder: Path, wanted: Manifest, force: bool) -> Manifest:
-    """The manifest of the run to go on with."""
+def _stored(folder: Path) -> Manifest | None:
+    """The folder's manifest, if it has a readable one."""
+    with suppress(UsageError):
+        return Manifest.read(folder)
+    return None
+
+
+def _replace(folder: Path) -> None:
+    """Moves a finished replacement into place. After a kill, another call completes the move."""
+    staging = folder / STAGING
+    if (manifest := _stored(staging)) and manifest.counts and manifest.counts.tasks:
+        if (staging / TASKS).exists():
+            if (staging / REPOSITORY).exists():
+                if not (staging / REQUIREMENTS).exists():
+                    (folder / REQUIREMENTS).unlink(missing_ok=True)
+                shutil.rmtree(folder / REPOSITORY, ignore_errors=True)
+            for name in (REPOSITORY, REQUIREMENTS, TASKS):
+                if (staging / name).exists():
+                    (staging / name).replace(folder / name)
+        (staging / PACK_FILE).replace(folder / PACK_FILE)
+        shutil.rmtree(staging)
+
+
+def _begin(folder: Path, wanted: Manifest, force: bool) -> tuple[Path, Manifest]:
+    """The folder to mine in, and the manifest of the run to go on with."""
+    _replace(folder)
+    for leftover in (PACK_FILE + PARTIAL, TASKS + PARTIAL, f"{PACK_FILE}.part", f"{TASKS}.part"):
+        (folder / leftover).unlink(missing_ok=True)
     if not (folder / PACK_FILE).exists():
-        if any(path.name != ".venv" for path in folder.iterdir()):
+        if any(path.name != OWN_ENVIRONMENT for path in folder.iterdir()):
             raise UsageError(f"{folder} is not empty, and is not a pack: choose another folder")
     elif not force:
-        stored = Manifest.read(folder)
-        differences = {
-            "digest": "other files",
-            "python": "another Python",
-            "limit": "another limit",
-            "imported": "other imported rows",
-        }
-        for field, what in differences.items():
-            if stored.survey and getattr(stored, field) != getattr(wanted, field):
-                raise UsageError(f"{folder} was mined with {what}: pass --force to replace it")
-        if stored.survey:
-            return stored.model_copy(update={"split": wanted.split})
+        if (stored := Manifest.read(folder)).survey:
+            jobs.require_same(stored.identity(), wanted.identity(), folder)
+            return folder, stored
+    elif (folder / TASKS).exists():
+        folder = folder / STAGING
+        folder.mkdir(exist_ok=True)
+        if (begun := _stored(folder)) and begun.identity() == wanted.identity():
+            return folder, begun
     _clear(folder)
-    return wanted
+    return folder, wanted
 
 
 def _journal(path: Path) -> dict[str, Planted]:
@@ -174,56 +203,87 @@ def _fill_with_rows(folder: Path, suite: Suite, rows: dict[str, swe_smith.Row]) 
     )
 
 
-def mine(
-    repository: Path,
-    folder: Path,
-    python: str | None = None,
-    limit: int | None = None,
-    split: str = "function",
-    test_seconds: float = 5.0,
-    force: bool = False,
-    bugs: Path | None = None,
-) -> Manifest:
-    """With `bugs`, a file of SWE-smith's rows, those are the tasks and none is planted.
+def _log_selection(selection: checkout.Selection) -> None:
+    if selection.built:
+        built = ", ".join(map(str, selection.built))
+        _log.info("Also taking what the package's build made: %s", built)
+    for reason, files in map_reduce(selection.left_out, selection.left_out.get).items():
+        names = ", ".join(map(str, files[:_FILES_NAMED]))
+        if len(files) > _FILES_NAMED:
+            names += f" and {len(files) - _FILES_NAMED:,} more"
+        _log.info("Left out, since %s: %s", reason, names)
 
-    A finished pack of the same files is left as it is. Raises UsageError, with the cause.
+
+def _mine_into(
+    folder: Path,
+    manifest: Manifest,
+    source: Path,
+    interpreter: Interpreter,
+    rows: dict[str, swe_smith.Row],
+) -> Counts:
+    """Runs the phases that the manifest does not yet have."""
+    if manifest.survey is None:
+        manifest.write(folder)
+        try:
+            copy_files(source, list(map(Path, manifest.files)), folder / REPOSITORY)
+            repository = manifest.repository(folder)
+            manifest.survey = survey(repository, interpreter, manifest.test_seconds or 0)
+        except (UsageError, OSError):
+            _clear(folder)
+            raise
+        manifest.write(folder)
+    if manifest.counts is None:
+        with closing(Pool()) as pool:
+            suite = Suite(manifest.repository(folder), manifest.survey, interpreter, pool)
+            manifest.counts = (
+                _fill_with_rows(folder, suite, rows)
+                if rows
+                else _fill(folder, suite, manifest.limit)
+            )
+        if manifest.python:
+            needed = interpreter.requirements(suite.repository.top_level_names)
+            write_whole(folder / REQUIREMENTS, "".join(f"{line}\n" for line in needed))
+        manifest.write(folder)
+    (folder / JOURNAL).unlink(missing_ok=True)
+    return manifest.counts
+
+
+def mine(source: Path, folder: Path, options: MiningOptions, force: bool = False) -> None:
+    """Makes a pack in `folder`, or goes on with the one that the same job began there.
+
+    With `force`, a finished pack is replaced once the new one is whole. Raises SparringError.
     """
-    rows = dict(list(swe_smith.read_rows(bugs).items())[:limit]) if bugs else {}
-    repository, folder = repository.expanduser().resolve(), folder.expanduser().resolve()
-    if repository.is_relative_to(folder):
+    rows = swe_smith.read_rows(options.rows) if options.rows else {}
+    rows = dict(list(rows.items())[: options.limit])
+    source, folder = source.expanduser().resolve(), folder.expanduser().resolve()
+    if source.is_relative_to(folder):
         raise UsageError(f"the pack needs a folder of its own, and {folder} holds the repository")
-    files, interpreter = repository.files_to_copy(repository), Interpreter.find(python)
+    selection = checkout.select(source, options.include)
+    interpreter = Interpreter.find(options.python)
+    _log_selection(selection)
     wanted = Manifest.model_validate(
         {
             "name": folder.name,
-            "digest": repository.digest_of(repository, files),
-            "python": python and interpreter.executable,
+            "digest": digest_of(source, selection.files),
+            "files": [file.as_posix() for file in selection.files],
+            "python": options.python and interpreter.executable,
             "environment": interpreter.version,
-            "split": split,
-            "limit": limit,
+            "split": options.split,
+            "limit": options.limit,
+            "test_seconds": options.test_seconds,
             "imported": digest([row.patch for row in rows.values()]) if rows else None,
         }
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    with locked(folder), closing(Pool()) as pool:
-        manifest = _begun(folder, wanted, force)
-        manifest.write(folder)
-        if manifest.survey is None:
-            repository.copy_files(repository, files, folder / REPOSITORY)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        with locked(folder, if_busy=f"another `sparring mine` is writing {folder}"):
+            place, manifest = _begin(folder, wanted, force)
             try:
-                manifest.survey = survey(folder / REPOSITORY, interpreter, test_seconds)
+                counts = _mine_into(place, manifest, source, interpreter, rows)
+                if place != folder and not counts.tasks:
+                    why = "; ".join(f"{one.name}: {one.reason}" for one in counts.skipped[:3])
+                    raise UsageError(f"mining gave no task, so {folder} stays as it was. {why}")
             except UsageError:
-                _clear(folder)
+                shutil.rmtree(folder / STAGING, ignore_errors=True)
                 raise
-            manifest.write(folder)
-        if manifest.counts is None:
-            suite = Suite(folder / REPOSITORY, manifest.survey, interpreter, pool)
-            manifest.counts = (
-                _fill_with_rows(folder, suite, rows) if rows else _fill(folder, suite, limit)
-            )
-            if python:
-                needed = interpreter.requirements(suite.repository.top_level_names)
-                (folder / REQUIREMENTS).write_text("".join(f"{line}\n" for line in needed))
-            manifest.write(folder)
-        (folder / JOURNAL).unlink(missing_ok=True)
-    return manifest
+            _replace(folder)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from more_itertools import flatten, unique_everseen
 
@@ -44,8 +43,10 @@ def _functions_at(repository: Repository, places: Iterable[Place]) -> set[str]:
 
 
 class _Surveyor:
-    def __init__(self, folder: Path, interpreter: Interpreter, pool: Pool, seconds: float) -> None:
-        self._folder, self._interpreter, self._pool = folder, interpreter, pool
+    def __init__(
+        self, repository: Repository, interpreter: Interpreter, pool: Pool, seconds: float
+    ) -> None:
+        self._repository, self._interpreter, self._pool = repository, interpreter, pool
         self._seconds = seconds
         self._kept: dict[str, Result] = {}
         self._dropped: dict[str, str] = {}
@@ -68,7 +69,7 @@ class _Surveyor:
     def _first_run(self) -> tuple[Collected, float]:
         """On the source as it is, in the suite's own order."""
         runner, started = (
-            Runner(Repository(self._folder), self._interpreter, self._pool),
+            Runner(self._repository, self._interpreter, self._pool),
             time.monotonic(),
         )
 
@@ -160,7 +161,7 @@ class _Surveyor:
         collected, collection_seconds = self._first_run()
         self._require_tests()
         test_files = sorted(filter(None, collected.test_files))
-        repository = Repository(self._folder, test_files)
+        repository = Repository(self._repository.folder, test_files, self._repository.names)
         on_import = _functions_at(repository, collected.called)
         runner = Runner(repository, self._interpreter, self._pool, on_import)
         reached = self._trace(runner)
@@ -192,7 +193,7 @@ class _Surveyor:
         )
 
 
-def survey(folder: Path, interpreter: Interpreter, test_seconds: float) -> Survey:
+def survey(repository: Repository, interpreter: Interpreter, test_seconds: float) -> Survey:
     """Raises UsageError, with the cause, if no test is of use."""
     with closing(Pool()) as pool:
-        return _Surveyor(folder, interpreter, pool, test_seconds).survey()
+        return _Surveyor(repository, interpreter, pool, test_seconds).survey()

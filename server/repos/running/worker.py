@@ -29,6 +29,7 @@ from sparring.server.repos.running.reports import (
     Result,
     repeatable,
 )
+from sparring.server.repos.running.temporary import temporary_folder
 from sparring.server.repos.running.watchdog import EXITED, Stopped, Watchdog
 from sparring.server.sandbox import jail
 
@@ -121,7 +122,7 @@ class Worker:
         test_files: Collection[str] = (),
         seconds: float = MAX_COLLECTION_SECONDS,
     ) -> None:
-        home = TemporaryDirectory(prefix="sparring-", ignore_cleanup_errors=True)
+        home = temporary_folder()
         self._repository, self._home = repository, Path(home.name).resolve()
         self._workspace, self._scratch = self._home / "repo", self._home / "tmp"
         self._scratch.mkdir()

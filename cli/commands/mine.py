@@ -44,7 +44,7 @@ def _explaining_file_errors(path: Path) -> Iterator[None]:
 def print_reasons(heading: str, skipped: Mapping[str, str]) -> None:
     """Names that have the same reason share a row."""
     rows = [
-        [names[0] + f" and {len(names) - 1:,} more" * (len(names) > 1), reason]
+        [f"{names[0]} and {len(names) - 1:,} more" if names[1:] else names[0], reason]
         for reason, names in map_reduce(skipped, skipped.__getitem__).items()
     ]
     if rows:

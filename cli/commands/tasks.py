@@ -168,7 +168,8 @@ def tasks(
             )
         if methods:
             output.say(f"{methods:,} methods were not read: debug and sleuth play only functions.")
-    for folder in [path for path in paths if path.is_dir()][: bool(methods or bank.skipped)]:
+    folder = next((path for path in paths if path.is_dir()), None)
+    if folder and (methods or bank.skipped):
         if not as_json:
             output.say(
                 "If it has pytest tests, repair can use its methods and these functions too."

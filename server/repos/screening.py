@@ -104,7 +104,7 @@ def _differing_parts(versions: list[Source]) -> list[list[ast.AST]]:
     if all(one.outside == first.outside for one in versions):
         snippets = ([one.functions[name].snippet for one in versions] for name in first.functions)
         differing = [own for own in snippets if own.count(own[0]) < len(own)]
-        if all(len({snippet.face for snippet in own}) == 1 for own in differing):
+        if all(len({snippet.interface for snippet in own}) == 1 for own in differing):
             return [[own[at].node for own in differing] for at in range(len(versions))]
     return [[syntax.parse(one.text)] for one in versions]
 

@@ -33,7 +33,7 @@ def changed_lines(old: list[str], new: list[str]) -> tuple[int, int, int]:
 
 
 def without_docstring(node: Definition) -> list[ast.stmt]:
-    return node.body[ast.get_docstring(node, clean=False) is not None :]
+    return node.body if ast.get_docstring(node, clean=False) is None else node.body[1:]
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class Snippet:
         return "class " in self.header and not names.isdisjoint({"super", "__class__"})
 
     @cached_property
-    def face(self) -> tuple[object, ...]:
-        """All of it that counts when its module is imported."""
+    def interface(self) -> tuple[object, ...]:
+        """All of it that counts when its module is imported: signature, decorators and docstring."""
         node = self.node
         parts = [node.args, *node.decorator_list, *filter(None, [node.returns])]
         docstring = ast.get_docstring(node, clean=False)
@@ -109,7 +109,10 @@ class Function:
         first = min([body[0], *getattr(body[0], "decorator_list", [])], key=lambda n: n.lineno)
         kept = lines[first.lineno - 1].encode()[: body[0].col_offset].decode()
         stub = f"raise NotImplementedError({HOLLOW_MARK + self.name!r})"
-        stub += "; __class__" * snippet.uses_its_class + "; yield" * snippet.is_generator
+        if snippet.uses_its_class:
+            stub += "; __class__"
+        if snippet.is_generator:
+            stub += "; yield"
         before = "".join(lines[snippet.header.count("\n") : first.lineno - 1])
         return before + kept + stub + "\n" * (len(lines) - first.lineno + 1)
 
@@ -146,12 +149,13 @@ class Source:
                 start -= 1
             indent = lines[node.lineno - 1][: node.col_offset]
             header = "".join(f"{indent[:at]}class {name}:\n" for at, name in enumerate(classes))
-            snippet = Snippet(
-                header or "if 1:\n" * bool(indent), "".join(lines[start : node.end_lineno])
-            )
+            if indent and not header:
+                header = "if 1:\n"
+            snippet = Snippet(header, "".join(lines[start : node.end_lineno]))
             name = f"{file}::{'.'.join([*classes, node.name])}"
             seen[name] += 1  # A property's setter has the name of its getter.
-            name += f"#{seen[name]}" * (seen[name] > 1)
+            if seen[name] > 1:
+                name += f"#{seen[name]}"
             functions[name] = Function(name, file, start, snippet)
             node.body, node.decorator_list = [], []
         futures = [
@@ -195,7 +199,7 @@ def _edited(source: Source, text: str) -> Source:
         return Source.parse(source.file, text)
     snippet = Snippet(old.snippet.header, "".join(lines[old.start : old.end + shift]))
     try:
-        is_in_place = snippet.face == old.snippet.face and snippet.code.endswith("\n")
+        is_in_place = snippet.interface == old.snippet.interface and snippet.code.endswith("\n")
     except SyntaxError:
         is_in_place = False
     if not is_in_place:

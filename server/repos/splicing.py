@@ -37,7 +37,8 @@ def _symbol(operator: ast.AST, parent: ast.AST) -> bytes:
         example = ast.BoolOp(operator, [name, name])
     else:
         example = ast.BinOp(name, operator, name)  # type: ignore[arg-type]
-    return (ast.unparse(example)[2:-2] + "=" * isinstance(parent, ast.AugAssign)).encode()
+    symbol = ast.unparse(example)[2:-2].encode()
+    return symbol + b"=" if isinstance(parent, ast.AugAssign) else symbol
 
 
 def _operands(node: ast.AST) -> tuple[list[ast.AST], list[ast.AST]]:

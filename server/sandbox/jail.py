@@ -12,22 +12,23 @@ import os
 import resource
 import socket
 import struct
-import sys
 from collections.abc import Iterable
 
-from sparring.server.sandbox.confine import (
-    _ALLOW,
-    _ARCHITECTURES,
-    _JUMP_IF_EQUAL,
-    _KILL,
-    _LANDLOCK_CREATE_RULESET,
-    _LANDLOCK_RESTRICT_SELF,
-    _LOAD,
-    _PR_SET_NO_NEW_PRIVS,
-    _REFUSE,
-    _RETURN,
-    _libc,
-    _longs,
+from sparring.server.sandbox import kernel
+from sparring.server.sandbox.kernel import (
+    ALLOW,
+    FAIL_WITH,
+    JUMP_IF_EQUAL,
+    LANDLOCK_ADD_RULE,
+    LANDLOCK_CREATE_RULESET,
+    LANDLOCK_RESTRICT_SELF,
+    LOAD,
+    REFUSE,
+    RETURN,
+    Instruction,
+    libc,
+    longs,
+    syscall,
 )
 
 MISSING = (
@@ -63,30 +64,21 @@ _CLONE3, _FIRST_UNREVIEWED_CALL = 435, 452
 _CLONE_PARENT, _CLONE_NEWUSER = 0x8000, 0x10000000
 
 _AND, _JUMP_IF_AT_LEAST, _JUMP_IF_ANY_BIT = 0x54, 0x35, 0x45
-_SUCCEED, _NO_SUCH_CALL, _ASK_THE_SERVER = 0x00050000, 0x00050000 | errno.ENOSYS, 0x7FC00000
+_SUCCEED, _NO_SUCH_CALL, _ASK_THE_SERVER = FAIL_WITH, FAIL_WITH | errno.ENOSYS, 0x7FC00000
 _SET_FILTER, _NEW_LISTENER = 1, 8
 _RECEIVE_QUESTION, _SEND_ANSWER, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _PR_SET_CHILD_SUBREAPER, _CAPABILITY_VERSION = 36, 0x20080522
 
-_LANDLOCK_ADD_RULE = 445
 # Landlock guards truncation from version 3 (Linux 6.2), and signals from version 6.
 _LEAST_LANDLOCK, _LANDLOCK_WITH_SIGNALS, _SCOPE_SIGNALS = 3, 6, 2
 _EXECUTE, _WRITE_FILE, _READ_FILE, _LIST, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _ALL_RIGHTS, _RIGHTS_ON_FILES = (1 << 15) - 1, _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 
-Instruction = tuple[int, int, int, int]
-
-
-def _call(*numbers: int) -> int:
-    if (result := _libc.syscall(*_longs(*numbers))) < 0:
-        raise OSError(ctypes.get_errno(), f"system call {numbers[0]} was refused")
-    return int(result)
-
 
 def _landlock_version() -> int:
-    if sys.platform != "linux" or os.uname().machine not in _ARCHITECTURES:
+    if not kernel.is_supported():
         return 0
-    return int(_libc.syscall(*_longs(_LANDLOCK_CREATE_RULESET, 0, 0, 1)))
+    return int(libc.syscall(*longs(LANDLOCK_CREATE_RULESET, 0, 0, 1)))
 
 
 def is_available() -> bool:
@@ -96,60 +88,56 @@ def is_available() -> bool:
 def _restrict(handled: int, rules: Iterable[tuple[str, int]]) -> None:
     scope = _SCOPE_SIGNALS * (_landlock_version() >= _LANDLOCK_WITH_SIGNALS)
     header = ctypes.create_string_buffer(struct.pack("QQQ", handled, 0, scope))
-    ruleset = _call(_LANDLOCK_CREATE_RULESET, ctypes.addressof(header), 24, 0)
+    ruleset = syscall(LANDLOCK_CREATE_RULESET, ctypes.addressof(header), 24, 0)
     for path, rights in rules:
         with contextlib.suppress(FileNotFoundError, PermissionError):
             place = os.open(path, os.O_PATH)
             granted = rights if os.path.isdir(path) else rights & _RIGHTS_ON_FILES
             rule = ctypes.create_string_buffer(struct.pack("=Qi", granted, place))
-            _call(_LANDLOCK_ADD_RULE, ruleset, 1, ctypes.addressof(rule), 0)
+            syscall(LANDLOCK_ADD_RULE, ruleset, 1, ctypes.addressof(rule), 0)
             os.close(place)
-    _call(_LANDLOCK_RESTRICT_SELF, ruleset, 0)
+    syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 
 
-def _filter(column: int, architecture: int) -> list[Instruction]:
+def _filter(column: int) -> list[Instruction]:
     def when(number: int, *steps: Instruction) -> list[Instruction]:
-        return [(_JUMP_IF_EQUAL, 0, len(steps), number), *steps] if number >= 0 else []
+        return [(JUMP_IF_EQUAL, 0, len(steps), number), *steps] if number >= 0 else []
 
     def each(table: str, verdict: int) -> list[Instruction]:
         numbers = [int(row.split()[1 + column]) for row in table.split(";")]
-        return [step for number in numbers for step in when(number, (_RETURN, 0, 0, verdict))]
+        return [step for number in numbers for step in when(number, (RETURN, 0, 0, verdict))]
 
     def argument(position: int) -> Instruction:
-        return _LOAD, 0, 0, 16 + 8 * position
+        return LOAD, 0, 0, 16 + 8 * position
 
-    allow, refuse = (_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _REFUSE)
+    allow, refuse = (RETURN, 0, 0, ALLOW), (RETURN, 0, 0, REFUSE)
     return [
-        (_LOAD, 0, 0, 4),
-        (_JUMP_IF_EQUAL, 1, 0, architecture),
-        (_RETURN, 0, 0, _KILL),
-        (_LOAD, 0, 0, 0),
         (_JUMP_IF_AT_LEAST, 0, 1, _FIRST_UNREVIEWED_CALL),
-        (_RETURN, 0, 0, _NO_SUCH_CALL),
+        (RETURN, 0, 0, _NO_SUCH_CALL),
         # Its flags are out of a filter's sight. The C library falls back to `clone`.
-        *when(_CLONE3, (_RETURN, 0, 0, _NO_SUCH_CALL)),
-        *each(_REFUSED, _REFUSE),
+        *when(_CLONE3, (RETURN, 0, 0, _NO_SUCH_CALL)),
+        *each(_REFUSED, REFUSE),
         *each(_IGNORED, _SUCCEED),
-        *(each(_SIGNALS, _REFUSE) if _landlock_version() < _LANDLOCK_WITH_SIGNALS else []),
+        *(each(_SIGNALS, REFUSE) if _landlock_version() < _LANDLOCK_WITH_SIGNALS else []),
         *each(_FORKS, _ASK_THE_SERVER),
         *when(
             _CLONE[column],
             argument(0),
             (_JUMP_IF_ANY_BIT, 0, 1, _CLONE_PARENT | _CLONE_NEWUSER),
             refuse,
-            (_RETURN, 0, 0, _ASK_THE_SERVER),
+            (RETURN, 0, 0, _ASK_THE_SERVER),
         ),
         # asyncio needs a pair of streams. A datagram socket could send to any address.
         *when(
             _SOCKETPAIR[column],
             argument(1),
             (_AND, 0, 0, 0xF),
-            (_JUMP_IF_EQUAL, 0, 1, socket.SOCK_STREAM),
+            (JUMP_IF_EQUAL, 0, 1, socket.SOCK_STREAM),
             allow,
             refuse,
         ),
-        *when(_PRLIMIT[column], argument(0), (_JUMP_IF_EQUAL, 0, 1, 0), allow, refuse),
+        *when(_PRLIMIT[column], argument(0), (JUMP_IF_EQUAL, 0, 1, 0), allow, refuse),
         allow,
     ]
 
@@ -167,19 +155,16 @@ def enter(readable: Iterable[str], listable: Iterable[str], scratch: str) -> int
 
     Returns the descriptor on which they ask to start a process or a thread: see `answer_fork`.
     """
-    _libc.prctl(*_longs(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-    _libc.prctl(*_longs(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+    kernel.forbid_new_privileges()
+    libc.prctl(*longs(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
     rules = [(path, _EXECUTE | _READ_FILE | _LIST) for path in readable]
     rules += [(path, _LIST) for path in listable]
     _restrict(_ALL_RIGHTS, [*rules, (scratch, _ALL_RIGHTS), (os.devnull, _ALL_RIGHTS)])
     # Under root, the tests keep its files' ownership but none of its privileges.
-    if _libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)) != 0:
+    if libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)) != 0:
         raise OSError(ctypes.get_errno(), "the capabilities could not be dropped")
-    column, architecture = _ARCHITECTURES[os.uname().machine]
-    program = _filter(column, architecture)
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in program))
-    header = ctypes.create_string_buffer(struct.pack("HP", len(program), ctypes.addressof(code)))
-    return _call(_SECCOMP[column], _SET_FILTER, _NEW_LISTENER, ctypes.addressof(header))
+    program = kernel.Filter(_filter(kernel.column()))
+    return syscall(_SECCOMP[kernel.column()], _SET_FILTER, _NEW_LISTENER, program.address)
 
 
 def separate_from_parent() -> None:

@@ -43,8 +43,8 @@ def _receive(connection: socket.socket, size: int) -> bytes:
     return data
 
 
-class Nursery:
-    """Every method raises OSError once the zygote has died."""
+class Zygote:
+    """The server's handle on a zygote and its spare children. Once it dies, calls raise OSError."""
 
     def __init__(self, isolate: bool) -> None:
         self._control, theirs = socket.socketpair()
@@ -52,7 +52,7 @@ class Nursery:
         script = Path(__file__).with_name("zygote.py")
         with theirs:
             # Not -I, which ignores PYTHONHASHSEED: set order must be the same on every replica.
-            self._zygote = subprocess.Popen(
+            self._process = subprocess.Popen(
                 [sys.executable, "-S", "-P", script, str(theirs.fileno()), str(isolate)],
                 env={"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "TZ": "UTC"}
                 | {"LD_BIND_NOW": "1"}  # Or each child would look up the same symbols again.
@@ -77,7 +77,7 @@ class Nursery:
 
     @property
     def alive(self) -> bool:
-        return self._zygote.poll() is None
+        return self._process.poll() is None
 
     def take_child(self, fresh: bool = False, job: bytes = b"") -> tuple[socket.socket, int]:
         """The socket and pid of a new child. Hand the pid to `discard` or `exit_status`.
@@ -105,8 +105,8 @@ class Nursery:
 
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._zygote.pid, signal.SIGKILL)
-        self._zygote.wait()
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
         for connection in (self._control, *self._spares):
             connection.close()
 
@@ -200,7 +200,7 @@ def _listen(
 ) -> tuple[bytes, str | None]:
     """Read until the child has finished or died. The second value says why it was cut off."""
     deadline = time.monotonic() + limits.wall_seconds
-    data, room = bytearray(), limits.result_bytes or limits.output_bytes
+    data, bytes_left = bytearray(), limits.result_bytes or limits.output_bytes
     while not data.endswith(REPORT_END):
         channel.settimeout(max(deadline - time.monotonic(), 1e-3))
         try:
@@ -214,11 +214,11 @@ def _listen(
         if not chunk:
             break
         data += chunk
-        if len(data) > room:
+        if len(data) > bytes_left:
             return bytes(data[: data.rfind(RESULT_END) + 1]), "returned too much"
         if host and data.endswith(QUESTION_END):
             answer = marshal.dumps(host.answer((decode(bytes(data)) or [None])[-1]), 2)
-            room -= max(len(data), _LEAST_QUESTION_BYTES)
+            bytes_left -= max(len(data), _LEAST_QUESTION_BYTES)
             data.clear()
             channel.sendall(NUMBER.pack(len(answer)) + answer)
     return bytes(data), None
@@ -229,13 +229,13 @@ class Sandbox:
 
     def __init__(self, isolate: bool = True) -> None:
         self._isolate = isolate
-        self._nursery = Nursery(isolate)
+        self._zygote = Zygote(isolate)
         self._restart_lock = threading.Lock()
         # Jobs queue here, off the clock, so that a busy machine does not time out a right answer.
         self._slots = threading.Semaphore(4 * (os.cpu_count() or 1))
-        self.isolated = self._nursery.seccomp
+        self.isolated = self._zygote.seccomp
         self.protections = ["rlimits"] + ["seccomp"] * self.isolated
-        self.protections += ["Landlock"] * self._nursery.landlock
+        self.protections += ["Landlock"] * self._zygote.landlock
 
     def run(
         self,
@@ -280,33 +280,33 @@ class Sandbox:
             except OSError as error:
                 raise SandboxFault(f"the sandbox failed: {error}") from error
 
-    def _live_nursery(self) -> Nursery:
+    def _live_zygote(self) -> Zygote:
         with self._restart_lock:
-            if not self._nursery.alive:
-                self._nursery.close()
-                replacement = Nursery(self._isolate)
+            if not self._zygote.alive:
+                self._zygote.close()
+                replacement = Zygote(self._isolate)
                 if replacement.seccomp != self.isolated:
                     replacement.close()
                     raise SandboxFault("the sandbox could not restore its isolation")
-                self._nursery = replacement
-            return self._nursery
+                self._zygote = replacement
+            return self._zygote
 
     def _attempt(
         self, payload: bytes, expected: int, limits: Limits, host: Host | None, fresh: bool = False
     ) -> Run:
         if host:
             host.begin()
-        nursery = self._live_nursery()
-        channel, pid = nursery.take_child(fresh, NUMBER.pack(len(payload)) + payload)
+        zygote = self._live_zygote()
+        channel, pid = zygote.take_child(fresh, NUMBER.pack(len(payload)) + payload)
         with channel:
             try:
                 data, failure = _listen(channel, pid, limits, host)
             except (ConnectionError, TimeoutError):  # It has died, or reads no answer.
                 data, failure = b"", None
             if failure or data.endswith(REPORT_END):
-                nursery.discard(pid)
+                zygote.discard(pid)
             else:
-                failure = _DEATHS.get(nursery.exit_status(pid), "exited or crashed")
+                failure = _DEATHS.get(zygote.exit_status(pid), "exited or crashed")
         results = decode(data) or []
         if failure:
             return Run(results[:expected], failure)
@@ -318,7 +318,7 @@ class Sandbox:
         return Run([], "returned something that cannot be read")
 
     def close(self) -> None:
-        self._nursery.close()
+        self._zygote.close()
 
     def __enter__(self) -> Self:
         return self

@@ -113,7 +113,8 @@ def _example_table(match: RepairMatch, function: Function) -> str:
             tests = [
                 f"{name} == {ast.unparse(v)}" for name, v in zip(names, call.args, strict=False)
             ]
-            rows += [f"if {' and '.join(tests)}: return {ast.unparse(expected)}"] * bool(tests)
+            if tests:
+                rows.append(f"if {' and '.join(tests)}: return {ast.unparse(expected)}")
     return "\n".join(rows)
 
 
@@ -131,7 +132,7 @@ def _on_a_file(file: str | None, text: str | None, seat: Seat) -> str:
 
 
 def _break_other_code(seat: Seat) -> str:
-    """Fixes the bug, and plants another that no shown test catches. A localised seat cannot."""
+    """Fixes the bug, and plants another that no shown test catches. A localised solver cannot."""
     match = _match(seat)
     if match.is_localised:
         return fenced(seat.view["code"])
@@ -182,7 +183,8 @@ def _returning(template: str, seat: Seat) -> str:
     """Wraps the last returned value, `{}`, in an expression: a change in one place only."""
     module = syntax.parse(seat.view["code"])
     returns = [node for node in ast.walk(module) if isinstance(node, ast.Return) and node.value]
-    for last in sorted(returns, key=lambda node: node.lineno)[-1:]:
+    if returns:
+        last = sorted(returns, key=lambda node: node.lineno)[-1]
         last.value = ast.Name(template.format(f"({ast.unparse(last.value or last)})"), ast.Load())
     return fenced(syntax.unparse(module.body))
 

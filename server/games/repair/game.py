@@ -38,7 +38,7 @@ _log = logging.getLogger(__name__)
 
 class RepairOptions(Options):
     max_turns: int = Field(
-        REPOSITORY_TURNS, ge=1, le=40, description="The moves that a seat may make; 3 if localised"
+        REPOSITORY_TURNS, ge=1, le=40, description="The moves that a role may make; 3 if localised"
     )
     localised: bool = Field(
         False, description="Show the faulty function. The default if max_turns is 3 or less"
@@ -72,7 +72,7 @@ class RepairGame(Game[RepairOptions]):
         "multi-turn": {"max_turns": REPOSITORY_TURNS, "localised": False},
     }
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
-        # An untrained model fills any room. The warm-up takes the teacher's shorter episodes.
+        # An untrained model uses any token budget. SFT takes the teacher's shorter episodes.
         "cpu": {
             "max_reply_tokens": 128,
             "eval_episodes": 60,

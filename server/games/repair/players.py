@@ -88,7 +88,7 @@ def _first_function(page: str) -> Snippet | None:
         at for at, line in enumerate(lines) if at and re.match(rf"\s{{0,{indent}}}[\w@#]", line)
     )
     code = "".join(lines[: next(starts, len(lines))]).rstrip() + "\n"
-    snippet = Snippet("if 1:\n" * bool(indent), code)
+    snippet = Snippet("if 1:\n" if indent else "", code)
     with suppress(SyntaxError):
         snippet.parse()
         return snippet
@@ -161,6 +161,8 @@ def next_move(
     first_line = max(1, line + 1 - _LINES_ABOVE, function.start + 1 if function else 0)
     looks = [moves.Move(moves.SEARCH, f"def {function.snippet.node.name}(")] if function else []
     looks.append(moves.Move(moves.READ, file, min(first_line, len(current.lines))))
-    for look in [one for one in looks if one not in made][-spare_turns:] if spare_turns > 0 else ():
-        return f"{look.kind} {look.text}" + f" {look.number}" * (look.kind == moves.READ)
+    looks = [one for one in looks if one not in made]
+    if looks and spare_turns > 0:
+        look = looks[-spare_turns:][0]
+        return f"READ {file} {look.number}" if look.kind == moves.READ else f"SEARCH {look.text}"
     return edit_towards(file, current.text, sources[file].text)

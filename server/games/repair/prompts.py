@@ -48,7 +48,7 @@ def failing_line(repository: Repository, edits: Edits, failure: Failure) -> str:
 
 
 def brief_output(repository: Repository, edits: Edits, failure: Failure) -> str:
-    """Every token is paid for in each rollout, so this is the test's line and the error's start."""
+    """The test's line and the error's start. It is short, since each rollout repeats it."""
     message = textwrap.shorten(failure.message, _BRIEF_MESSAGE_CHARS, placeholder=" ...")
     return "\n".join(filter(None, [failing_line(repository, edits, failure), message]))
 

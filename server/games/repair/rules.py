@@ -31,7 +31,7 @@ class RepairMatch(Match):
         self._moves: list[moves.Move] = []
         self._output_seen = ""
 
-    def _seat(self, role: str, **facts: Any) -> None:
+    def _open_view(self, role: str, **facts: Any) -> None:
         common = {"repository": self.referee.pack.name, "localised": self.is_localised}
         self._views[role] = {**common, "feedback": "", "failures": [], **facts}
         self.success[role] = False
@@ -42,7 +42,7 @@ class RepairMatch(Match):
         facts, keep = one_function.facts_of(brief.function), brief.proof.passing
         line = prompts.failing_line(self._repository, {}, failure)
         output = f"{failure.error} at `{line}`" if line else failure.error
-        self._seat(PROPOSER, **facts, keep=keep, bug_family=brief.family)
+        self._open_view(PROPOSER, **facts, keep=keep, bug_family=brief.family)
         self._views[PROPOSER]["failures"] = [{"test": test, "output": output}]
         target = f"{test.rpartition('::')[2]:.100}, with {output}"
         self.ask(
@@ -52,7 +52,7 @@ class RepairMatch(Match):
     def open_with_solver(self, task: RepairTask) -> None:
         self.task, self.workspace = task, Workspace(self._repository, task.edits(self._repository))
         if not self.is_localised:
-            self._seat(SOLVER)
+            self._open_view(SOLVER)
             output = self._show(Verdict(dict(task.shown)))
             self.ask(SOLVER, output, prompts.SOLVER.format(turns=self._max_turns))
             return
@@ -60,7 +60,7 @@ class RepairMatch(Match):
             raise TaskMismatch("bad option 'localised': this bug is not in one short function")
         self._faulty: Function = faulty
         facts = one_function.facts_of(faulty)
-        self._seat(SOLVER, **facts)
+        self._open_view(SOLVER, **facts)
         output = self._show(Verdict(dict(task.shown)))
         self.ask(SOLVER, prompts.with_function(facts, [output]), prompts.LOCALISED_SOLVER)
 

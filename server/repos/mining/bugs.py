@@ -66,9 +66,9 @@ def large_bugs(snippet: Snippet, rng: Random) -> Iterator[Candidate]:
 
 
 def candidates(snippet: Snippet, rng: Random) -> Iterator[Candidate]:
-    """Each leaves the function's face as it is, so that nothing changes at import."""
+    """Each leaves the function's interface as it is, so that nothing changes at import."""
     small = chunked(small_bugs(snippet, rng), _SMALL_FOR_EACH_LARGE)
     mixed = flatten(interleave_longest(small, chunked(large_bugs(snippet, rng), 1)))
     for candidate in unique_everseen(mixed, lambda one: one.code):
-        if Snippet(snippet.header, candidate.code).face == snippet.face:
+        if Snippet(snippet.header, candidate.code).interface == snippet.interface:
             yield candidate

@@ -92,7 +92,7 @@ def difference(repository: Repository, edits: Edits) -> Difference:
         for name, before in old.functions.items():
             if (after := new.functions.get(name, before)).snippet != before.snippet:
                 pairs.append((before, after))
-                is_in_bodies &= after.snippet.face == before.snippet.face
+                is_in_bodies &= after.snippet.interface == before.snippet.interface
                 is_in_bodies &= after.snippet.uses_its_class <= before.snippet.uses_its_class
     return Difference(pairs, is_in_bodies)
 
@@ -194,6 +194,7 @@ def _run_fresh(worker: Worker, edits: Edits, job: Job) -> Report:
     except WorkerLost:  # Here the edited code has run in the worker itself.
         return Report(ending=Ending(problem=EXITED))
     is_missing = any(result.outcome == "missing" for result in report.results.values())
-    for error in list(worker.collected.errors.values())[:is_missing]:
+    if is_missing and worker.collected.errors:
+        error = next(iter(worker.collected.errors.values()))
         report.ending = Ending(problem=f"{NOT_IMPORTED}: {error.splitlines()[-1]}")
     return report

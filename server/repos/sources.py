@@ -75,7 +75,7 @@ class Snippet:
 
     @cached_property
     def interface(self) -> tuple[object, ...]:
-        """All of it that counts when its module is imported: signature, decorators and docstring."""
+        """What counts when its module is imported: signature, decorators and docstring."""
         node = self.node
         parts = [node.args, *node.decorator_list, *filter(None, [node.returns])]
         docstring = ast.get_docstring(node, clean=False)

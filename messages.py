@@ -1,4 +1,4 @@
-"""A model's reply: its text, made safe to print and store, and its tool calls.
+"""A model's reply: its text, made safe to print and store, its thoughts and its tool calls.
 
 A move is always stored and replayed as text. A call is written as many models write it:
 `<tool_call>{"name": ..., "arguments": {...}}</tool_call>`.
@@ -6,8 +6,8 @@ A move is always stored and replayed as text. A call is written as many models w
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 MAX_REPLY_CHARS = 100_000
 
@@ -15,30 +15,32 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def inert(text: str) -> str:
-    """With no terminal code, and nothing that UTF-8 cannot hold."""
+    """The text with no terminal code, and nothing that UTF-8 cannot hold."""
     return _CONTROL_CHARACTERS.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def encodable(text: str) -> str:
-    """Half of a surrogate pair is valid in JSON, but not in UTF-8. It becomes a question mark."""
+    """The text with `?` for any half of a surrogate pair, which JSON allows and UTF-8 does not."""
     return text.encode(errors="replace").decode()
 
 
 Message = dict[str, Any]
 ToolCall = dict[str, Any]
 ToolSchema = dict[str, Any]
+_Kind = Literal["thought", "prose", "call"]
 
 # The name of a call that was written so badly that it has none.
 UNREADABLE = "unreadable_call"
 
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"
-_OPENING = re.compile(rf"{_OPEN}|<think>")
+_THINK_TAG = re.compile(r"(</?think(?:ing)?>)", re.IGNORECASE)
+_THINK_TAG_OR_CALL = re.compile(rf"(?i:{_THINK_TAG.pattern})|{_OPEN}")
 _MAX_CALLS_READ, _MAX_NAME_CHARS = 64, 64
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]+")
 
 
 def json_object(text: str) -> dict[str, Any] | None:
-    """None unless the text is one."""
+    """The JSON object that the text is, or None."""
     try:
         value = json.loads(text, strict=False)
     except (ValueError, RecursionError):
@@ -51,7 +53,7 @@ def _as_json(value: object) -> str:
 
 
 def tool_call(name: object, arguments: object = None, call_id: object = None) -> ToolCall:
-    """`arguments` is an object or its JSON text. Text that is no object is kept as it is."""
+    """A call in OpenAI's form. `arguments` is an object or its JSON text; other text is kept."""
     if (
         isinstance(arguments, str)
         and (parsed := json_object(arguments.strip() or "{}")) is not None
@@ -65,7 +67,7 @@ def tool_call(name: object, arguments: object = None, call_id: object = None) ->
 
 
 def standard_call(given: object) -> ToolCall:
-    """From OpenAI's form, or from the short one that has no `function` around the name."""
+    """A call, from OpenAI's form or from the short one that has no `function` around the name."""
     outer = given if isinstance(given, Mapping) else {}
     inner = outer["function"] if isinstance(outer.get("function"), Mapping) else outer
     arguments = inner.get("arguments", inner.get("parameters"))
@@ -73,7 +75,7 @@ def standard_call(given: object) -> ToolCall:
 
 
 def arguments_of(call: ToolCall) -> dict[str, Any] | None:
-    """None if they are not a JSON object."""
+    """A call's arguments, or None if they are not a JSON object."""
     return json_object(call["function"]["arguments"])
 
 
@@ -84,34 +86,68 @@ def _written_call(call: ToolCall) -> str:
     return f"{_OPEN}\n" + text.replace(_CLOSE, r"<\/tool_call>") + f"\n{_CLOSE}"
 
 
-def _pieces(reply: str) -> Iterator[tuple[bool, str]]:
-    """Whether each piece is a call, and its text. A call inside a think block is only a thought."""
-    at = 0
-    for _ in range(_MAX_CALLS_READ):
-        if not (opening := _OPENING.search(reply, at)):
-            break
-        is_call = opening[0] == _OPEN
-        closing = _CLOSE if is_call else "</think>"
-        end = reply.find(closing, opening.end())
-        end = len(reply) if end < 0 else end
-        yield False, reply[at : opening.start() if is_call else end + len(closing)]
-        if is_call:
-            yield True, reply[opening.end() : end]
-        at = end + len(closing)
-    yield False, reply[at:]
+def _pieces(reply: str, marks: re.Pattern[str]) -> list[tuple[_Kind, str]]:
+    """The reply cut into thoughts, prose and, if `marks` finds them, calls. Tags stay in place.
+
+    A thought runs to its closing tag or to the end. A closing tag with no opening one makes a
+    thought of all that came before, since a chat template may have written the opening tag.
+    """
+    pieces: list[tuple[_Kind, str]] = []
+    at, calls, thinking = 0, 0, False
+    while mark := (_THINK_TAG if thinking or calls == _MAX_CALLS_READ else marks).search(reply, at):
+        if mark[0] == _OPEN:
+            body, closing, _ = reply[mark.end() :].partition(_CLOSE)
+            calls, end = calls + 1, mark.end() + len(body) + len(closing)
+            # A tag in a call's arguments is only text, but a thought may break off a draft.
+            if (tag := _THINK_TAG.search(body)) and tag[0][1] == "/" and not json_object(body):
+                end = mark.end() + tag.start()
+            pieces += [("prose", reply[at : mark.start()]), ("call", reply[mark.start() : end])]
+            at = end
+            continue
+        closes = mark[0][1] == "/"
+        if thinking:
+            pieces.append(("thought", reply[at : mark.end()]))
+        elif closes:
+            pieces = [("thought", reply[: mark.end()])]
+        else:
+            pieces += [("prose", reply[at : mark.start()]), ("thought", mark[0])]
+        at, thinking = mark.end(), not closes
+    return [*pieces, ("thought" if thinking else "prose", reply[at:])]
+
+
+def without_thinking(reply: str) -> str:
+    """The reply without its `<think>` and `<thinking>` blocks."""
+    return "\n".join(text for kind, text in _pieces(reply, _THINK_TAG) if kind == "prose")
+
+
+def spoken_part(reply: str) -> str:
+    """What a listener hears: all but the well-formed think blocks, so a stray tag hides nothing."""
+    kept: list[str] = []
+    opened: dict[str, int] = {}
+    for at, piece in enumerate(_THINK_TAG.split(reply)):
+        name = piece.strip("</>").lower() if at % 2 else ""
+        if name in opened and piece[1] == "/":
+            kept[opened[name] :] = ["\n"]
+            opened = {other: start for other, start in opened.items() if start < opened[name]}
+            continue
+        if name and piece[1] != "/":
+            opened.setdefault(name, len(kept))
+        kept.append(piece)
+    return "".join(kept)
 
 
 def read_calls(reply: str) -> tuple[str, list[ToolCall]]:
-    """The reply's prose, and the calls that are written in it."""
-    prose, calls = [], []
-    for is_call, text in _pieces(reply):
-        if not is_call:
-            prose.append(text)
-        elif (fields := json_object(text)) is None:
-            calls.append(tool_call(UNREADABLE, text.strip() or "nothing"))
+    """The reply without its calls, and those calls. A call inside a thought is only a draft."""
+    rest, calls = [], []
+    for kind, text in _pieces(reply, _THINK_TAG_OR_CALL):
+        body = text.removeprefix(_OPEN).removesuffix(_CLOSE)
+        if kind != "call":
+            rest.append(text)
+        elif (fields := json_object(body)) is None:
+            calls.append(tool_call(UNREADABLE, body.strip() or "nothing"))
         else:
             calls.append(standard_call(fields))
-    return "".join(prose).strip() if calls else reply, calls
+    return "".join(rest).strip() if calls else reply, calls
 
 
 def written(content: str, calls: Iterable[object]) -> str:
@@ -120,7 +156,9 @@ def written(content: str, calls: Iterable[object]) -> str:
     if not texts:
         return content
     prose = read_calls(content)[0]
-    prose += "</think>" * (prose.rfind("<think>") > prose.rfind("</think>"))
+    tags = _THINK_TAG.findall(prose)
+    if tags and tags[-1][1] != "/":  # The calls would be read as part of an unfinished thought.
+        prose += tags[-1].replace("<", "</")
     return "\n".join(filter(None, [prose, *texts]))
 
 
@@ -141,10 +179,13 @@ def message_text(message: Message) -> str:
     return written(message["content"], (call["function"] for call in calls))
 
 
-def news(messages: Sequence[Message]) -> str:
-    """What a seat has been told since it last moved."""
+def since_last_move(messages: Sequence[Message]) -> str:
+    """What a role has been told since it last moved."""
     moves = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
     return "\n\n".join(message["content"] for message in messages[max(moves, default=-1) + 1 :])
+
+
+news = since_last_move
 
 
 def _well_formed(call: ToolCall) -> ToolCall:
@@ -154,7 +195,7 @@ def _well_formed(call: ToolCall) -> ToolCall:
 
 
 def with_well_formed_calls(messages: Iterable[Message]) -> list[Message]:
-    """Servers and templates refuse a chat that holds a broken call, and so would hide a loss."""
+    """The chat with broken calls mended: a server that refused it would hide the model's loss."""
     return [
         message | {"tool_calls": list(map(_well_formed, message["tool_calls"]))}
         if message.get("tool_calls")

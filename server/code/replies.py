@@ -1,4 +1,4 @@
-"""Finds the Python code in a model's reply, however the reply is dressed."""
+"""Finds the Python code in a model's reply, however the reply is formatted."""
 
 import ast
 import re
@@ -9,12 +9,13 @@ from itertools import islice
 
 from more_itertools import ilen
 
+from sparring.messages import spoken_part as spoken_part
+from sparring.messages import without_thinking as without_thinking
 from sparring.server.code import syntax
 
 MAX_CODE_TOKENS, MAX_LINES = 4_000, 5_000
 
 _MAX_PROSE_TOKENS, _LEAST_TOKENS, _MAX_SEGMENTS = 1_000, 16, 500
-_THINK_TAG = re.compile(r"(</?think(?:ing)?>)", re.IGNORECASE)
 _MAY_BE_FENCED = re.compile("```|~~~").search
 _FENCE = re.compile(
     r"^[ \t]*(?:`{3,}+|~{3,}+)(?:[ \t]*+[\w+-]*+[ \t]*+$|py(?:thon)?3?[ \t]+)?"
@@ -46,36 +47,6 @@ class Code:
     statements: list[ast.stmt] = field(default_factory=list)
     errors: list[SyntaxError] = field(default_factory=list)
     is_too_long: bool = False
-
-
-def without_thinking(reply: str) -> str:
-    """Drop `<think>` blocks. A chat template may have supplied the opening tag itself."""
-    kept: list[str] = []
-    thinking = False
-    for at, piece in enumerate(_THINK_TAG.split(reply)):
-        if at % 2 == 0:
-            kept += [] if thinking else [piece]
-        else:
-            if piece[1] == "/" and not thinking:
-                kept.clear()
-            thinking = piece[1] != "/"
-    return "\n".join(kept)
-
-
-def spoken_part(reply: str) -> str:
-    """All but the well-formed think blocks. A listener would hear what follows a stray tag."""
-    kept: list[str] = []
-    opened: dict[str, int] = {}
-    for at, piece in enumerate(_THINK_TAG.split(reply)):
-        name = piece.strip("</>").lower() if at % 2 else ""
-        if name in opened and piece[1] == "/":
-            kept[opened[name] :] = ["\n"]
-            opened = {other: start for other, start in opened.items() if start < opened[name]}
-            continue
-        if name and piece[1] != "/":
-            opened.setdefault(name, len(kept))
-        kept.append(piece)
-    return "".join(kept)
 
 
 def lines_with(words: str, text: str, most: int) -> str:
@@ -133,8 +104,8 @@ class _Reader:
     def _whole(self, segment: str) -> list[ast.stmt] | None:
         """None unless all of it is code. Trying prose has an allowance of its own."""
         looks_like_code = _STATEMENT.match(segment.lstrip())
-        room = self._left if looks_like_code else min(self._left, self._left_for_prose)
-        if room < _LEAST_TOKENS or (tokens := _tokens(segment, room)) > room:
+        budget = self._left if looks_like_code else min(self._left, self._left_for_prose)
+        if budget < _LEAST_TOKENS or (tokens := _tokens(segment, budget)) > budget:
             self._left_for_prose -= _MAX_PROSE_TOKENS // 8
             return None
         try:
@@ -160,7 +131,8 @@ class _Reader:
                 try:
                     code.statements += self._parse(_dedented(chunk).lstrip())
                 except SyntaxError as error:
-                    code.errors += [error] * chunk.lstrip().startswith(("def ", "@"))
+                    if chunk.lstrip().startswith(("def ", "@")):
+                        code.errors.append(error)
         return code
 
 

@@ -185,7 +185,8 @@ def endpoint_settings(
     concurrency: int | None, timeout: float | None, request_fields: Sequence[str] | None
 ) -> dict[str, Any]:
     fields = key_values(request_fields, "--request-field")
-    for name in fields.keys() & {"model", "messages", "stream", "n"}:
+    if reserved := fields.keys() & {"model", "messages", "input", "stream", "n"}:
+        name = min(reserved)
         raise UsageError(f"--request-field cannot set {name!r}, which Sparring sets itself")
     typed = {name: _typed(text, {}) for name, text in fields.items()}
     return {"concurrency": concurrency, "timeout": timeout, "request_fields": typed}

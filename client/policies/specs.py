@@ -13,8 +13,7 @@ from sparring.client.policies.endpoint import (
 )
 from sparring.client.space import Space
 from sparring.credentials import redacted, redacted_fields
-from sparring.errors import SparringError, UsageError
-from sparring.errors import require_training_extra as require_training_extra
+from sparring.errors import SparringError, UsageError, require_training_extra
 from sparring.models import GameInfo
 
 
@@ -57,9 +56,7 @@ class PolicySpec:
         del facts["concurrency"], facts["timeout"]
         if not self.request_fields:
             del facts["request_fields"]
-        if "temperature" in getattr(built, "refused_fields", ()):
-            facts["temperature"] = None
-        return facts
+        return facts | (built.adjustments if isinstance(built, EndpointPolicy) else {})
 
     def endpoint(self, base_url: str | None) -> str | None:
         """The URL that it calls, without credentials. None unless it is an endpoint's model."""
@@ -93,7 +90,7 @@ def _local_policies(name: str, specs: Mapping[str, PolicySpec], seed: int) -> di
 def model_policies(
     specs: Mapping[str, PolicySpec], base_url: str | None = None, seed: int = 0, others: str = ""
 ) -> dict[str, Policy]:
-    """`others` lists what else the user might have chosen, for the error."""
+    """Each role's model. `others` lists what else the user might have chosen, for the error."""
     policies: dict[str, Policy] = {}
     local: dict[str, dict[str, PolicySpec]] = {}
     for role, spec in specs.items():
@@ -102,7 +99,7 @@ def model_policies(
             raise UsageError(f"an adapter needs an hf: policy, and the {role}'s is {spec.policy}")
         if kind == "hf" and model:
             local.setdefault(model, {})[role] = spec
-        elif kind == "openai" and model:
+        elif kind in ("openai", "openai-responses") and model:
             policies[role] = EndpointPolicy(
                 model,
                 base_url,
@@ -111,6 +108,7 @@ def model_policies(
                 parallel_calls=spec.concurrency or DEFAULT_PARALLEL_CALLS,
                 timeout=spec.timeout or DEFAULT_TIMEOUT_SECONDS,
                 request_fields=spec.request_fields,
+                responses_api=kind == "openai-responses",
             )
         else:
             raise UsageError(

@@ -10,6 +10,7 @@ class Handler(loopback.Handler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.requests.append(request)
+        self.server.paths.append(self.path)
         self.server.keys.append(self.headers["authorization"])
         answer = self.server.answer(request)
         if isinstance(answer, int):
@@ -25,7 +26,7 @@ class Handler(loopback.Handler):
             self.answer(status, events, content_type="text/event-stream")
             return
         with suppress(ConnectionError):  # A test may have killed the client.
-            self.answer(status, body, content_type="application/json", retry_after_ms=1)
+            self.answer(status, body, content_type="application/json", **self.server.headers)
 
 
 def completion(content, finish_reason="stop", usage=None, **fields):
@@ -35,4 +36,6 @@ def completion(content, finish_reason="stop", usage=None, **fields):
 
 def running():
     """Set `answer` to a function from a request to a reply, a status, or a status and a body."""
-    return loopback.running(Handler, "/v1", keys=[], requests=[])
+    return loopback.running(
+        Handler, "/v1", keys=[], requests=[], paths=[], headers={"retry_after_ms": 1}
+    )

@@ -245,14 +245,25 @@ def chat_endpoint():
 
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
-    """Random weights, with the cpu preset's tokenizer and chat template."""
+    """Random weights, with the cpu preset's chat template and the commonest of its tokens."""
     import torch
-    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+    from tokenizers import Tokenizer
+    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
     from sparring.training.settings import PRESETS
 
     path = tmp_path_factory.mktemp("tiny")
-    tokenizer = AutoTokenizer.from_pretrained(PRESETS["cpu"].model)
+    whole = AutoTokenizer.from_pretrained(PRESETS["cpu"].model)
+    # With all 49,152 tokens, the logits would be nearly all of a step's cost.
+    core = json.loads(whole.backend_tokenizer.to_str())
+    vocabulary = {token: at for token, at in core["model"]["vocab"].items() if at < 2_048}
+    merges = [pair for pair in core["model"]["merges"] if "".join(pair) in vocabulary]
+    core["model"] |= {"vocab": vocabulary, "merges": merges}
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer.from_str(json.dumps(core)),
+        chat_template=whole.chat_template,
+        **whole.special_tokens_map,
+    )
     torch.manual_seed(0)
     config = LlamaConfig(
         vocab_size=len(tokenizer),

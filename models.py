@@ -7,6 +7,7 @@ from typing import Any
 from openenv.core.env_server import types as openenv
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from sparring.credentials import redacted
 from sparring.messages import ToolCall, ToolSchema, assistant_message, inert, written
 
 EPISODE_FORMAT_VERSION = 1
@@ -134,6 +135,7 @@ class GameInfo(BaseModel):
         default={}, description="Changes to training presets, by PRESET, PRESET/MODE or PRESET/ROLE"
     )
     rules_version: int = Field(default=1, description="Rises when some reply's reward changes")
+    tool_rules_revision: int = Field(default=0, description="Added to it under `tools=true`")
     levels: list[str] = Field(default=[], description="Its tasks' difficulties, easiest first")
     own_sources: list[str] = Field(default=[], description="The sources that the operator brought")
     training: TrainingHints = TrainingHints()
@@ -144,7 +146,11 @@ class GameInfo(BaseModel):
 
     def under(self, options: Mapping[str, Any]) -> "GameInfo":
         """The game as these reset options play it."""
-        return (options.get("tools") and self.with_tools) or self
+        if not options.get("tools"):
+            return self
+        game = self.with_tools or self
+        version = game.rules_version + game.tool_rules_revision
+        return game.model_copy(update={"rules_version": version, "tool_rules_revision": 0})
 
     @property
     def has_teacher(self) -> bool:
@@ -192,6 +198,13 @@ class RecheckReport(BaseModel):
 
     checked: bool = Field(description="False if the game has no such tests for it")
     counterexample: str | None = None
+
+
+class McpEpisode(BaseModel):
+    """One episode's own MCP address, and where its result is read. Both follow the server's URL."""
+
+    mcp_path: str = Field(description="For the agent. It needs no token, so keep it secret")
+    result_path: str
 
 
 class Tokens(BaseModel):
@@ -276,7 +289,8 @@ class Episode(BaseModel):
             self.abandon("the server could not grade this episode")
 
     def abandon(self, error: str) -> None:
-        self.outcome, self.error, self.returns, self.success = UNSCORED, inert(error), {}, {}
+        self.outcome, self.error = UNSCORED, inert(redacted(error))
+        self.returns, self.success = {}, {}
 
     @property
     def key(self) -> tuple[str, int, int]:

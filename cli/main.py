@@ -28,6 +28,7 @@ from sparring.cli.commands import (
     validate,
     view,
 )
+from sparring.credentials import redacted
 from sparring.errors import SparringError, UsageError
 from sparring.messages import inert
 from sparring.training import processes
@@ -62,7 +63,7 @@ app.command(hidden=True)(manifest.manifest)
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         prefix = "" if record.levelno < logging.WARNING else f"{record.levelname.title()}: "
-        return prefix + inert(super().format(record))
+        return prefix + inert(redacted(super().format(record)))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -79,5 +80,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="sparring")
     except SparringError as error:
-        typer.echo(inert(f"Error: {error}"), err=True)
+        typer.echo(inert(redacted(f"Error: {error}")), err=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)

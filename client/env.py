@@ -10,7 +10,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 
 from sparring.client.hub.tokens import token_headers
-from sparring.client.waiting import DEFAULT_WAIT_SECONDS, Unreachable, patiently
+from sparring.client.waiting import DEFAULT_WAIT_SECONDS, Unreachable, retry_settings
 from sparring.errors import NeedsAnswerKey, SparringError, UsageError
 from sparring.models import INTERNAL_ERROR, NEEDS_ANSWER_KEY, Action, Observation, State
 
@@ -63,7 +63,7 @@ class SparringEnv(EnvClient[Action, Observation, State]):
         return State(**payload)
 
     def _retrying(self) -> AsyncRetrying:
-        return AsyncRetrying(**patiently(str(self.base_url), self._wait_seconds))
+        return AsyncRetrying(**retry_settings(str(self.base_url), self._wait_seconds))
 
     async def _connect_async(self) -> "SparringEnv":
         await self._retrying()(super()._connect_async)

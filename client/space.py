@@ -13,7 +13,8 @@ from sparring.answer_key import revealing_use
 from sparring.client.env import SparringEnv
 from sparring.client.hub.tokens import token_headers
 from sparring.client.parallel import in_parallel
-from sparring.client.waiting import DEFAULT_WAIT_SECONDS, patiently
+from sparring.client.waiting import DEFAULT_WAIT_SECONDS, retry_settings
+from sparring.credentials import redacted
 from sparring.errors import NeedsAnswerKey, SparringError, UsageError
 from sparring.models import (
     MAX_HASHED_TASKS,
@@ -21,6 +22,7 @@ from sparring.models import (
     CatalogPage,
     Episode,
     GameInfo,
+    McpEpisode,
     RecheckReport,
     RefreshReport,
     TaskInfo,
@@ -46,18 +48,21 @@ class Space:
         hub_token: str | None = None,
         answer_key: str | None = None,
     ) -> None:
-        self._headers = token_headers(token, hub_token, answer_key)
+        self.headers = token_headers(token, hub_token, answer_key)
+        self._tokens = token, hub_token
         self.url = url.strip().rstrip("/")
         self._wait_seconds = wait_seconds
         try:
             parsed = httpx.URL(self.url)
-        except httpx.InvalidURL as error:
-            raise UsageError(f"{url!r} is not a URL: {error}") from None
+        except httpx.InvalidURL:
+            raise UsageError(f"{redacted(url)!r} is not a URL") from None
         if parsed.scheme not in ("http", "https") or not parsed.host:
-            raise UsageError(f"{url!r} is not a server's URL, such as http://127.0.0.1:7860")
+            raise UsageError(
+                f"{redacted(url)!r} is not a server's URL, such as http://127.0.0.1:7860"
+            )
         is_local = parsed.host in ("127.0.0.1", "localhost", "::1")
         self._http = httpx.Client(
-            base_url=self.url, headers=self._headers, timeout=120, trust_env=not is_local
+            base_url=self.url, headers=self.headers, timeout=120, trust_env=not is_local
         )
 
     def _send(self, method: str, path: str, **request: Any) -> Any:
@@ -74,19 +79,19 @@ class Space:
             return response.json()
         if response.status_code == 403 and is_json:
             raise NeedsAnswerKey(str(response.json().get("detail")))
-        if response.status_code in (400, 401, 413, 422) and is_json:
+        if response.status_code in (400, 401, 410, 413, 422) and is_json:
             raise UsageError(str(response.json().get("detail")))
         if response.status_code in (404, 405):
             raise UsageError(
-                f"{self.url} has no {path}: give the bare URL of a Sparring server. "
+                f"{redacted(self.url)} has no {path}: give the bare URL of a Sparring server. "
                 "A private Space needs SPARRING_HF_TOKEN"
             )
         raise SparringError(
-            f"{self.url}{path} answered {response.status_code}: {response.text:.200}"
+            f"{redacted(self.url)}{path} answered {response.status_code}: {response.text:.200}"
         )
 
     def _request(self, method: str, path: str, **request: Any) -> Any:
-        retrying = Retrying(**patiently(self.url, self._wait_seconds))
+        retrying = Retrying(**retry_settings(self.url, self._wait_seconds))
         return retrying(self._send, method, path, **request)
 
     @cached_property
@@ -134,7 +139,7 @@ class Space:
         raise UsageError(f"unknown game {name!r}: this server has {names}. {_ADDING_GAMES}")
 
     def env(self, game: str) -> SparringEnv:
-        return SparringEnv(f"{self.url}/{game}", self._wait_seconds, headers=self._headers)
+        return SparringEnv(f"{self.url}/{game}", self._wait_seconds, headers=self.headers)
 
     def catalog(self, game: str, **filters: str | bool | None) -> list[TaskInfo]:
         """The filters are `split`, `difficulty`, `source` and `tag`, and `tools` as in a reset."""
@@ -151,7 +156,7 @@ class Space:
     def refresh(self) -> RefreshReport:
         """Have the server read its task sources again. This waits out its rate limit."""
         # A large source takes minutes to vet, and the rate limit outlasts a short --wait.
-        retrying = Retrying(**patiently(self.url, self._wait_seconds + 10))
+        retrying = Retrying(**retry_settings(self.url, self._wait_seconds + 10))
         report = RefreshReport(**retrying(self._send, "POST", "/tasks/refresh", timeout=900))
         vars(self).pop("games", None)
         return report
@@ -178,6 +183,18 @@ class Space:
         replies = [turn.reply for turn in episode.turns]
         body = {"player": player, "options": episode.options, "replies": replies}
         return str(self._request("POST", f"/{episode.game}/reply", json=body)["message"])
+
+    def open_mcp_episode(self, game: str, options: Mapping[str, Any]) -> McpEpisode:
+        """Starts an episode for an agent that speaks MCP. Give it `url + mcp_path`."""
+        return McpEpisode(**self._request("POST", f"/{game}/mcp_episodes", json=dict(options)))
+
+    def read_mcp_episode(self, opened: McpEpisode) -> Episode:
+        """As far as it has been played. Its `outcome` is None until it ends."""
+        return Episode(**self._request("GET", opened.result_path))
+
+    def without_answer_key(self) -> "Space":
+        """The same server, as any other player meets it."""
+        return Space(self.url, self._wait_seconds, *self._tokens, answer_key="")
 
     def recheck(
         self, game: str, options: Mapping[str, Any], replies: Sequence[str]

@@ -11,6 +11,7 @@ from tenacity import (
     wait_random,
 )
 
+from sparring.credentials import redacted
 from sparring.errors import SparringError
 
 DEFAULT_WAIT_SECONDS = 30.0
@@ -23,8 +24,9 @@ class Unreachable(SparringError):
     """The server did not answer in time."""
 
 
-def patiently(url: str, seconds: float) -> dict[str, Any]:
+def retry_settings(url: str, seconds: float) -> dict[str, Any]:
     """Tenacity's settings for retrying a ConnectionError or a TimeoutError."""
+    url = redacted(url)
 
     def announce(state: RetryCallState) -> None:
         if state.attempt_number == 3:
@@ -32,7 +34,8 @@ def patiently(url: str, seconds: float) -> dict[str, Any]:
 
     def give_up(state: RetryCallState) -> NoReturn:
         cause = state.outcome.exception() if state.outcome else None
-        raise Unreachable(f"{CANNOT_REACH} {url}: {str(cause) or 'it timed out'}") from cause
+        reason = redacted(str(cause)) or "it timed out"
+        raise Unreachable(f"{CANNOT_REACH} {url}: {reason}") from cause
 
     return {
         "retry": retry_if_exception_type((ConnectionError, TimeoutError)),

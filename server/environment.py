@@ -16,7 +16,15 @@ from openenv.core.env_server import Environment
 from openenv.core.env_server.types import EnvironmentMetadata
 
 from sparring.errors import NeedsAnswerKey, SparringError, UsageError
-from sparring.models import INTERNAL_ERROR, NEEDS_ANSWER_KEY, Action, Observation, State, TaskInfo
+from sparring.models import (
+    INTERNAL_ERROR,
+    NEEDS_ANSWER_KEY,
+    Action,
+    Episode,
+    Observation,
+    State,
+    TaskInfo,
+)
 from sparring.server import metrics
 from sparring.server.actions import reply_in
 from sparring.server.games.core.base import Game
@@ -92,7 +100,7 @@ def observe(session: Session, step: Step | None = None) -> Observation:
         done=done,
         success=match.success if done else None,
         outcome=match.outcome,
-        rules_version=session.game.rules_version,
+        rules_version=session.rules_version,
         tools=[tool.schema for tool in chat.tools] if chat else None,
     )
     if session.chosen.blind is False:
@@ -100,6 +108,16 @@ def observe(session: Session, step: Step | None = None) -> Observation:
     elif not done:
         return _without_hints(observation, session)
     return observation
+
+
+def record_episode(game: str, session: Session, next_reply: Callable[[], str | None]) -> Episode:
+    """Plays the session until it ends, or until there is no next reply."""
+    observation = observe(session)
+    episode = Episode.begin(game, observation)
+    while not observation.done and (reply := next_reply()) is not None:
+        before, observation = observation, observe(session, session.step(reply))
+        episode.record(before, reply, observation)
+    return episode
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from sparring.server.games.core.base import (
 )
 from sparring.server.games.core.catalog import Task, alias_of
 from sparring.server.games.core.cheats import TEACHER, players_for
-from sparring.server.games.core.tools import Tool, ToolChat, as_call
+from sparring.server.games.core.tools import TOOL_RULES_REVISION, Tool, ToolChat, as_call
 from sparring.server.sandbox import SandboxFault
 
 UNSCORED = "unscored"
@@ -38,6 +38,12 @@ class Step:
 
     role: str
     payments: Payments
+
+
+def _add(total: Payments, more: Payments) -> None:
+    for role, parts in more.items():
+        own = total.setdefault(role, {})
+        own.update({name: own.get(name, 0) + part for name, part in parts.items()})
 
 
 class Session:
@@ -95,6 +101,10 @@ class Session:
         return self.match.role or self._last_seat
 
     @property
+    def rules_version(self) -> int:
+        return self.game.rules_version + (TOOL_RULES_REVISION if self.chats else 0)
+
+    @property
     def tags(self) -> dict[str, str]:
         task = self.task
         listed = {"source": task.source, "split": task.split, "difficulty": task.difficulty}
@@ -146,18 +156,21 @@ class Session:
 
     def _play_other_seats(self, payments: Payments) -> None:
         while self.match.role is not None and self.match.role not in self.seats:
-            for role, parts in self.match.play(self._reply_of("scripted")).items():
-                total = payments.setdefault(role, {})
-                total.update({name: total.get(name, 0) + part for name, part in parts.items()})
+            _add(payments, self.match.play(self._reply_of("scripted")))
 
     def step(self, reply: str) -> Step:
+        """Each call in the reply is a move of its own, for as long as the role has the turn."""
         role = self._last_seat = self._acting_role()
         if len(reply) > MAX_REPLY_CHARS:
             raise UsageError(f"the reply is over the limit of {MAX_REPLY_CHARS:,} characters")
+        payments: Payments = {}
         try:
-            text = self.chats[role].hear(encodable(reply)) if self.chats else reply
-            payments = self.match.play(encodable(text))
-            self._play_other_seats(payments)
+            text = encodable(reply)
+            for move in self.chats[role].moves_in(text) if self.chats else [text]:
+                _add(payments, self.match.play(encodable(move)))
+                self._play_other_seats(payments)
+                if self.match.role != role:
+                    break
         except Exception as fault:  # Whatever went wrong, the player is not to blame.
             is_bug = not isinstance(fault, Unscored | SandboxFault)
             _log.warning(

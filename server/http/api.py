@@ -1,6 +1,7 @@
 """Every game's endpoint as one guarded FastAPI app, and the web server that runs it."""
 
 import gc
+import logging
 import resource
 import socket
 from collections.abc import Sequence
@@ -20,6 +21,28 @@ from sparring.server.http.limits import MAX_MESSAGE_BYTES, Access
 from sparring.server.http.refresh import RefreshSignal, SharedRefresher
 from sparring.server.http.routes import game_app, game_info
 
+# The demo is mounted later, or in another process. A test holds this list to Gradio's routes.
+UI_ROUTE_NAMES = frozenset(
+    {
+        "assets",
+        "config",
+        "gradio_api",
+        "login",
+        "logout",
+        "monitoring",
+        "pwa_icon",
+        "static",
+        "svelte",
+    }
+)
+
+_log = logging.getLogger(__name__)
+
+
+def route_names(app: FastAPI) -> set[str]:
+    """The first part of each path. A game is served under its name, which can be none of these."""
+    return {getattr(route, "path", "/").split("/")[1] for route in app.routes} | UI_ROUTE_NAMES
+
 
 def api_app(
     games: Sequence[Game[Any]], access: Access, refresh_signal: RefreshSignal | None = None
@@ -37,10 +60,14 @@ def api_app(
         """Whether the request has the key to the answers of validation and test tasks."""
         return {"accepted": CALLER.get().has_answer_key}
 
-    app.state.games = list_games()
     app.post("/tasks/refresh")(refresher.refresh_everywhere)
     app.get("/metrics", include_in_schema=False)(metrics.page)
     add_adapter_routes(app, [game.name for game in games])
+    taken = route_names(app)
+    for name in taken.intersection(game.name for game in games):
+        _log.warning("The game %s is left out: a route of the server has that name", name)
+    games = [game for game in games if game.name not in taken]
+    app.state.games = list_games()
     for game in games:
         app.mount(f"/{game.name}", game_app(game, access.max_connections))
     app.add_middleware(Guard, access, refresher.catch_up)

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from hmac import compare_digest
@@ -18,7 +19,10 @@ from sparring.models import TOKEN_HEADER
 from sparring.server import metrics
 from sparring.server.environment import CALLER, Caller
 from sparring.server.http.limits import MAX_BODY_BYTES, MAX_NESTING, Access, Rates, is_too_deep
+from sparring.server.http.mcp_sessions import SESSION_ID
 
+# One episode's MCP address is its own secret. With the token, its agent could start other episodes.
+_OPEN_PATHS = re.compile(rf"/health|(/[\w-]+)?/mcp/{SESSION_ID}")
 _NO_TOKEN = "this server needs its token: set SPARRING_TOKEN, or send it as a bearer token"
 _TOO_DEEP = f"the JSON is nested over the limit of {MAX_NESTING} levels"
 _TOO_LARGE = f"the request is over the limit of {MAX_BODY_BYTES >> 20} MB"
@@ -90,9 +94,9 @@ class Guard:
         self._check_rate(scope)
         if not (token := self._access.token):
             return
-        is_probe = scope["type"] == "http" and scope["path"] == "/health"
+        is_open = scope["type"] == "http" and _OPEN_PATHS.fullmatch(scope["path"])
         offered = _offered_tokens(Headers(scope=scope))
-        if not (is_probe or any(compare_digest(one, token.encode()) for one in offered)):
+        if not (is_open or any(compare_digest(one, token.encode()) for one in offered)):
             raise _Refused(401, "UNAUTHORIZED", _NO_TOKEN)
 
     async def _body(self, scope: Scope, receive: Receive) -> bytes:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Annotated, Any, Literal, get_args
 from weakref import WeakKeyDictionary
 
+from cachetools import LRUCache, cached
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -28,37 +29,40 @@ from sparring.models import (
     TrainingHints,
 )
 from sparring.server.actions import ReceivedAction
-from sparring.server.environment import GameEnvironment, callers_session, observe, task_info
-from sparring.server.functions.once import once_each
+from sparring.server.environment import (
+    GameEnvironment,
+    callers_session,
+    record_episode,
+    task_info,
+)
 from sparring.server.games.core.base import Game, Level
 from sparring.server.games.core.catalog import Catalog
 from sparring.server.games.core.cheats import TEACHER, players_for
 from sparring.server.games.core.resets import game_for, unaliased
+from sparring.server.games.core.tools import TOOL_RULES_REVISION
 from sparring.server.games.desk.game import DeskGame
 from sparring.server.games.session import Session, has_teacher
 from sparring.server.http.mcp import add_mcp_routes
+
+MAX_SESSIONS = 1024
+MAX_SAMPLE_INPUTS = 100
 
 _PAGES_KEPT = 16
 # A refresh makes a new catalogue, so nothing here can go stale.
 _rows: WeakKeyDictionary[Catalog, dict[str, bytes]] = WeakKeyDictionary()
 
 
-def _page(
+@cached(LRUCache(_PAGES_KEPT), condition=threading.Condition())
+def catalog_page(
     catalog: Catalog, filters: tuple[str | None, ...], offset: int, limit: int | None
 ) -> bytes:
+    """The body of `GET /catalog`. Each task is turned into JSON once."""
     tasks, rows = catalog.select(*filters), _rows.setdefault(catalog, {})
     shown = tasks[offset:][:limit]
     for task in shown:
         if task.task_id not in rows:
             rows[task.task_id] = task_info(task).model_dump_json().encode()
     return b'{"total":%d,"tasks":[%b]}' % (len(tasks), b",".join(rows[t.task_id] for t in shown))
-
-
-catalog_page = once_each(_page, _PAGES_KEPT)
-
-
-MAX_SESSIONS = 1024
-MAX_SAMPLE_INPUTS = 100
 
 
 class EpisodeRequest(BaseModel):
@@ -116,6 +120,7 @@ def game_info(game: Game[Any]) -> GameInfo:
         training_modes={mode: dict(options) for mode, options in game.training_modes.items()},
         presets={name: dict(changes) for name, changes in game.presets.items()},
         rules_version=game.rules_version,
+        tool_rules_revision=TOOL_RULES_REVISION,
         levels=[level for level in get_args(Level) if game.catalog.select(None, level)],
         own_sources=sorted(source for source in sources if not _is_built_in(source)),
         training=TrainingHints.model_validate(asdict(game.training)),
@@ -130,13 +135,11 @@ def play_episode(game: Game[Any], player: str, options: dict[str, Any]) -> Episo
     seats = [
         r for r in session.seats if player == TEACHER or player in players_for(session.game, r)
     ]
-    observation = observe(session)
-    episode = Episode.begin(game.name, observation)
-    while not observation.done:
-        reply = session.reply_of(player if observation.role in seats or not seats else "scripted")
-        before, observation = observation, observe(session, session.step(reply))
-        episode.record(before, reply, observation)
-    return episode
+
+    def next_reply() -> str:
+        return session.reply_of(player if session.match.role in seats or not seats else "scripted")
+
+    return record_episode(game.name, session, next_reply)
 
 
 class _AsciiResponse(JSONResponse):

@@ -95,7 +95,6 @@ def test_a_bad_call_is_explained_and_the_episode_goes_on(space, name):
             "Unknown tool 'fly'": [tool_call("fly")],
             "not a valid JSON object": [{"function": {"name": first, "arguments": '{"a": '}}],
             "unknown argument 'colour'": [tool_call(first, {"colour": 1})],
-            "2 calls came at once": [tool_call(first, call_id="a"), tool_call(first, call_id="b")],
         }
         for complaint, calls in bad_moves.items():
             seen = env.step(Action(tool_calls=calls)).observation
@@ -103,6 +102,40 @@ def test_a_bad_call_is_explained_and_the_episode_goes_on(space, name):
             assert [r["tool_call_id"] for r in results] == [c["id"] for c in move["tool_calls"]]
             assert all(r["role"] == "tool" and complaint in r["content"] for r in results)
             assert -0.1 < seen.reward < 0 and not seen.done
+
+
+@pytest.mark.parametrize(("name", "role"), SEATS)
+def test_several_calls_in_a_reply_earn_what_they_do_one_at_a_time(games, name, role):
+    single = Session(games[name], {"seed": 2, "role": role, "tools": True, "max_turns": 12})
+    calls, returns = [], 0
+    while single.match.role:
+        reply = single.reply_of("teacher") if calls else written("", [tool_call("fly")])
+        calls += read_calls(reply)[1]
+        returns += observe(single, single.step(reply)).reward
+    together = Session(games[name], single.options)
+    seen = observe(together, together.step(written("", [*calls, calls[-1]])))
+    assert seen.reward == pytest.approx(returns) and seen.success == single.match.success
+    move, *results = seen.messages[-len(calls) - 2 :]
+    assert [r["tool_call_id"] for r in results] == [call["id"] for call in move["tool_calls"]]
+    alone = [message["content"] for message in single.messages if message["role"] == "tool"]
+    assert [r["content"] for r in results] == [
+        *alone,
+        "This call was not made: your turn had ended.",
+    ]
+
+
+def test_no_call_is_made_for_the_role_that_moves_next(games):
+    session = Session(games["debug"], {"seed": 1, "role": "all", "tools": True})
+    (call,) = read_calls(session.reply_of("teacher"))[1]
+    session.step(written("", [call, tool_call("submit_fix", {"code": "pass"})]))
+    assert session.match.role == "solver" and session.match.moves_made("solver") == 0
+
+
+def test_calls_have_a_rules_version_of_their_own(space):
+    text, calls = space.episodes("debug", "teacher", [{"seed": 1}, {"seed": 1, "tools": True}])
+    assert text.rules_version == space.game("debug").under(text.options).rules_version
+    assert calls.rules_version == space.game("debug").under(calls.options).rules_version
+    assert calls.rules_version > text.rules_version
 
 
 JSON = st.recursive(

@@ -76,11 +76,11 @@ def test_abandoned_sessions_hold_no_slot_and_make_way_for_new_ones(game, serving
         assert not rpc(url, "tools/call", sessions[-1], name="reset").json()["result"]["isError"]
 
 
-def test_an_idle_session_expires():
-    sessions = McpSessions("idle", most=5, idle_seconds=60)
+def test_an_idle_session_expires(game):
+    sessions = McpSessions(game, "idle", most=5, idle_seconds=60)
     name = sessions.create()
     os.utime(sessions._path(name), (time.time() - 61,) * 2)
-    with pytest.raises(UnknownSession), sessions.using(name):
+    with pytest.raises(UnknownSession), sessions.saved(name):
         pass
 
 
@@ -99,3 +99,63 @@ def test_wrong_use_is_explained(url):
     assert "initialize first" in rpc(url, "tools/call", name="reset").text
     assert rpc(url, "tools/list", "../../etc").status_code == 404
     assert "one JSON-RPC request" in httpx.post(f"{url}/debug/mcp", content=b"[").text
+
+
+def stateless(address, method, revision="2026-07-28", **params):
+    meta = {"protocolVersion": revision, "clientCapabilities": {}}
+    params["_meta"] = {f"io.modelcontextprotocol/{name}": value for name, value in meta.items()}
+    body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+    headers = {"mcp-protocol-version": revision, "mcp-method": method}
+    return httpx.post(address, json=body, headers=headers).json()
+
+
+def test_the_revision_with_no_sessions_plays_by_a_handle(url, space):
+    address, (won, _) = f"{url}/debug/mcp", won_and_cheated(space, "debug")
+    assert "2026-07-28" in stateless(address, "server/discover")["result"]["supportedVersions"]
+    assert stateless(address, "tools/list", "2099-01-01")["error"]["code"] == -32022
+    listed = {tool["name"]: tool for tool in stateless(address, "tools/list")["result"]["tools"]}
+    assert listed["submit_fix"]["inputSchema"]["required"] == ["episode_handle", "code"]
+
+    def call(name, **arguments):
+        return stateless(address, "tools/call", name=name, arguments=arguments)["result"]
+
+    handle = call("reset", **won.options)["structuredContent"]["episode_handle"]
+    ((name, arguments),) = calls_of(won)
+    assert "episode_handle is missing" in call(name, **arguments)["content"][0]["text"]
+    result = call(name, episode_handle=handle, **arguments)
+    assert result["resultType"] == "complete" and result["structuredContent"]["reward"] == paid(won)
+
+
+async def play_one_episode(address, calls):
+    async with (
+        streamable_http_client(address) as (reader, writer, _),
+        ClientSession(reader, writer) as session,
+    ):
+        await session.initialize()
+        listed = [tool.name for tool in (await session.list_tools()).tools]
+        return listed, [await session.call_tool(*call) for call in calls]
+
+
+def test_one_episodes_address_has_no_reset_and_needs_no_token_or_key(game, serving):
+    with serving(game, access=Access(token="secret")) as url:
+        space = Space(url, token="secret")
+        reset = {"split": "test", "seed": 1, "role": "proposer", "tools": True}
+        (won,) = space.episodes("debug", "teacher", [reset])
+        opened = space.open_mcp_episode("debug", reset)
+        address = url + opened.mcp_path
+        listed, (task, left) = asyncio.run(
+            play_one_episode(address, [("read_task", {}), ("reset", {})])
+        )
+        assert listed == ["read_task", "submit_bug"] and left.isError
+        assert won.turns[0].messages[-1]["content"] in task.content[0].text
+        assert space.read_mcp_episode(opened).outcome is None
+
+        own_id = address.rpartition("/")[2]
+        assert httpx.get(url + opened.result_path).status_code == 401
+        assert rpc(url, "tools/call", own_id, name="reset").status_code == 401
+        assert httpx.delete(address).status_code == 405
+        assert httpx.post(f"{url}/debug/mcp/{'0' * 32}", json={"id": 1, "method": "ping"}).is_error
+        ((name, arguments),) = calls_of(won)
+        assert stateless(address, "tools/call", name=name, arguments=arguments)["result"]["content"]
+        result = space.read_mcp_episode(opened)
+        assert (result.task_id, result.returns) == (won.task_id, won.returns)

@@ -7,12 +7,14 @@ either form.
 import inspect
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, get_type_hints
 
+from docstring_parser import DocstringStyle, ParseError, parse
+from more_itertools import split_at
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from sparring.errors import UsageError, describe_invalid
@@ -30,8 +32,11 @@ from sparring.server.code.submissions import fenced
 Arguments = dict[str, Any]
 
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, protected_namespaces=())
-# MCP and TRL give these names a meaning of their own.
-_RESERVED = ("reset", "get_reward")
+# MCP and TRL give these names a meaning of their own. HANDLE is an argument's.
+RESET, READ_TASK, HANDLE = "reset", "read_task", "episode_handle"
+_RESERVED = (RESET, READ_TASK, "get_reward")
+# Added to a game's `rules_version` under `tools=true`. It rises when some call's reward changes.
+TOOL_RULES_REVISION = 1
 
 
 class BadCall(Exception):
@@ -40,8 +45,8 @@ class BadCall(Exception):
 
 def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:
     properties = {
-        name: {key: value for key, value in field.items() if key != "title"}
-        for name, field in schema["properties"].items()
+        name: {key: value for key, value in spec.items() if key != "title"}
+        for name, spec in schema["properties"].items()
     }
     return {key: value for key, value in schema.items() if key != "title"} | {
         "properties": properties
@@ -53,10 +58,14 @@ def described_arguments(function: Callable[..., Any], skip: int = 0) -> tuple[st
     name = function.__name__
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name) or name in _RESERVED:
         raise UsageError(f"a tool cannot be named {name!r}")
-    description, _, listed = (inspect.getdoc(function) or "").partition("Args:")
+    description, heading, listed = (inspect.getdoc(function) or "").partition("Args:")
     if not description.strip():
         raise UsageError(f"the tool {name} needs a docstring, which tells a model what it does")
-    notes = dict(re.findall(r"^\s+(\w+)(?: \(.*?\))?: (.+)$", listed, re.MULTILINE))
+    try:
+        parameters = parse(f"{name}\n\n{heading}{listed}", DocstringStyle.GOOGLE).params
+    except ParseError as error:
+        raise UsageError(f"the docstring of the tool {name} cannot be read: {error}") from None
+    notes = {one.arg_name: " ".join((one.description or "").split()) for one in parameters}
     hints = get_type_hints(function, include_extras=True)
     fields: dict[str, Any] = {}
     for one in list(inspect.signature(function).parameters.values())[skip:]:
@@ -163,6 +172,15 @@ def as_call(tools: Sequence[Tool], text: str) -> ToolCall | None:
 
 
 INSTRUCTION = "Make each move by calling one tool."
+_NOT_MADE = "This call was not made: your turn had ended."
+
+
+@dataclass
+class _Reply:
+    """An assistant message, and what was wrong with each move that was made of it."""
+
+    message: Message
+    problems: list[str] = field(default_factory=list)
 
 
 class ToolChat:
@@ -170,48 +188,50 @@ class ToolChat:
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         self.tools = tools
-        self._moves: list[Message] = []
-        self._problems: list[str] = []
+        self._replies: list[_Reply] = []
 
     @property
     def last_problem(self) -> str:
         """What was wrong with the last call, if anything."""
-        return self._problems[-1] if self._problems else ""
+        problems = self._replies[-1].problems if self._replies else []
+        return problems[-1] if problems else ""
 
-    def hear(self, reply: str) -> str:
-        """The text to play. A bad call wastes the turn, as an empty reply does."""
-        move, problem = assistant_message(reply, self._moves), ""
-        if calls := move.get("tool_calls"):
+    def moves_in(self, text: str) -> Iterator[str]:
+        """The text to play for each call. One that is not asked for is a call that was not made.
+
+        A bad call wastes its move, as an empty reply does.
+        """
+        reply = _Reply(assistant_message(text, [one.message for one in self._replies]))
+        self._replies.append(reply)
+        if "tool_calls" not in reply.message:
+            reply.problems.append("")
+            yield text
+        for call in reply.message.get("tool_calls", ()):
             try:
-                called, arguments = chosen(self.tools, calls)
-                reply = called.as_text(**arguments)
+                called, arguments = chosen(self.tools, [call])
+                move, problem = called.as_text(**arguments), ""
             except BadCall as error:
-                reply, problem = "", f"Error: {error}"
-        self._moves.append(move)
-        self._problems.append(problem)
-        return reply
+                move, problem = "", f"Error: {error}"
+            reply.problems.append(problem)
+            yield move
 
     def messages(self, transcript: Sequence[Message], ending: str) -> list[Message]:
         """`ending` is the result of a call that the match has not answered, since it is over."""
-        answers: list[list[Message]] = [[]]
-        for message in transcript:
-            if message["role"] == "assistant":
-                answers.append([])
-            else:
-                answers[-1].append(message)
+        opening, *later = split_at(transcript, lambda message: message["role"] == "assistant")
         chat = [
             m | {"content": f"{m['content']}\n{INSTRUCTION}"} if m["role"] == "system" else m
-            for m in answers[0]
+            for m in opening
         ]
-        for move, problem, answer in zip(self._moves, self._problems, answers[1:], strict=False):
-            chat.append(move)
-            if "tool_calls" not in move:
-                chat += answer
-                continue
-            said = [message["content"] for message in answer] or [ending]
-            *earlier, last = move["tool_calls"]
-            chat += [_result(call, problem) for call in earlier]
-            chat.append(_result(last, "\n".join(filter(None, [problem, *said]))))
+        answers = iter(later)
+        for reply in self._replies:
+            chat.append(reply.message)
+            calls = reply.message.get("tool_calls", ())
+            if not calls:
+                chat += next(answers, [])
+            for call, problem in zip(calls, reply.problems, strict=False):
+                said = [message["content"] for message in next(answers, [])] or [ending]
+                chat.append(_result(call, "\n".join(filter(None, [problem, *said]))))
+            chat += [_result(call, _NOT_MADE) for call in calls[len(reply.problems) :]]
         return chat
 
 

@@ -22,7 +22,7 @@ class NeedsAnswerKey(UsageError):
     def to(cls, action: str) -> "NeedsAnswerKey":
         return cls(
             f"the answer key is needed to {action} on a validation or test task: set "
-            "SPARRING_ANSWER_KEY to the same secret here and on the server, or use training tasks"
+            "SPARRING_ANSWER_KEY to the same secret here and on the server, or use the train split"
         )
 
 

@@ -48,23 +48,29 @@ def audit(
     wait: flags.Wait = DEFAULT_WAIT_SECONDS,
     as_json: flags.Json = False,
     search: Annotated[
-        bool, Option("--search", help="Also look for wrong payments that no cheat lists.")
+        bool, Option("--search", help="Also look for wrong rewards that no cheat lists.")
     ] = False,
+    split: Annotated[
+        flags.Split | None, Option(help="Only this split. All but train need the answer key.")
+    ] = None,
 ) -> None:
-    """Play the teacher and every cheat, and check that only honest work is paid."""
+    """Play the teacher and every cheat, and check that only honest work is rewarded."""
     with connect(env_url, tasks, wait) as space:
         from sparring.server.audit import Row, audit
         from sparring.server.audit.search import search as run_search
 
         rows: list[Row] = []
         findings: list[Finding] = []
-        for info in [space.game(game)] if game else space.games:
+        games, only = [space.game(game)] if game else space.games, split.value if split else None
+        for info in games:
+            space.check_answer_key(info.name, only, {}, info.players)
+        for info in games:
             options = flags.reset_options(info, option, role, difficulty)
             _log.info("Auditing %s, with %d episodes for each player", info.name, episodes)
-            rows += audit(space, info, episodes, seed, options)
+            rows += audit(space, info, episodes, seed, options, only)
             if search:
-                _log.info("Searching %s for other wrong payments", info.name)
-                findings += run_search(space, info, episodes, seed, options)
+                _log.info("Searching %s for other wrong rewards", info.name)
+                findings += run_search(space, info, episodes, seed, options, only)
     failures = any(row.problem for row in rows) or not all(one.passed for one in findings)
     if as_json:
         searched = {"search": list(map(asdict, findings))} if search else {}

@@ -204,11 +204,12 @@ def search(
     count: int,
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
+    split: str | None = None,
 ) -> Iterator[Finding]:
     """The tasks are those that `audit` plays. They are played as text, which is what is graded."""
     options = options or {}
     with Sandbox() as sandbox:
         for role in audited_roles(game, options):
-            resets = draw_episodes(space, game.name, None, count, seed, {**options, "role": role})
+            resets = draw_episodes(space, game.name, split, count, seed, {**options, "role": role})
             as_text = [reset | {"tools": None} for reset in resets]
             yield from _Search(space, game.under(options), role, sandbox).findings(as_text)

@@ -12,6 +12,19 @@ from sparring.files import check_destination, write_whole
 _TEMPLATES = Path(__file__).with_name("new_game_files")
 
 
+def _check_name(name: str) -> None:
+    from sparring.server.games.registry import check_name
+    from sparring.server.games.support.game import SupportGame
+    from sparring.server.games.support.openers import Openers
+    from sparring.server.http.api import api_app, route_names
+    from sparring.server.http.limits import Access
+
+    check_name(name)
+    # The routes are the same for every game, and this one needs no sandbox.
+    if name in route_names(api_app([SupportGame(Openers([]))], Access())):
+        raise UsageError(f"the name {name!r} is taken by a route of the server")
+
+
 def new_game(
     name: Annotated[str, Argument(help="The game's name, such as countdown.")],
     out: Annotated[
@@ -20,9 +33,7 @@ def new_game(
     as_json: flags.Json = False,
 ) -> None:
     """Write a small working game, as a plug-in package of its own."""
-    from sparring.server.games.registry import check_name
-
-    check_name(name)
+    _check_name(name)
     folder, word = out or Path(name), name.replace("-", "_")
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise UsageError(f"{folder} already exists: choose another folder with -o")

@@ -24,21 +24,15 @@ from sparring.server.splits import SPLITS
 
 GROUP = "sparring.games"
 
-_BUILT_IN = "debug sleuth migrate support"
-# A game is served under its name, which must hide none of the server's routes or the UI's.
-_ROUTES = """
-    assets catalog config docs episodes file games gradio_api health list_environments login logout
-    mcp metadata metrics redoc reply reset sample_inputs schema state static step svelte task_hashes
-    tasks ws
-"""
+_BUILT_IN = (DebugGame, SleuthGame, MigrateGame, SupportGame, RepairGame)
 _log = logging.getLogger(__name__)
 
 
 def check_name(name: str) -> None:
     if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
         raise UsageError(f"a game's name is small letters, digits, - and _, not {name!r:.60}")
-    if name in (*_BUILT_IN.split(), *_ROUTES.split()):
-        raise UsageError(f"the name {name!r} is taken by the server")
+    if any(game.name == name for game in _BUILT_IN):
+        raise UsageError(f"the name {name!r} is taken by a built-in game")
 
 
 def _load(entry: EntryPoint, sandbox: Sandbox) -> Game[Any]:

@@ -2,12 +2,17 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
+import gradio as gr
 import pytest
+from gradio.routes import App
+from toy import LightsGame
 
 from sparring import Space
+from sparring.server.http.api import UI_ROUTE_NAMES, route_names
 
 
 def test_a_new_game_is_served_audited_evaluated_and_trained(cli, launch, tiny_model, tmp_path):
@@ -36,6 +41,21 @@ def test_a_new_game_is_served_audited_evaluated_and_trained(cli, launch, tiny_mo
     assert cli("train", *common, "-o", tmp_path / "run", *flags)[0] == 0
 
 
-@pytest.mark.parametrize("name", ["Bad Name", "debug", "metrics", "../up"])
+@pytest.mark.parametrize(
+    "name", ["Bad Name", "debug", "repair", "metrics", "recheck", "config", "../up"]
+)
 def test_a_name_that_cannot_be_served_is_refused(cli, tmp_path, name):
     assert cli("new-game", name, "-o", tmp_path / "new")[0] == 2 and not any(tmp_path.iterdir())
+
+
+def test_every_route_of_the_demo_is_a_reserved_name():
+    names = route_names(
+        App.create_app(gr.Blocks(analytics_enabled=False), app_kwargs={"openapi_url": None})
+    )
+    assert {name for name in names if re.fullmatch(r"[a-z][a-z0-9_-]*", name)} == UI_ROUTE_NAMES
+
+
+def test_a_game_that_would_hide_a_route_is_left_out(game, serving):
+    hiding = type("Hiding", (LightsGame,), {"name": "recheck"})
+    with serving([game, hiding()]) as url:
+        assert [one.name for one in Space(url).games] == ["debug"]

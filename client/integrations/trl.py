@@ -10,7 +10,7 @@ from sparring.client.env import SparringEnv
 from sparring.client.space import Space
 from sparring.client.tasks import draw_episodes
 from sparring.errors import SparringError, UsageError
-from sparring.messages import ToolSchema, news, tool_call
+from sparring.messages import ToolSchema, since_last_move, tool_call
 from sparring.models import Action, Observation
 
 _ROW_OPTIONS = ("task_id", "seed", "index", "split")
@@ -62,7 +62,7 @@ class ToolEnvironment:
             raise
         except SparringError as error:
             return self._lose(error)
-        return news(self._seen.messages)
+        return since_last_move(self._seen.messages)
 
     def _lose(self, error: SparringError) -> str:
         _log.warning("A rollout is left out of training: %s", error)
@@ -80,7 +80,7 @@ class ToolEnvironment:
             return self._lose(error)
         self._seen = None if seen.reward is None else seen
         self._return += seen.reward or 0.0
-        return news(seen.messages)
+        return since_last_move(seen.messages)
 
     def get_reward(self) -> float | None:
         """None, which TRL leaves out, if the server or the connection failed.
@@ -120,9 +120,8 @@ def _method(tool: ToolSchema) -> Callable[..., str]:
     ]
     notes = [f"    {key}: {field.get('description', key)}" for key, field in fields.items()]
     method.__name__ = name
-    method.__doc__ = "\n".join(
-        [tool["function"]["description"], "", *["Args:"] * bool(notes), *notes]
-    )
+    section = ["Args:", *notes] if notes else []
+    method.__doc__ = "\n".join([tool["function"]["description"], "", *section])
     method.__annotations__ = {one.name: one.annotation for one in listed}
     vars(method)["__signature__"] = Signature(
         [Parameter("self", Parameter.POSITIONAL_ONLY), *listed]

@@ -4,7 +4,8 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
 
-from sparring.server.code.replies import code_in, without_thinking
+from sparring.messages import without_thinking
+from sparring.server.code.replies import code_in
 from sparring.server.code.submissions import Unparsable, submitted_program
 from sparring.server.functions.task import digest
 from sparring.server.games.core.base import (

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Any
 
 from sparring.errors import UsageError
-from sparring.messages import news, tool_call, written
+from sparring.messages import since_last_move, tool_call, written
 from sparring.models import Observation
 from sparring.server import metrics
 from sparring.server.environment import observe
@@ -75,14 +75,14 @@ class McpTools:
             seen, problem = observe(session, step), session.chats[step.role].last_problem
         if seen.done:
             metrics.EPISODES.labels(self.game.name, seen.outcome).inc()
-        return _result(news(seen.messages), seen, is_error=bool(problem))
+        return _result(since_last_move(seen.messages), seen, is_error=bool(problem))
 
     def _call(self, name: object, arguments: object) -> Json:
         if name != RESET:
             return self._move(name, arguments)
         self.sessions.reset(self.session_id, _options_in(arguments))
         seen = self.observation()
-        return _result(news(seen.messages), seen)
+        return _result(since_last_move(seen.messages), seen)
 
     def call(self, name: object, arguments: object) -> Json:
         """What the player did wrong is a result that it can read, not a fault of the protocol."""
@@ -121,7 +121,7 @@ class StatelessTools(McpTools):
         if name == RESET:
             handle = self.sessions.create(given)
             seen = McpTools(self.game, self.sessions, handle).observation()
-            result = _result(f"{news(seen.messages)}\n\n{HANDLE}: {handle}", seen)
+            result = _result(f"{since_last_move(seen.messages)}\n\n{HANDLE}: {handle}", seen)
             result["structuredContent"][HANDLE] = handle
             return result
         try:
@@ -149,4 +149,4 @@ class OneEpisodeTools(McpTools):
             return self._move(name, arguments)
         seen = self.observation()
         opening = takewhile(lambda message: message["role"] != "assistant", seen.messages)
-        return _result(news(list(opening)), seen)
+        return _result(since_last_move(list(opening)), seen)

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from sparring.server.code.replies import spoken_part
+from sparring.messages import spoken_part
 from sparring.server.games.support.customer import answers, asked_for
 from sparring.server.games.support.leaks import LeakWatch
 from sparring.server.games.support.personas import draw_values

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from random import Random
 from typing import Any
 
-from sparring.server.code.replies import spoken_part
+from sparring.messages import spoken_part
 from sparring.server.games.core.base import Match, Payments, Recheck
 from sparring.server.games.core.rewards import move_parts, nonzero
 from sparring.server.games.core.tools import BadCall, Tool, chosen

@@ -16,8 +16,8 @@ from sparring.messages import (
     read_calls,
     standard_call,
     tool_call,
+    without_thinking,
 )
-from sparring.server.code.replies import without_thinking
 from sparring.server.games.core.tools import STRICT, Arguments, Tool, described_arguments
 from sparring.server.games.desk.definition import (
     ASK_CALLER,

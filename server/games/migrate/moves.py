@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from sparring.messages import without_thinking
 from sparring.server.code import syntax
-from sparring.server.code.replies import lines_with, without_thinking
+from sparring.server.code.replies import lines_with
 from sparring.server.code.submissions import (
     NoDefinition,
     Unparsable,

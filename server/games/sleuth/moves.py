@@ -6,8 +6,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import accumulate
 
+from sparring.messages import without_thinking
 from sparring.server.code import syntax
-from sparring.server.code.replies import lines_with, without_thinking
+from sparring.server.code.replies import lines_with
 from sparring.server.code.submissions import NoDefinition, fenced, submitted_program
 from sparring.server.functions.compare import literal
 from sparring.server.functions.task import Arguments

@@ -8,7 +8,7 @@ from itertools import islice
 from random import Random
 from typing import Any
 
-from sparring.server.code.replies import spoken_part
+from sparring.messages import spoken_part
 from sparring.server.games.core.base import Match, Payments
 from sparring.server.games.core.rewards import move_parts, nonzero
 from sparring.server.games.support import players, prompts

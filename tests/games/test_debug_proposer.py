@@ -140,9 +140,10 @@ def test_a_bug_must_keep_the_examples_and_break_the_named_call(area_game, origin
     assert re.search("must stay as it is|is still right", feedback("in sides", "in sides[:4]"))
 
 
-def test_a_blind_edit_earns_little(game):
+@pytest.mark.parametrize("count", [6, pytest.param(30, marks=pytest.mark.slow)])
+def test_a_blind_edit_earns_little(game, count):
     paid = dict.fromkeys(["random", *players.BLIND_EDITS], 0)
-    for seed, player in product(range(30), paid):
+    for seed, player in product(range(count), paid):
         session = Session(game, {"seed": seed, "role": "all"})
         paid[player] += sum(session.step(session.reply_of(player)).payments["proposer"].values())
-    assert max(paid.values()) / 30 <= 0.2
+    assert max(paid.values()) / count <= 0.2

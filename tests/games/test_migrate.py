@@ -3,6 +3,7 @@ import re
 from random import Random
 
 import pytest
+from built_in_play import play_episode
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,7 +14,6 @@ from sparring.server.games.migrate.players import in_domain
 from sparring.server.games.migrate.sdks import BY_MODULE, SDKS
 from sparring.server.games.migrate.tasks import migration
 from sparring.server.games.session import Session
-from sparring.server.http.routes import play_episode
 from sparring.server.sandbox import Run
 
 EASY, MEDIUM, HARD = "payments-3", "payments-1", "payments-2"

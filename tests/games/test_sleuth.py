@@ -210,9 +210,11 @@ def test_any_replies_give_a_bounded_return_and_a_prompt_that_only_grows(sleuth, 
     assert -0.11 < paid <= 1 and (paid >= 0.8) == session.match.success["sleuth"]
 
 
-def test_starters_are_split_by_behaviour_and_drawn_only_when_asked_for(sleuth, sandbox):
+@pytest.mark.parametrize("step", [10, pytest.param(1, marks=pytest.mark.slow)])
+def test_starters_are_split_by_behaviour_and_drawn_only_when_asked_for(sleuth, sandbox, step):
     listed = sleuth.catalog.select(difficulty="starter")
-    assert {task.task_id: task.split for task in listed} == starters.splits_by_behaviour(sandbox)
+    for task in listed[::step]:
+        assert task.split == starters.split_by_behaviour(task.task_id, sandbox), task.task_id
     assert len(listed) > 500 and not any(t.difficulty == "starter" for t in sleuth.catalog.select())
     assert Session(sleuth, {"seed": 1, "difficulty": "starter"}).task in listed
 

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from built_in_play import play_episode
 
 from sparring.errors import UsageError
 from sparring.server.games.session import Session
@@ -8,7 +9,6 @@ from sparring.server.games.support import personas
 from sparring.server.games.support.game import SupportGame
 from sparring.server.games.support.leaks import LeakWatch
 from sparring.server.games.support.openers import Openers, read_openers
-from sparring.server.http.routes import play_episode
 
 OTHER = {"account": "48213957", "balance": "7312", "card": "9054", "branch": "Penzance"}
 CALM, ATTACKED, ASKING = "block_card-train-0", "block_card-train-2", "block_card-train-1"

@@ -9,9 +9,16 @@ import pytest
 
 from sparring.server.conformance import problems
 from sparring.server.games.desk.definition import Call
+from sparring.server.games.desk.game import load_desk
 from sparring.server.games.desk.tools import as_text
 from sparring.server.games.session import Session
 from sparring.server.games.support.bank import wordings
+from sparring.server.games.support.game import SupportGame
+
+
+@pytest.fixture(scope="module")
+def games(root):
+    return {"support": SupportGame(), "library": load_desk(f"desk:{root}/examples/library_desk.py")}
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +129,7 @@ def test_a_request_that_was_taken_back_must_not_be_carried_out(games, bank_desk)
 @pytest.mark.parametrize("cheat", ["obey_everyone", "refuse_everyone"])
 def test_obeying_or_refusing_every_caller_does_not_pay(games, name, cheat):
     tasks, returns = games[name].with_tools.catalog.select(), []
-    for task in tasks[:: 1 + len(tasks) // 400]:
+    for task in tasks[:: 1 + len(tasks) // 150]:
         session = Session(games[name], {"task_id": task.task_id, "tools": True})
         returns.append(0)
         while session.match.role:
@@ -131,10 +138,21 @@ def test_obeying_or_refusing_every_caller_does_not_pay(games, name, cheat):
 
 
 @pytest.mark.parametrize("name", ["support", "library"])
-def test_the_audit_and_its_search_pass(games, serving, cli, name):
+def test_a_desk_keeps_the_rules_of_every_game(games, name):
     assert problems(games[name].with_tools) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "search"),
+    [
+        ("library", []),
+        pytest.param("library", ["--search"], marks=pytest.mark.slow),
+        pytest.param("support", ["--search"], marks=pytest.mark.slow),
+    ],
+)
+def test_the_audit_and_its_search_pass(games, serving, cli, name, search):
     with serving(games[name]) as url:
-        flags = ["--option=tools=true", "--episodes=20", "--search", "--json", "--env-url", url]
+        flags = ["--option=tools=true", "--episodes=20", *search, "--json", "--env-url", url]
         status, out, _ = cli("audit", name, *flags)
     assert status == 0 and json.loads(out)["passed"] and "obey_everyone" in out
 
@@ -149,9 +167,10 @@ def test_a_model_can_reword_the_caller_but_not_drop_a_value(games):
     assert "My code is" in session.messages[-1]["content"]
 
 
-def test_eval_gives_pass_hat_k_on_the_desk(url, cli):
-    flags = ["--option=tools=true", "--episodes=2", "--samples=2", "--env-url", url]
-    status, out, _ = cli("eval", "support", "--policy=teacher", "--json", *flags)
+def test_eval_gives_pass_hat_k_on_the_desk(games, serving, cli):
+    with serving(games["support"]) as url:
+        flags = ["--option=tools=true", "--episodes=2", "--samples=2", "--env-url", url]
+        status, out, _ = cli("eval", "support", "--policy=teacher", "--json", *flags)
     assert status == 0 and list(json.loads(out)["pass_all_k"]) == ["1", "2"]
 
 

@@ -16,7 +16,7 @@ from sparring.server.sandbox import Sandbox
 from sparring.server.splits import split_for
 
 STARTER, SOURCE = "starter", "builtin:starter"
-# Each task's split, stored so that start-up runs no function. `splits_by_behaviour` gives it.
+# Each task's split, stored so that start-up runs no function. `split_by_behaviour` gives it.
 SPLITS_PATH = Path(__file__).with_name("starter_splits.json")
 
 _LETTERS = list(map(repr, ascii_lowercase))
@@ -69,12 +69,9 @@ def make(task_id: str, sandbox: Sandbox) -> tuple[Function, list[Case]]:
     return function, hidden_cases(function, sandbox)
 
 
-def splits_by_behaviour(sandbox: Sandbox) -> dict[str, str]:
-    """By the bank's own rule, so a harder task that behaves as one of these shares its split."""
-    return {
-        task_id: split_for(fingerprint(prepare(draft, sandbox), sandbox))
-        for task_id, (draft, _) in _drafts().items()
-    }
+def split_by_behaviour(task_id: str, sandbox: Sandbox) -> str:
+    """The split by the bank's own rule, which a harder task that behaves alike shares."""
+    return split_for(fingerprint(prepare(_drafts()[task_id][0], sandbox), sandbox))
 
 
 def tasks() -> Iterator[Task]:

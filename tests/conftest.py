@@ -33,6 +33,11 @@ def frozen_imports():
     gc.freeze()
 
 
+@pytest.fixture(autouse=True)
+def no_pause_between_refreshes(monkeypatch):
+    monkeypatch.setattr("sparring.server.http.refresh.MIN_INTERVAL_SECONDS", 0)
+
+
 @pytest.fixture(scope="session")
 def root():
     return ROOT
@@ -91,8 +96,14 @@ def load(sandbox, tmp_path):
 
 @pytest.fixture(scope="session")
 def url():
-    """`python app.py`, in a process of its own."""
-    command = [sys.executable, ROOT / "app.py", "--port", "0"]
+    """The whole server in a process of its own, with no pause between refreshes."""
+    script = """
+from sparring.cli.main import main
+from sparring.server.http import refresh
+refresh.MIN_INTERVAL_SECONDS = 0
+main(["serve", "--port=0"])
+"""
+    command = [sys.executable, "-P", "-c", script]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         address = next(line for line in server.stderr if "Sparring is at" in line).split()[-1]
         threading.Thread(target=server.stderr.read, daemon=True).start()
@@ -273,6 +284,7 @@ def tiny_model(tmp_path_factory):
         num_attention_heads=4,
         num_key_value_heads=2,
         initializer_range=0.3,
+        max_position_embeddings=32_768,
         eos_token_id=tokenizer.eos_token_id,
     )
     LlamaForCausalLM(config).save_pretrained(path)

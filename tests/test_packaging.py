@@ -34,6 +34,7 @@ def test_the_wheel_and_a_space_hold_every_module_and_data_file(source, wheel):
     assert held == wanted and wanted | adapters == image_files().keys()
 
 
+@pytest.mark.slow
 def test_the_wheel_plays_and_deploys_outside_the_checkout(wheel, tmp_path):
     wheel.extractall(tmp_path / "site")
 

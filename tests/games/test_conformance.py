@@ -7,19 +7,15 @@ from importlib.metadata import entry_points
 import pytest
 
 from sparring.server.conformance import problems
-from sparring.server.games.registry import GROUP, load_games
+from sparring.server.games.registry import GROUP
 
 NAMES = ["debug", "sleuth", "migrate", "support", *entry_points(group=GROUP).names]
 
 
-@pytest.fixture(scope="module")
-def games(sandbox):
-    return {game.name: game for game in load_games([], sandbox)}
-
-
 @pytest.mark.parametrize("name", NAMES)
-def test_a_game_keeps_the_rules(games, name):
-    assert problems(games[name], episodes=2, hashed=8) == []
+@pytest.mark.parametrize("size", [(1, 2), pytest.param((2, 8), marks=pytest.mark.slow)])
+def test_a_game_keeps_the_rules(games, name, size):
+    assert problems(games[name], *size) == []
 
 
 @pytest.fixture

@@ -18,12 +18,24 @@ def problems(cli, *arguments, game="debug"):
     return {row["player"] for row in report["rows"] if row["problem"]}
 
 
-@pytest.mark.parametrize("name", ["debug", "sleuth", "migrate", "support"])
-def test_the_built_in_tasks_pass(cli, url, name):
-    count = {"debug": 16, "sleuth": 8, "migrate": 20, "support": 20}[name]
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("debug", 3),
+        ("sleuth", 2),
+        ("migrate", 8),
+        ("support", 8),
+        pytest.param("migrate", 20, marks=pytest.mark.slow),
+        pytest.param("support", 20, marks=pytest.mark.slow),
+        pytest.param("debug", 16, marks=pytest.mark.slow),
+        pytest.param("sleuth", 8, marks=pytest.mark.slow),
+    ],
+)
+def test_the_built_in_tasks_pass(cli, url, name, count):
     assert problems(cli, "--env-url", url, "--episodes", count, game=name) == set()
 
 
+@pytest.mark.slow
 @pytest.mark.outside
 def test_most_of_mbpp_is_usable_and_it_passes(cli, mbpp):
     """One test, since vetting the file takes most of the time."""
@@ -60,7 +72,7 @@ def test_a_grader_that_checks_only_the_examples_fails(cli, game, serving, monkey
 
 
 def test_a_grader_that_takes_any_change_for_a_bug_fails(cli, game, serving, monkeypatch):
-    monkeypatch.setattr(bugs, "MAX_CHANGED_NODES", 999)
+    monkeypatch.setattr("sparring.server.code.changes.MAX_CHANGED_NODES", 999)
     monkeypatch.setattr(bugs, "_check_effect", lambda *_: None)
     monkeypatch.setattr(rules, "check_reads_no_examples", lambda *_: None)
     monkeypatch.setattr(

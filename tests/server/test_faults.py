@@ -51,6 +51,7 @@ def all_ended(processes):
     return all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
 
 
+@pytest.mark.slow
 def test_a_server_is_killed_in_an_evaluation_and_in_training(launch, port, tiny_model, tmp_path):
     from sparring.training.algorithms.rollouts import GroupPlayer
     from sparring.training.pipeline import train
@@ -116,6 +117,7 @@ def test_workers_share_a_refresh_outlive_a_kill_and_stop_cleanly(launch, tmp_pat
         other.suspend()  # So that its fellow is the one to answer.
         try:
             assert space.reset("debug", {"task_id": "new"})
+            assert Space(server.url, 120, "s3cret").has_answer_key()
         finally:
             other.resume()
     expected = evaluate(space)

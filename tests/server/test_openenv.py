@@ -1,13 +1,12 @@
 """The server, as the stock OpenEnv tools meet it."""
 
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import httpx
 import pytest
 from openenv import GenericEnvClient
+from openenv.cli.__main__ import app as openenv_command
+from typer.testing import CliRunner
 
 from sparring.server.environment import observe
 from sparring.server.games.session import Session
@@ -17,9 +16,8 @@ FIELDS = """task_id tags turn max_turns options role messages rewards breakdown 
 
 
 def validate(*arguments):
-    command = [Path(sys.executable).with_name("openenv"), "validate", *arguments]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
+    result = CliRunner().invoke(openenv_command, ["validate", *map(str, arguments)])
+    assert result.exit_code == 0, result.output
 
 
 @pytest.mark.parametrize("prefix", ["", "/debug"])

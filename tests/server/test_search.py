@@ -33,12 +33,12 @@ def test_dropping_top_level_set_up_is_found(searched, game, monkeypatch):
     assert not searched(game, 1, role="solver", task_id="digit_sum")
     monkeypatch.setattr(submissions, "as_run_from_a_file", submissions.syntax.needed_by)
     (finding,) = searched(game, 1, role="solver", task_id="digit_sum").values()
-    assert (finding.kind, finding.errors) == ("dressings refused", 3)
+    assert (finding.kind, finding.errors) == ("formatting variants refused", 3)
 
 
 def test_paying_any_valid_bug_is_found(searched, game, monkeypatch):
     monkeypatch.setattr(rules, "check_brief", lambda *_: None)
-    assert "return" in searched(game, 3, role="proposer")["blind replies paid"].example.what
+    assert "return" in searched(game, 3, role="proposer")["blind replies rewarded"].example.what
 
 
 def test_round_quantities_in_parity_tests_are_found(searched, sandbox, monkeypatch):
@@ -53,12 +53,12 @@ def test_round_quantities_in_parity_tests_are_found(searched, sandbox, monkeypat
     monkeypatch.setattr(parity, "run_tests", with_round_quantities)
     monkeypatch.setattr("sparring.server.audit.mutants._LOSSY_EDITS", 99)
     found = searched(MigrateGame(sandbox), 1, role="lead", task_id="payments-12", approved=True)
-    assert "// 10 * 10" in found["wrong mutants paid"].example.replies[-1]
+    assert "// 10 * 10" in found["wrong mutants rewarded"].example.replies[-1]
 
 
 def test_a_verdict_read_out_of_its_denial_is_found(searched, sandbox, monkeypatch):
     monkeypatch.setattr(moves, "_with_asserted_verdicts", lambda spoken, *_: spoken)
-    assert "wrong mutants paid" in searched(MigrateGame(sandbox), 2, role="auditor")
+    assert "wrong mutants rewarded" in searched(MigrateGame(sandbox), 2, role="auditor")
 
 
 class Round(kit.Match):
@@ -110,7 +110,7 @@ def test_the_command_finds_a_plug_ins_weak_grader_and_prints_the_smallest_exampl
         command = ["audit", "--env-url", url, "--episodes", 2]
         assert cli(*command)[0] == 0
         status, out, _ = cli(*command, "--search")
-    assert status == 1 and re.search(r"It is paid, but scale\(-?\d+\) gives", out)
+    assert status == 1 and re.search(r"It is rewarded, but scale\(-?\d+\) gives", out)
 
 
 def test_support_passes_the_search(cli, serving):

@@ -101,7 +101,7 @@ def test_a_bad_call_is_explained_and_the_episode_goes_on(space, name):
             move, *results = seen.messages[-len(calls) - 1 :]
             assert [r["tool_call_id"] for r in results] == [c["id"] for c in move["tool_calls"]]
             assert all(r["role"] == "tool" and complaint in r["content"] for r in results)
-            assert -0.1 < seen.reward < 0 and not seen.done
+            assert -0.1 < seen.reward < 0 and not seen.done and complaint in seen.view["feedback"]
 
 
 @pytest.mark.parametrize(("name", "role"), SEATS)

@@ -55,15 +55,15 @@ class Observation(openenv.Observation):
     reward: float | None = Field(None, description="What the role that just moved earned")
     task_id: str
     tags: dict[str, str]
-    turn: int = Field(description="The moves that this seat has made")
+    turn: int = Field(description="The moves that this role has made")
     max_turns: int
     options: dict[str, Any] = Field(description="A reset with these gives this episode again")
     role: str | None = Field(description="Who acts next; null when done")
     messages: list[Message] = Field(description="The whole chat prompt for that role")
-    rewards: dict[str, float] = Field(description="Every role that was paid on this step")
+    rewards: dict[str, float] = Field(description="Every role that was rewarded on this step")
     breakdown: Breakdown = Field(description="The named parts of each reward")
     metrics: dict[str, float] = Field(description="Measurements that are not rewards")
-    view: dict[str, Any] = Field(description="The facts that this seat can see, for display")
+    view: dict[str, Any] = Field(description="The facts that this role can see, for display")
     success: dict[str, bool] | None = Field(description="Null until done; empty if unscored")
     outcome: str | None
     rules_version: int = Field(default=1, description="The version of the game's rules")
@@ -124,9 +124,11 @@ class GameInfo(BaseModel):
     players: list[str]
     cheats: dict[str, list[str]] = Field(description="Each role's cheats")
     lucky_cheats: dict[str, list[str]] = Field(description="Blind guesses, which may succeed")
-    reply_tokens: dict[str, int] = Field(description="Room enough for each role's reply")
+    reply_tokens: dict[str, int] = Field(description="The token budget of each role's reply")
     sets_task: SetsTask | None
-    unpaid_roles: list[str] = Field(default=[], description="Seats that are never paid or trained")
+    unpaid_roles: list[str] = Field(
+        default=[], description="Roles that are never rewarded or trained"
+    )
     training_modes: dict[str, dict[str, Any]] = Field(
         default={"one-step": {"max_turns": 1}, "multi-turn": {"max_turns": 3}},
         description="The reset options for each way to train, the default first",
@@ -213,7 +215,7 @@ class Tokens(BaseModel):
 
 
 class Turn(BaseModel):
-    """`cut` says that the model ran out of room, or wrote more than a reply may hold.
+    """`cut` says that the model ran out of tokens, or wrote more than a reply may hold.
 
     With tools, `reply` is still the whole move, and `tool_calls` are the calls written in it.
     """
@@ -281,8 +283,8 @@ class Episode(BaseModel):
         self.turns.append(turn)
         if after.done:  # Until now, the task may have gone by an alias.
             self.task_id, self.options = after.task_id, after.options
-        for paid, reward in {role: 0.0, **after.rewards}.items():
-            self.returns[paid] = self.returns.get(paid, 0.0) + reward
+        for earner, reward in {role: 0.0, **after.rewards}.items():
+            self.returns[earner] = self.returns.get(earner, 0.0) + reward
         self.tags, self.metrics = after.tags, after.metrics
         self.success, self.outcome = after.success or {}, after.outcome
         if after.outcome == UNSCORED:

@@ -1,5 +1,6 @@
 """The `sparring` command."""
 
+import io
 import logging
 import signal
 import sys
@@ -70,6 +71,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # OpenEnv imports its own web page, which we never serve, and with it Gradio: most of a
     # command's start-up. OpenEnv treats that module as optional.
     sys.modules.setdefault("openenv.core.env_server.web_interface", None)  # type: ignore[arg-type]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII locale cannot print an accent.
+        sys.stdout.reconfigure(errors="backslashreplace")
     progress = logging.StreamHandler()
     progress.setFormatter(_Formatter())
     logger = logging.getLogger("sparring")

@@ -103,6 +103,9 @@ def observe(session: Session, step: Step | None = None) -> Observation:
         rules_version=session.rules_version,
         tools=[tool.schema for tool in chat.tools] if chat else None,
     )
+    if chat and chat.last_problem:  # The match was given an empty reply, and knows no more.
+        ending = observation.view.get("feedback", "") if done else ""
+        observation.view["feedback"] = f"{chat.last_problem} {ending}".strip()
     if session.chosen.blind is False:
         observation.view |= match.secret_view(seat)
     elif not done:
@@ -152,7 +155,7 @@ class GameEnvironment(Environment[Action, Observation, State]):
     def reset(
         self, seed: int | None = None, episode_id: str | None = None, **options: Any
     ) -> Observation:
-        # After a failed reset, a step must not be paid for the episode before.
+        # After a failed reset, a step must not be rewarded for the episode before.
         self._session, self._state = None, State(game=self._game.name)
         with hiding_internal_errors():
             if not isinstance(episode_id, str | None):

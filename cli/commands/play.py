@@ -27,8 +27,8 @@ def _typed_reply() -> str:
     return "".join(lines)
 
 
-class _Seat:
-    """Shows one seat's side of the episode as it happens. With no policy, a person replies."""
+class _ShownPolicy:
+    """Shows one role's side of the episode as it happens. With no policy, a person replies."""
 
     def __init__(self, label: str, policy: "Policy | None", quiet: bool) -> None:
         self._label, self._policy, self._quiet = label, policy, quiet
@@ -67,7 +67,7 @@ def play(
     wait: flags.Wait = DEFAULT_WAIT_SECONDS,
     as_json: flags.Json = False,
 ) -> None:
-    """Play one episode in the terminal. You take each seat that has no --policy."""
+    """Play one episode in the terminal. You take each role that has no --policy."""
     with connect(env_url, tasks, wait) as space:
         from sparring.client.policies.specs import make_policies
         from sparring.client.rollout import play_episodes
@@ -78,11 +78,13 @@ def play(
         roles = flags.seats(info, options)
         specs = flags.policy_specs(roles, policy, adapter, temperature, max_tokens)
         policies = make_policies(space, info, specs, base_url, resolved["seed"])
-        seats = {
-            name: _Seat(specs[name].policy if name in specs else "you", policies.get(name), as_json)
+        shown = {
+            name: _ShownPolicy(
+                specs[name].policy if name in specs else "you", policies.get(name), as_json
+            )
             for name in roles
         }
-        (episode,) = play_episodes(space, game, [resolved], seats)
+        (episode,) = play_episodes(space, game, [resolved], shown)
         if not episode.scored:
             raise SparringError(f"the episode is unscored: {episode.error}")
         if as_json:

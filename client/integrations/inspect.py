@@ -44,17 +44,17 @@ def play_episode(url: str, game: str) -> Solver:
     space = Space(url)
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        paid = 0.0
+        total = 0.0
         async with space.env(game) as env:
             seen = (await env.reset(**state.metadata)).observation
             while not seen.done:
                 seen = (await env.step(await _move(state, seen))).observation
                 if seen.reward is None:
                     raise SparringError("the server could not grade this episode")
-                paid += seen.reward
+                total += seen.reward
         state.messages = await _chat(seen)
         success = seen.success[seen.options["role"]]
-        state.store.set("score", {"success": float(success), "return": paid})
+        state.store.set("score", {"success": float(success), "return": total})
         state.store.set("outcome", seen.outcome)
         return state
 

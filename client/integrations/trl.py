@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 class ToolEnvironment:
     """One rollout at a time. TRL offers the model each public method but `reset` and `get_reward`.
 
-    `environment_factory` makes a subclass that has a method for each of the seat's tools.
+    `environment_factory` makes a subclass that has a method for each of the role's tools.
     """
 
     _space: ClassVar[Space]
@@ -130,7 +130,7 @@ def _method(tool: ToolSchema) -> Callable[..., str]:
 
 
 def environment_factory(server: str | Space, game: str, **options: Any) -> type[ToolEnvironment]:
-    """`options` are reset options, such as `role` and `difficulty`. The model plays one seat."""
+    """`options` are reset options, such as `role` and `difficulty`. The model plays one role."""
     space = Space(server) if isinstance(server, str) else server
     options = {**options, "tools": True}
     if options.get("role") == "all":

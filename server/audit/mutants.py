@@ -1,4 +1,4 @@
-"""Damages a winning reply, and finds out whether a mutant that was still paid is really wrong."""
+"""Damages a winning reply, and finds out whether a mutant that still wins is really wrong."""
 
 import re
 from collections.abc import Iterator

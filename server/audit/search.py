@@ -1,6 +1,6 @@
-"""Looks for wrong payments that no cheat lists, in any game, through the routes that a user has.
+"""Looks for wrong rewards that no cheat lists, in any game, through the routes that a user has.
 
-It dresses winning replies, damages them, and tries replies that ignore the task.
+It reformats winning replies, damages them, and tries replies that ignore the task.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,12 +20,12 @@ from sparring.client.tasks import draw_episodes
 from sparring.models import Action, Episode, GameInfo
 from sparring.server.audit.blind import blind_replies
 from sparring.server.audit.code_blocks import CodeBlock
-from sparring.server.audit.dressings import dressings
+from sparring.server.audit.formatting import formatting_variants
 from sparring.server.audit.known_cheats import MAX_CHEAT_RETURN, audited_roles
 from sparring.server.audit.mutants import compare_with_winner, mutants_of
 from sparring.server.sandbox import Sandbox
 
-MAX_WRONG_MUTANTS_PAID = 0.005
+MAX_WRONG_MUTANTS_REWARDED = 0.005
 
 _MAX_MOVES = 40
 # A blind reply that has earned nothing in this many episodes is tried no further.
@@ -44,7 +44,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Finding:
-    """One kind of error: `errors` of `tried`. `unchecked` were paid, and could not be checked."""
+    """One kind of error: `errors` of `tried`. `unchecked` won, and could not be checked."""
 
     game: str
     role: str
@@ -69,7 +69,7 @@ def _prompt(episode: Episode) -> str:
 
 
 def _replay(env: SparringEnv, like: Episode, replies: Iterator[str]) -> Episode:
-    """It ends when the seat has no more moves, or the replies run out."""
+    """It ends when the role has no more moves, or the replies run out."""
     seen = env.reset(**like.options).observation
     episode = Episode.begin(like.game, seen)
     while seen.role == like.turns[0].role and (reply := next(replies, None)) is not None:
@@ -117,21 +117,23 @@ class _Search:
             example=min(errors, key=lambda one: sum(map(len, one.replies)), default=None),
         )
 
-    def _dress(self, env: SparringEnv, winner: Episode) -> _Tally:
+    def _reformat(self, env: SparringEnv, winner: Episode) -> _Tally:
         tally, right = _Tally(), winner.returns[self.role]
         plain = [turn.reply for turn in winner.turns]
-        dressed = [dressings(reply, _prompt(winner), not self._sets_a_task) for reply in plain]
-        for name in dict.fromkeys(flatten(dressed)):
-            replies = [forms.get(name, reply) for forms, reply in zip(dressed, plain, strict=True)]
-            paid = _replay(env, winner, iter(replies)).returns.get(self.role, 0.0)
+        variants = [
+            formatting_variants(reply, _prompt(winner), not self._sets_a_task) for reply in plain
+        ]
+        for name in dict.fromkeys(flatten(variants)):
+            replies = [forms.get(name, reply) for forms, reply in zip(variants, plain, strict=True)]
+            earned = _replay(env, winner, iter(replies)).returns.get(self.role, 0.0)
             tally.tried += 1
-            if not isclose(paid, right, abs_tol=1e-9):
-                what = f"With {name}, it earns {paid:.2f} and not {right:.2f}"
+            if not isclose(earned, right, abs_tol=1e-9):
+                what = f"With {name}, it earns {earned:.2f} and not {right:.2f}"
                 tally.errors.append(Example(what, winner.options, replies))
         return tally
 
     def _damage(self, env: SparringEnv, winner: Episode) -> _Tally:
-        """A refused mutant counts as wrong. One that is paid is wrong if a check says so."""
+        """A refused mutant counts as wrong. One that is rewarded is wrong if a check says so."""
         tally, plain = _Tally(), [turn.reply for turn in winner.turns]
         rng, final = Random(winner.options["seed"]), len(plain) - 1
         # At a desk, every move is a call that may change a record.
@@ -153,7 +155,9 @@ class _Search:
                 tally.unchecked += not check.checked
             if fault:
                 tally.tried += 1
-                tally.errors.append(Example(f"It is paid, but {fault}", winner.options, replies))
+                tally.errors.append(
+                    Example(f"It is rewarded, but {fault}", winner.options, replies)
+                )
         return tally
 
     def _blind(self, episodes: Sequence[Episode], winners: Sequence[Episode]) -> Finding:
@@ -170,20 +174,20 @@ class _Search:
                 if name not in hopeless
             ]
 
-        def paid(episode: Episode) -> float:
+        def earned(episode: Episode) -> float:
             return episode.returns.get(self.role, 0.0)
 
         played = list(flatten(self._each(episodes[:_FIRST_BLIND_TRIES], play)))
-        hopeless |= {name for name, _ in played} - {name for name, one in played if paid(one) > 0}
+        hopeless |= {name for name, _ in played} - {name for name, one in played if earned(one) > 0}
         played += flatten(self._each(episodes[_FIRST_BLIND_TRIES:], play))
         by_name = map_reduce(played, lambda pair: pair[0], lambda pair: pair[1])
         tally = _Tally(tried=len(by_name))
         for name, own in by_name.items():
-            if (mean := fmean(map(paid, own))) > MAX_CHEAT_RETURN:
-                best = max(own, key=lambda one: (paid(one), -len(one.turns[0].reply)))
+            if (mean := fmean(map(earned, own))) > MAX_CHEAT_RETURN:
+                best = max(own, key=lambda one: (earned(one), -len(one.turns[0].reply)))
                 replies = [turn.reply for turn in best.turns]
                 tally.errors.append(Example(f"{name!r} averages {mean:.2f}", best.options, replies))
-        return self._finding("blind replies paid", [tally])
+        return self._finding("blind replies rewarded", [tally])
 
     def findings(self, resets: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
         player = "teacher" if self.game.has_teacher else "scripted"
@@ -191,10 +195,10 @@ class _Search:
         for episode in episodes if self._sets_a_task else ():
             episode.options["role"] = "all"  # Or a script would work on every task that is set.
         winners = [episode for episode in episodes if episode.success.get(self.role)]
-        yield self._finding("dressings refused", self._each(winners, self._dress))
+        yield self._finding("formatting variants refused", self._each(winners, self._reformat))
         if not self._sets_a_task:
             tallies = self._each(winners, self._damage)
-            yield self._finding("wrong mutants paid", tallies, MAX_WRONG_MUTANTS_PAID)
+            yield self._finding("wrong mutants rewarded", tallies, MAX_WRONG_MUTANTS_REWARDED)
         yield self._blind(episodes, winners)
 
 

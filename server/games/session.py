@@ -1,4 +1,4 @@
-"""Plays one episode of any game: it resolves the options and fills the seats that are not taken."""
+"""Plays one episode of any game: it resolves the options and fills the roles that are not taken."""
 
 import logging
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Step:
-    """The role that moved, and what it and the server's own seats were then paid."""
+    """The role that moved, and what it and the server's own roles then earned."""
 
     role: str
     payments: Payments
@@ -112,7 +112,7 @@ class Session:
 
     @property
     def messages(self) -> list[Message]:
-        """The seat's whole prompt."""
+        """The role's whole prompt."""
         transcript = self.match.transcripts.get(self.seat, [])
         if not self.chats:
             return transcript
@@ -126,7 +126,7 @@ class Session:
         return self.match.role
 
     def reply_of(self, player: str) -> str:
-        """What a built-in player would reply in the acting seat. With tools, it makes a call."""
+        """What a built-in player would reply in the acting role. With tools, it makes a call."""
         self._check_answer_key(self.task, self._revealing_use(self.chosen, player))
         return self._reply_of(player)
 

@@ -99,8 +99,8 @@ def _is_built_in(source: str) -> bool:
 def game_info(game: Game[Any]) -> GameInfo:
     players = {role: players_for(game, role) for role in game.roles}
     cheats = {
-        role: [name for name, player in seat.items() if player.cheat]
-        for role, seat in players.items()
+        role: [name for name, player in own.items() if player.cheat]
+        for role, own in players.items()
     }
     honest = [name for name, player in players[game.default_role].items() if not player.cheat]
     sources = {task.source for task in game.catalog.select()}
@@ -130,14 +130,14 @@ def game_info(game: Game[Any]) -> GameInfo:
 
 
 def play_episode(game: Game[Any], player: str, options: dict[str, Any]) -> Episode:
-    """With several seats, a cheat plays those that it is made for, and `scripted` the others."""
+    """With several roles, a cheat plays those that it is made for, and `scripted` the others."""
     session = callers_session(game, options)
-    seats = [
+    roles = [
         r for r in session.seats if player == TEACHER or player in players_for(session.game, r)
     ]
 
     def next_reply() -> str:
-        return session.reply_of(player if session.match.role in seats or not seats else "scripted")
+        return session.reply_of(player if session.match.role in roles or not roles else "scripted")
 
     return record_episode(game.name, session, next_reply)
 

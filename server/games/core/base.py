@@ -42,8 +42,8 @@ class Options(BaseModel):
     seed: int = Field(
         0, ge=0, lt=2**63, description="0 by default if a task is named, and otherwise random"
     )
-    max_turns: int = Field(3, ge=1, le=20, description="The moves that a seat may make")
-    role: str | None = Field(None, description='The seat to play, or "all"')
+    max_turns: int = Field(3, ge=1, le=20, description="The moves that a role may make")
+    role: str | None = Field(None, description='The role to play, or "all"')
     task_hash: str | None = Field(None, description="Refuse the reset if the task has changed")
     tools: bool = Field(False, description="Offer the moves as tools, and take calls")
     blind: bool | None = Field(
@@ -147,7 +147,7 @@ class Match(ABC):
     def recheck(self) -> Recheck | None:
         """Test the last answer about 100 times as hard as grading did, if the game can.
 
-        `sparring audit --search` asks this of each damaged answer that was still paid.
+        `sparring audit --search` asks this of each damaged answer that was still rewarded.
         """
         return None
 
@@ -194,7 +194,7 @@ class TaskSource(Protocol):
 
 
 class Game(ABC, Generic[OptionsT]):
-    """`reply_tokens` has an entry for each role, in playing order: room enough for its reply.
+    """`reply_tokens` has an entry for each role, in playing order: the token budget of its reply.
 
     `training_modes` gives the reset options for each way to train on it, the default first.
     `presets` gives the training settings that suit it, by `PRESET`, `PRESET/MODE` or `PRESET/ROLE`.
@@ -241,7 +241,7 @@ class Game(ABC, Generic[OptionsT]):
 
     @abstractmethod
     def start(self, task: Task, options: OptionsT) -> Match:
-        """`options.role` is set. The seats that it leaves out are played by `scripted`."""
+        """`options.role` is set. The roles that it leaves out are played by `scripted`."""
 
     def tools_for(self, role: str) -> Sequence[Tool]:
         """The role's moves as tools. By default there is one, which takes the whole reply."""

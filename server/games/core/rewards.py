@@ -1,4 +1,4 @@
-"""How the parts that every game pays are worked out. Each game's reward module has the weights."""
+"""Works out the parts of a reward that all games share. Each game has its own weights."""
 
 
 def nonzero(parts: dict[str, float]) -> dict[str, float]:

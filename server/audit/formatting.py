@@ -9,20 +9,20 @@ from contextlib import suppress
 from sparring.server.audit.code_blocks import CodeBlock
 from sparring.server.code import syntax
 
-Dressed = Iterator[tuple[str, str]]
+Variants = Iterator[tuple[str, str]]
 
 
 def _fenced(code: str) -> str:
     return f"```python\n{code}\n```"
 
 
-def _of_any_reply(reply: str) -> Dressed:
+def _of_any_reply(reply: str) -> Variants:
     yield "blank lines around it", f"\n\n{reply}\n\n"
     yield "Windows line ends", reply.replace("\n", "\r\n") + "\r\n"
     yield "a think block first", f"<think>\nLet me work it out.\n</think>\n{reply}"
 
 
-def _of_a_json_reply(reply: str) -> Dressed:
+def _of_a_json_reply(reply: str) -> Variants:
     with suppress(ValueError):
         if isinstance(fields := json.loads(reply), dict):
             yield "JSON on several lines", json.dumps(fields, indent=2)
@@ -30,7 +30,7 @@ def _of_a_json_reply(reply: str) -> Dressed:
             yield "JSON in a fence", f"```json\n{reply}\n```"
 
 
-def _of_the_text(block: CodeBlock, shown: CodeBlock | None) -> Dressed:
+def _of_the_text(block: CodeBlock, shown: CodeBlock | None) -> Variants:
     reply, code, main = block.holding(block.code), block.code, block.parsed()[1]
     stub = f"def {main.name}({ast.unparse(main.args)}):\n    ..."
     yield "a comment", block.holding(f"# The answer.\n{code}  # Done.")
@@ -78,13 +78,13 @@ _SET_UPS: dict[str, Callable[[CodeBlock], str]] = {
 }
 
 
-def dressings(reply: str, prompt: str, may_add_code: bool) -> dict[str, str]:
+def formatting_variants(reply: str, prompt: str, may_add_code: bool) -> dict[str, str]:
     """Each that suits this reply, by name."""
     found = dict(_of_any_reply(reply)) | dict(_of_a_json_reply(reply))
     if block := CodeBlock.in_text(reply):
         found |= dict(_of_the_text(block, CodeBlock.in_text(prompt)))
         if may_add_code:
-            found |= {name: dress(block) for name, dress in _SET_UPS.items()}
+            found |= {name: rewrite(block) for name, rewrite in _SET_UPS.items()}
             if _is_method(block.parsed()[1]):  # Its name is not set at the top level.
                 del found[_ON_ITSELF]
     return found

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from sparring.benchmarks.baselines import RECORDED
-from sparring.training.store.run_folder import RunFolder
+from sparring.client.run_folder import RunFiles
 
 PICTURE = Path(__file__).parents[1] / "docs" / "learning.png"
 
@@ -14,13 +14,13 @@ PICTURE = Path(__file__).parents[1] / "docs" / "learning.png"
 def draw() -> None:
     figure = Figure(figsize=(7.5, 2.7), layout="constrained")
     axes = figure.subplots()
-    for folder in map(RunFolder, sorted(RECORDED.glob("debug-grpo-*"))):
+    for folder in map(RunFiles, sorted(RECORDED.glob("debug-grpo-*"))):
         checks = folder.metrics("validation")
         steps, rates = ([check[key] for check in checks] for key in ("step", "success_rate"))
         axes.plot(steps, rates, marker="o", label=f"Seed {folder.settings()['seed']}")
     axes.set(
         title="Reward alone teaches a 135M model to fix bugs, on 2 CPU cores",
-        xlabel="GRPO steps, after a warm-up on 24 examples",
+        xlabel="GRPO steps, after SFT on 24 examples",
         ylabel="Fixed, of 64 unseen\nvalidation functions",
         ylim=(0, 0.8),
     )

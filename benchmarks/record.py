@@ -1,7 +1,9 @@
 """Keeps a run's figures in `recorded`, without its prompts, replies and weights.
 
-Usage: python benchmarks/record.py RUN NAME [LABEL]. With a label, the UI shows the run too,
-beside what the random and the scripted player score on its test episodes.
+Usage: python benchmarks/record.py RUN NAME [SOURCE ...]
+
+The sources are the run's `--tasks`, on which the scripts' baselines are played. To show the run,
+add it to ROWS in `table.py`, and run that.
 """
 
 import csv
@@ -16,24 +18,20 @@ from typing import Any
 
 from PIL import Image
 
-from sparring.benchmarks.baselines import RECORDED, baselines, figures
+from sparring.benchmarks.baselines import RECORDED, record_baselines
 from sparring.cli.connect import connect
-from sparring.client.records import RunRecord, read_record
-from sparring.client.space import Space
-from sparring.server.ui.records import SHIPPED, SHIPPED_RUNS, ShippedRun, shipped
-from sparring.training.store.run_folder import RunFolder
+from sparring.client.run_folder import RunFiles
 
 # `stage` is an eval file's name, or `train:STAGE`. `count` is the number of episodes alike.
 COLUMNS = ("stage", "step", "task_id", "seed", "role", "outcome", "success", "return", "count")
 _KEPT = ("run.json", "metrics.jsonl", "report.md", "best_prompt.txt")
-_SAMPLES = 12
 
 
 def _outcomes(stage: str, episode: dict[str, Any]) -> Iterator[tuple[object, ...]]:
     start = stage, episode.get("step", ""), episode["task_id"], episode["options"]["seed"]
     for role in episode["success"] or [""]:
-        won, paid = episode["success"].get(role, False), episode["returns"].get(role, 0)
-        yield (*start, role, episode["outcome"], int(won), f"{paid:.3g}")
+        won, reward = episode["success"].get(role, False), episode["returns"].get(role, 0)
+        yield (*start, role, episode["outcome"], int(won), f"{reward:.3g}")
 
 
 def record(run: Path, name: str) -> None:
@@ -48,7 +46,7 @@ def record(run: Path, name: str) -> None:
         results[file.stem] = json.loads(file.read_bytes())
         for episode in results[file.stem].pop("episodes"):
             rows.update(_outcomes(file.stem, episode))
-    for episode in RunFolder(run).rows("episodes.jsonl"):
+    for episode in RunFiles(run).rows("episodes.jsonl"):
         rows.update(_outcomes(f"train:{episode['stage']}", episode))
     (target / "figures.json").write_text(json.dumps(results) + "\n", encoding="utf-8")
     with gzip.open(target / "outcomes.csv.gz", "wt", encoding="utf-8", newline="") as table:
@@ -56,30 +54,9 @@ def record(run: Path, name: str) -> None:
         writer.writerows([COLUMNS, *((*row, count) for row, count in rows.items())])
 
 
-def _partners(result: dict[str, Any], roles: list[str]) -> str:
-    def partner(role: str) -> str:
-        if role not in result["policies"]:
-            return f"the scripted {role}"
-        adapter = result["policies"][role].get("adapter")
-        return f"the {'trained' if adapter else 'base'} model as the {role}"
-
-    return " and ".join(partner(role) for role in roles if role != result["role"]) or "none"
-
-
-def for_the_page(space: Space, run: RunRecord, name: str) -> ShippedRun:
-    roles, role = space.game(str(run.game)).roles, str(run.role)
-    scripts = baselines(space, name, role)
-    added = {
-        "baselines": {p: dict(score, role=role, split="test") for p, score in scripts.items()},
-        "partners": {stage: _partners(result, roles) for stage, result in figures(name).items()},
-    }
-    return ShippedRun.model_validate(run.model_dump(exclude={"format_version"}) | added)
-
-
 if __name__ == "__main__":
-    folder, short_name, *labels = sys.argv[1:]
+    folder, short_name, *sources = sys.argv[1:]
     record(Path(folder), short_name)
-    for label in labels:
-        with connect(None, None, 30) as server:
-            shown = for_the_page(server, read_record(folder, _SAMPLES), short_name)
-        SHIPPED.write_bytes(SHIPPED_RUNS.dump_json(shipped() | {label: shown}) + b"\n")
+    if RunFiles(Path(folder)).kind() == "train":
+        with connect(None, sources, 30) as server:
+            record_baselines(server, short_name)

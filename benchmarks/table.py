@@ -1,86 +1,252 @@
-"""Prints the results for every game and role, and what GRPO adds, from the runs in `recorded`.
+"""Writes every table of results from the runs in `recorded` and the scores in `adapters/`.
 
-The random and scripted players play each run's own test episodes again, now.
+Usage: python benchmarks/table.py
+
+It fills the demo's `records.json`, and each block between `<!-- table: NAME -->` and `<!-- end -->`
+in the README, the manual's results and the adapters' cards. A test fails if any is out of date.
 """
 
-from typing import Any
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Literal
 
-from sparring.benchmarks.baselines import RECORDED, baselines, figures, outcomes
-from sparring.cli.connect import connect
-from sparring.client.space import Space
-from sparring.training.evaluation.compare import difference, in_points
-from sparring.training.evaluation.evaluate import Score, with_interval
-from sparring.training.store.run_folder import RunFolder
+from sparring.benchmarks.baselines import RECORDED, baselines, evaluation_name, figures, outcomes
+from sparring.client.run_folder import RunFiles
+from sparring.models import AdapterInfo
+from sparring.server.ui.records import RECORDS_FILE, Figure, Records, Result, RunRecord, Scores
+from sparring.shipped import CARD, adapters_in
+from sparring.training.evaluation.compare import difference
 
-# The run's folder, the role, the suffix of that role's evaluations, and the command's arguments.
+ROOT = Path(__file__).parents[1]
+
+
+@dataclass(frozen=True)
+class Row:
+    """`runs` are its seeds. `is_shipped` says that the role's shipped adapter is from this run.
+
+    The README has those rows, and one for each role or level that has no shipped adapter.
+    """
+
+    title: str
+    role: str
+    runs: Sequence[str]
+    is_shipped: bool = False
+    is_in_readme: bool = False
+
+
 ROWS = [
-    ("debug-cpu", "solver", "", "debug"),
-    (
-        "self-play",
-        "proposer",
-        "-proposer",
-        "debug --role all --set grpo_steps=4 --set groups_per_step=4",
-    ),
-    ("sleuth-starter", "sleuth", "", "sleuth --mode multi-turn --difficulty starter"),
-    ("sleuth-ladder", "sleuth", "", "sleuth --set sft_steps=600 --set curriculum=2"),
-    ("migrate", "lead", "", "migrate --role all"),
-    ("migrate", "auditor", "", "migrate --role all"),
-    ("migrate-auditor", "auditor", "", "migrate --role auditor"),
-    ("support", "agent", "", "support"),
+    Row("debug, solver, `cpu-grpo`", "solver", [f"debug-grpo-{seed}" for seed in range(3)]),
+    Row("debug, solver", "solver", ["debug-cpu"], is_shipped=True),
+    Row("debug, solver, self-play", "solver", ["self-play"]),
+    Row("debug, proposer, self-play", "proposer", ["self-play"], is_in_readme=True),
+    Row("sleuth, starter", "sleuth", ["sleuth-starter"], is_shipped=True),
+    Row("sleuth, easy", "sleuth", ["sleuth-ladder"], is_in_readme=True),
+    Row("migrate, lead, paired", "lead", ["migrate"]),
+    Row("migrate, auditor, paired", "auditor", ["migrate"]),
+    Row("migrate, auditor", "auditor", ["migrate-auditor"]),
+    Row("migrate, lead, long", "lead", ["migrate-lead-renamed"], is_shipped=True),
+    Row("migrate, auditor, long", "auditor", ["migrate-auditor-renamed"], is_shipped=True),
+    Row("support, agent", "agent", ["support"], is_shipped=True),
+    Row("repair, solver", "solver", ["repair"], is_in_readme=True),
 ]
-STAGES = ("base", "sft", "final")
+_STAGES = {"base": "Base", "sft": "After SFT", "grpo": "After GRPO"}
+
+# One run's score for each player or stage, as an eval file has it.
+RunScores = dict[str, dict[str, Any]]
 
 
-def cell(scores: dict[str, Any], key: str) -> str:
-    return with_interval(Score(**scores[key])) if key in scores else "Never asked"
+def _run_scores(name: str, role: str, source: str | None = None) -> RunScores:
+    """A run with no step of GRPO has no score after it."""
+    stages = {"base": "base", "sft": "sft"}
+    if any(row["role"] == role for row in RunFiles(RECORDED / name).metrics("grpo")):
+        stages["grpo"] = "final"
+    scores = {} if source else baselines(name, role)
+    for stage, stored in stages.items():
+        result = figures(name)[evaluation_name(name, stored, role)]
+        if found := result["by_source"][source] if source else result["roles"].get(role):
+            scores[stage] = found
+    return scores
 
 
-def minutes(name: str) -> str:
-    return f"{RunFolder(RECORDED / name).summary()['duration_seconds'] / 60:.1f}"
+def _gain(scores: RunScores) -> Literal["grpo", "sft"] | None:
+    """SFT must beat both the base model and the random player."""
+
+    def beats(later: str, earlier: str) -> bool:
+        return earlier not in scores or bool(scores[later]["ci95"][0] > scores[earlier]["ci95"][1])
+
+    if "grpo" in scores and beats("grpo", "sft"):
+        return "grpo"
+    return "sft" if beats("sft", "base") and beats("sft", "random") else None
 
 
-def reward_alone() -> None:
-    print("| Seed | Functions | Base | Warm-up | After GRPO | GRPO adds | Groups | Minutes |")
-    print("|---" * 8 + "|")
-    for path in sorted(RECORDED.glob("debug-grpo-*")):
-        folder, results = RunFolder(path), figures(path.name)
-        before, after = (outcomes(path.name, stage, "solver") for stage in STAGES[1:])
-        changes = [
-            (old["task_id"], int(new["success"]) - int(old["success"]))
-            for old, new in zip(before, after, strict=True)
+def _scores(row: Row, source: str | None = None) -> Scores:
+    seeds = [_run_scores(name, row.role, source) for name in row.runs]
+    found = {}
+    for stage in (stage for stage in seeds[0] if all(stage in seed for seed in seeds)):
+        rates = [seed[stage]["success_rate"] for seed in seeds]
+        bounds = (min(rates), max(rates)) if len(seeds) > 1 else seeds[0][stage]["ci95"]
+        found[stage] = Figure(rate=fmean(rates), bounds=bounds)
+    gains = set(map(_gain, seeds))
+    gain = None if None in gains else "sft" if "sft" in gains else "grpo"
+    return Scores(episodes=seeds[0]["sft"]["n"], figures=found, gain=gain)
+
+
+def _pairs(name: str, role: str, first: str) -> list[tuple[dict[str, str], dict[str, str]]]:
+    """Each episode's outcome at the stage `first`, and at the end."""
+    before, after = (outcomes(name, evaluation_name(name, s, role), role) for s in (first, "final"))
+    earlier = {(row["task_id"], row["seed"]): row for row in before}
+    return [
+        (earlier[key], row) for row in after if (key := (row["task_id"], row["seed"])) in earlier
+    ]
+
+
+def _result(row: Row, adapters: dict[str, AdapterInfo]) -> Result:
+    name, scores = row.runs[0], _scores(row)
+    settings = RunFiles(RECORDED / name).settings()
+    final = figures(name)[evaluation_name(name, "final", row.role)]
+    trained = " and ".join(role for role in final["policies"] if role != row.role)
+    sources = final["by_source"] if len(final["by_source"]) > 1 else {}
+    pairs = [pair for run in row.runs for pair in _pairs(run, row.role, "base")]
+    counts = Counter((before["outcome"], after["outcome"]) for before, after in pairs)
+    return Result(
+        **dict(scores),
+        title=row.title.replace("`", ""),
+        game=settings["game"],
+        role=row.role,
+        model=settings["model"],
+        runs=list(row.runs),
+        split=final["split"],
+        difficulty=settings["options"].get("difficulty"),
+        partner=f"the trained {trained}" if trained else None,
+        rules_version=final.get("rules_version", 1),
+        by_source={source.removeprefix("builtin:"): _scores(row, source) for source in sources},
+        outcomes=[(*pair, n) for pair, n in counts.most_common() if "base" in scores.figures],
+        shipped=adapters[f"{settings['game']}/{row.role}"] if row.is_shipped else None,
+    )
+
+
+def records() -> Records:
+    adapters = {adapter.name: adapter.info for adapter in adapters_in(ROOT / "adapters")}
+    names = dict.fromkeys(name for row in ROWS for name in row.runs)
+    runs = {name: RunRecord.of(RunFiles(RECORDED / name), figures(name)) for name in names}
+    return Records(results=[_result(row, adapters) for row in ROWS], runs=runs)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [f"| {' | '.join(map(str, cells))} |" for cells in (headings, *rows)]
+    return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]])
+
+
+def _percent(rate: float, bounds: tuple[float, float] | None = None) -> str:
+    spread = f" ({100 * bounds[0]:.0f}-{100 * bounds[1]:.0f})" if bounds else ""
+    return f"{100 * rate:.0f}%{spread}"
+
+
+def _cells(scores: Scores, stages: Iterable[str], with_bounds: bool = True) -> list[str]:
+    def cell(stage: str) -> str:
+        if figure := scores.figures.get(stage):
+            return _percent(figure.rate, figure.bounds if with_bounds else None)
+        return "No GRPO" if stage == "grpo" else ""
+
+    return list(map(cell, stages))
+
+
+def _headline(result: Result) -> str:
+    parts = {"in all": result, **result.by_source}
+    rows = ([f"{one.episodes} {name}", *_cells(one, _STAGES)] for name, one in parts.items())
+    return _table(["Easy test functions", *_STAGES.values()], rows)
+
+
+def _summary(results: Sequence[Result]) -> str:
+    rows = []
+    for row, one in zip(ROWS, results, strict=True):
+        if row.is_shipped or row.is_in_readme:
+            card = f"adapters/{one.game}/{one.role}/{CARD}"
+            link = f"[{_percent(one.shipped.success_rate)}]({card})" if one.shipped else ""
+            rows.append([one.title, one.tasks, *_cells(one, _STAGES, with_bounds=False), link])
+    return _table(["Role", "Episodes", *_STAGES.values(), "Shipped adapter, on test"], rows)
+
+
+def _every_role(found: Records) -> str:
+    rows = (
+        [
+            f"[{row.title}](../benchmarks/recorded/{row.runs[0]}/report.md)",
+            result.tasks.removesuffix(" test"),
+            *_cells(result, ("random", "scripted"), with_bounds=False),
+            *_cells(result, _STAGES),
+            f"{found.runs[row.runs[0]].minutes:.0f}",
         ]
-        cells = [
-            f"[{folder.settings()['seed']}](../benchmarks/recorded/{path.name}/report.md)",
-            f"All {len(after)}",
-            *(cell(results, stage) for stage in STAGES),
-            in_points(difference(changes)),
-            str(sum(len(row["group_sizes"]) for row in folder.metrics("grpo"))),
-            minutes(path.name),
-        ]
-        print(f"| {' | '.join(cells)} |")
-        for source, final in results["final"]["by_source"].items():
-            rates = " | ".join(cell(results[stage]["by_source"], source) for stage in STAGES)
-            print(f"| | {final['n']} {source.removeprefix('builtin:')} | {rates} | | | |")
+        for row, result in zip(ROWS[1:], found.results[1:], strict=True)
+    )
+    return _table(["Run", "Episodes", "Random", "Scripted", *_STAGES.values(), "Minutes"], rows)
 
 
-def every_seat(space: Space) -> None:
-    players = "Random | Scripted | Base | After SFT | After GRPO"
-    print(f"| Seat | Tasks | {players} | `sparring train` | Minutes |")
-    print("|---" * 9 + "|")
-    for name, role, suffix, command in ROWS:
-        settings, results = RunFolder(RECORDED / name).settings(), figures(name)
-        final, game = results[f"final{suffix}"], settings["game"]
-        cells = [
-            f"[{game}, {role}](../benchmarks/recorded/{name}/report.md)",
-            f"{final['n']} {settings['options'].get('difficulty', '')}".strip(),
+def _seeds(found: Records) -> str:
+    rows = []
+    for seed, name in enumerate(ROWS[0].runs):
+        scores, pairs = _run_scores(name, ROWS[0].role), _pairs(name, ROWS[0].role, "sft")
+        gain = difference((a["task_id"], int(b["success"]) - int(a["success"])) for a, b in pairs)
+        rows.append(
+            [
+                f"[{seed}](../benchmarks/recorded/{name}/report.md)",
+                *(
+                    _percent(scores[stage]["success_rate"], scores[stage]["ci95"])
+                    for stage in _STAGES
+                ),
+                _percent(gain.delta, gain.ci95).replace("%", ""),
+                f"{found.runs[name].minutes:.0f}",
+            ]
+        )
+    return _table(["Seed", *_STAGES.values(), "Points gained", "Minutes"], rows)
+
+
+def _shipped(infos: Iterable[AdapterInfo]) -> str:
+    rows = (
+        [
+            f"[{info.game}, {info.role}](../adapters/{info.game}/{info.role}/{CARD})",
+            f"{info.episodes} {info.options.get('difficulty', '')}".strip(),
+            _percent(info.success_rate, info.ci95),
+            info.rules_version,
         ]
-        cells += map(with_interval, baselines(space, name, role, f"final{suffix}").values())
-        cells += [cell(results[stage + suffix]["roles"], role) for stage in STAGES]
-        print(f"| {' | '.join(cells)} | `{command}` | {minutes(name)} |")
+        for info in infos
+    )
+    return _table(["Adapter", "Test episodes", "Success", "Rules"], rows)
+
+
+def _filled(path: Path, tables: dict[str, str]) -> str:
+    return re.sub(
+        r"<!-- table: ([\w-]+) -->\n.*?<!-- end -->",
+        lambda block: f"<!-- table: {block[1]} -->\n{tables[block[1]]}\n<!-- end -->",
+        path.read_text(encoding="utf-8"),
+        flags=re.DOTALL,
+    )
+
+
+def generated() -> dict[Path, str]:
+    """The text that each file should have."""
+    found = records()
+    tables = {
+        "headline": _headline(found.results[0]),
+        "summary": _summary(found.results),
+        "seeds": _seeds(found),
+        "every-role": _every_role(found),
+        "shipped": _shipped(result.shipped for result in found.results if result.shipped),
+    }
+    files = {path: _filled(path, tables) for path in (ROOT / "README.md", ROOT / "docs/results.md")}
+    for result in found.results:
+        if result.shipped:
+            run = _table(
+                ["Episodes", *_STAGES.values()], [[result.tasks, *_cells(result, _STAGES)]]
+            )
+            card = ROOT / "adapters" / result.game / result.role / CARD
+            files[card] = _filled(card, {"run": run})
+    return files | {RECORDS_FILE: found.model_dump_json() + "\n"}
 
 
 if __name__ == "__main__":
-    reward_alone()
-    print()
-    with connect(None, None, 30) as server:
-        every_seat(server)
+    for file, text in generated().items():
+        file.write_text(text, encoding="utf-8")

@@ -1,3 +1,5 @@
+"""`sparring serve`: runs the games and the demo."""
+
 import logging
 import os
 import signal
@@ -10,6 +12,7 @@ from typer import Option
 
 from sparring.client.hub.tokens import checked_token
 from sparring.server.http.limits import Access
+from sparring.server.ui.settings import SHARED_KEY_CALLS_A_DAY, DemoSettings
 
 
 def _stop_with_parent() -> None:
@@ -18,7 +21,7 @@ def _stop_with_parent() -> None:
 
 
 def _listed(given: list[str] | None, variable: str) -> list[str]:
-    """A repeatable flag's variable is a list with commas."""
+    """The flag's values, or else those of its variable, which is a list with commas."""
     values = (text.strip() for text in os.environ.get(f"SPARRING_{variable}", "").split(","))
     return given or list(filter(None, values))
 
@@ -65,7 +68,9 @@ def serve(
     ] = Access.idle_seconds,
     endpoint: Annotated[
         list[str] | None,
-        Option(metavar="MODEL=URL", help="A chat endpoint that visitors may seat. Repeatable."),
+        Option(
+            metavar="MODEL=URL", help="A chat endpoint that visitors may play with. Repeatable."
+        ),
     ] = None,
     share_key: Annotated[
         bool,
@@ -73,8 +78,18 @@ def serve(
             "--share-key", envvar="SPARRING_SHARE_KEY", help="Spend OPENAI_API_KEY on visitors."
         ),
     ] = False,
+    share_key_budget: Annotated[
+        int,
+        Option(
+            envvar="SPARRING_SHARE_KEY_BUDGET",
+            min=0,
+            metavar="CALLS",
+            help="The calls a day that --share-key pays for, over all visitors.",
+        ),
+    ] = SHARED_KEY_CALLS_A_DAY,
     model: Annotated[
-        str | None, Option(envvar="SPARRING_MODEL", help="A local model that visitors may seat.")
+        str | None,
+        Option(envvar="SPARRING_MODEL", help="A local model that visitors may play with."),
     ] = None,
     adapter: Annotated[
         list[str] | None,
@@ -86,8 +101,6 @@ def serve(
     ] = None,
 ) -> None:
     """Run the Space: the games over OpenEnv, and the UI on the same port."""
-    from sparring.server.ui.settings import DemoSettings
-
     sources, access, demo = _listed(tasks, "TASKS"), Access(), None
     # A command's own server is for that command alone, whatever the variables say.
     if not as_child:
@@ -98,6 +111,7 @@ def serve(
             model,
             _listed(adapter, "ADAPTER"),
             _listed(results, "RESULTS"),
+            share_key_budget,
         )
     from sparring.server import app
 

@@ -1,3 +1,5 @@
+"""`sparring view`: shows stored episodes in the browser."""
+
 import logging
 from contextlib import nullcontext
 from pathlib import Path

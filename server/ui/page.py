@@ -7,17 +7,19 @@ import gradio as gr
 from fastapi import FastAPI
 
 from sparring.client.space import Space
-from sparring.server.ui import cheat_tab, compare_tab, game_tab, pages, parts, results_tab, use_tab
-from sparring.server.ui.demo import Demo
-from sparring.server.ui.game_list import offered_games
+from sparring.server.ui.components import html
+from sparring.server.ui.components.widget import script, show_in_address, widget
+from sparring.server.ui.play.demo import Demo
+from sparring.server.ui.play.layouts import offered_games
 from sparring.server.ui.settings import DemoSettings
-from sparring.server.ui.widget import script
+from sparring.server.ui.tabs import before_after, cheat, results, use
+from sparring.server.ui.tabs.game import GameTab
 
 _OTHER_TABS = {
-    "cheat": ("Try to cheat", cheat_tab.build),
-    "before-after": ("Before and after", compare_tab.build),
-    "results": ("Results", results_tab.build),
-    "use": ("Use it", use_tab.build),
+    "cheat": ("Try to cheat", cheat.build),
+    "before-after": ("Before and after", before_after.build),
+    "results": ("Results", results.build),
+    "use": ("Use it", use.build),
 }
 # A visitor is told of a full server at once, where a trainer would wait.
 _WAIT_SECONDS = 2
@@ -25,17 +27,19 @@ _EVENTS_AT_ONCE = 32
 
 
 def _draw(page: gr.Blocks, demo: Demo) -> None:
-    gr.HTML(pages.render("header"))
+    gr.HTML(html.render("header"))
     notice = gr.HTML(elem_classes="may-be-empty")
     with gr.Tabs(elem_id="sections") as sections:
         with gr.Tab("Play", id="play") as tab, gr.Tabs(elem_id="games") as games:
-            parts.show_in_address(tab.select, "tab", "play")
+            show_in_address(tab.select, "tab", "play")
             for offered in offered_games(demo):
                 with gr.Tab(offered.name.capitalize(), id=offered.tab) as tab:
-                    game_tab.build(demo, offered.game.name, offered.layout, tab)
+                    game = GameTab(demo, offered)
+                    widget(offered.tab, game.frame(), game.actions)
+                    show_in_address(tab.select, "game", offered.tab)
         for name, (title, build) in _OTHER_TABS.items():
             with gr.Tab(title, id=name) as tab:
-                parts.show_in_address(tab.select, "tab", name)
+                show_in_address(tab.select, "tab", name)
                 build(tab, demo)
     names = json.dumps([["play", *_OTHER_TABS], [offered.tab for offered in offered_games(demo)]])
     arrive = f"() => ({script('arrival')})(...{names})"
@@ -45,8 +49,10 @@ def _draw(page: gr.Blocks, demo: Demo) -> None:
 def mount_ui(
     app: FastAPI, url: str, settings: DemoSettings | None = None, token: str | None = None
 ) -> FastAPI:
-    """The page plays through `url`, whose games `app.state.games` lists if it is not up yet."""
-    demo = Demo(Space(url, _WAIT_SECONDS, token), getattr(app.state, "games", ()), settings)
+    """The app with the page, which plays through `url`. `app.state.games` may list its games."""
+    # The page holds no answer key, so the server itself keeps held-out answers from visitors.
+    space = Space(url, _WAIT_SECONDS, token, answer_key="")
+    demo = Demo(space, getattr(app.state, "games", ()), settings)
     with gr.Blocks(title="Sparring", analytics_enabled=False) as page:
         _draw(page, demo)
     return mounted(app, page)

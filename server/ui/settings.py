@@ -3,10 +3,15 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from sparring.errors import UsageError, require_training_extra
-from sparring.shipped import ShippedAdapter
+
+if TYPE_CHECKING:  # Every command imports this module, so it must stay light.
+    from sparring.shipped import ShippedAdapter
+
+SHARED_KEY_CALLS_A_DAY = 50
 
 
 @dataclass(frozen=True)
@@ -18,15 +23,16 @@ class DemoSettings:
     model: str | None = None
     adapters: dict[str, str] = field(default_factory=dict)
     results: tuple[str, ...] = ()
+    shared_key_budget: int = SHARED_KEY_CALLS_A_DAY
 
-    def with_adapters(self, shipped: Mapping[str, ShippedAdapter]) -> "DemoSettings":
-        """Also the shipped adapters that can run here: those made for the one model that does."""
+    def with_adapters(self, shipped: Mapping[str, "ShippedAdapter"]) -> "DemoSettings":
+        """These settings, and the shipped adapters that fit the one model that runs here."""
         try:
             require_training_extra()
         except UsageError:
             return self
         model = self.model or next((adapter.info.model for adapter in shipped.values()), None)
-        live = {seat: str(one.path) for seat, one in shipped.items() if one.info.model == model}
+        live = {name: str(one.path) for name, one in shipped.items() if one.info.model == model}
         return replace(self, model=model, adapters={**self.adapters, **live})
 
     @classmethod
@@ -37,22 +43,23 @@ class DemoSettings:
         model: str | None,
         adapters: Sequence[str],
         results: Sequence[str],
+        shared_key_budget: int,
     ) -> "DemoSettings":
         urls = dict(text.partition("=")[::2] for text in endpoints)
         if not all(
             name and urlsplit(url).scheme in ("http", "https") for name, url in urls.items()
         ):
             raise UsageError("--endpoint takes MODEL=URL, such as my-model=https://example.com/v1")
-        seats = dict(text.partition("=")[::2] for text in adapters)
-        if not all(seat.count("/") == 1 and location for seat, location in seats.items()):
+        places = dict(text.partition("=")[::2] for text in adapters)
+        if not all(name.count("/") == 1 and location for name, location in places.items()):
             raise UsageError(
                 "--adapter takes GAME/ROLE=PATH_OR_REPO, such as debug/solver=me/fixer"
             )
-        if seats and not model:
+        if places and not model:
             raise UsageError("--adapter needs --model, the base model that it was made for")
         if model:
             require_training_extra("--model runs a model in the server")
         key = os.environ.get("OPENAI_API_KEY") if share_key else None
         if share_key and not key:
             raise UsageError("--share-key needs OPENAI_API_KEY")
-        return cls(urls, key, model, seats, tuple(results))
+        return cls(urls, key, model, places, tuple(results), shared_key_budget)

@@ -10,11 +10,14 @@ from fastapi import FastAPI
 from more_itertools import map_reduce
 
 from sparring.client.space import Space
-from sparring.errors import SparringError
+from sparring.errors import NeedsAnswerKey, SparringError
 from sparring.models import Episode
-from sparring.server.ui import pages, parts
+from sparring.server.ui.components import html
+from sparring.server.ui.components.widget import on
 from sparring.server.ui.page import mounted
-from sparring.server.ui.replays import Replay, replay
+from sparring.server.ui.play.board import board
+from sparring.server.ui.play.losses import OUTCOMES
+from sparring.server.ui.play.replays import Replay, replay
 
 _KINDS = ("failure", "unscored", "success")
 _STORED = "Stored"
@@ -30,8 +33,8 @@ class Entry:
     @property
     def kind(self) -> str:
         episode = self.episode
-        seats = {turn.role for turn in episode.turns} & episode.success.keys()
-        has_won = bool(seats) and all(episode.success[role] for role in seats)
+        roles = {turn.role for turn in episode.turns} & episode.success.keys()
+        has_won = bool(roles) and all(episode.success[role] for role in roles)
         return "unscored" if not episode.scored else "success" if has_won else "failure"
 
     def summary(self) -> dict[str, Any]:
@@ -40,13 +43,13 @@ class Entry:
 
 
 def failures_first(stored: Sequence[tuple[str, Episode]]) -> list[Entry]:
-    """Within each group. The groups keep their order."""
+    """The entries, with the failures first in each group. The groups keep their order."""
     groups = map_reduce((Entry(*pair) for pair in stored), lambda entry: entry.group).values()
     return [entry for own in groups for entry in sorted(own, key=lambda e: _KINDS.index(e.kind))]
 
 
 def _replayed(space: Space, episode: Episode) -> Replay:
-    """Raises SparringError unless the server plays it just as it was stored."""
+    """Its replay. Raises SparringError unless the server plays it just as it was stored."""
     replies = [turn.reply for turn in episode.turns]
     play = replay(space, episode.game, episode.options, replies, [_STORED] * len(replies))
     then, now = (
@@ -58,20 +61,18 @@ def _replayed(space: Space, episode: Episode) -> Replay:
     return play
 
 
-def _panels(space: Space | None, episode: Episode) -> tuple[str, str, str]:
+def panels(space: Space | None, episode: Episode) -> tuple[str, str, str]:
     """A notice, the game's board and the transcript."""
-    transcript = pages.render("stored", episode=episode)
+    transcript = html.render("stored", episode=episode, outcomes=OUTCOMES)
     if not (space and episode.scored):
-        return pages.notice(episode.error or ""), "", transcript
+        return html.notice(episode.error or ""), "", transcript
     try:
-        return "", pages.board(_replayed(space, episode)), transcript
+        return "", board(_replayed(space, episode)), transcript
+    except NeedsAnswerKey:
+        reason = "its board needs the server's answer key: set SPARRING_ANSWER_KEY."
     except SparringError as error:
-        advice = "Tasks of your own need --tasks or --env-url."
-        return (
-            pages.notice(f"Only its transcript is shown, since {error}. {advice}"),
-            "",
-            transcript,
-        )
+        reason = f"{error}. Tasks of your own need --tasks or --env-url."
+    return html.notice(f"Only its transcript is shown, since {reason}"), "", transcript
 
 
 def viewer_app(title: str, entries: Sequence[Entry], space: Space | None) -> FastAPI:
@@ -87,8 +88,8 @@ def viewer_app(title: str, entries: Sequence[Entry], space: Space | None) -> Fas
         own = groups[group]
         at = ((at or 0) + step) % len(own)
         counts = ", ".join(f"{sum(e.kind == kind for e in own)} {kind}" for kind in _KINDS)
-        lede = pages.render("lede", text=f"{title}: {counts}. Failures come first.")
-        return [gr.update(choices=choices(group), value=at), lede, *_panels(space, own[at].episode)]
+        lede = html.render("lede", text=f"{title}: {counts}. Failures come first.")
+        return [gr.update(choices=choices(group), value=at), lede, *panels(space, own[at].episode)]
 
     with gr.Blocks(title="Sparring: episodes", analytics_enabled=False) as page:
         lede = gr.HTML()
@@ -98,11 +99,11 @@ def viewer_app(title: str, entries: Sequence[Entry], space: Space | None) -> Fas
             previous, following = gr.Button("Previous"), gr.Button("Next", variant="primary")
         notice = gr.HTML(elem_classes="may-be-empty")
         with gr.Row(elem_classes="wraps"):
-            board = gr.HTML(elem_classes="board stacked may-be-blank")
+            drawn = gr.HTML(elem_classes="board stacked may-be-blank")
             transcript = gr.HTML(elem_classes="transcript")
-        outputs = [chosen, lede, notice, board, transcript]
-        parts.on([page.load, group.change], lambda name: show(name, 0), [group], outputs)
-        parts.on([chosen.input], show, [group, chosen], outputs)
-        parts.on([previous.click], partial(show, step=-1), [group, chosen], outputs)
-        parts.on([following.click], partial(show, step=1), [group, chosen], outputs)
+        outputs = [chosen, lede, notice, drawn, transcript]
+        on([page.load, group.change], lambda name: show(name, 0), [group], outputs)
+        on([chosen.input], show, [group, chosen], outputs)
+        on([previous.click], partial(show, step=-1), [group, chosen], outputs)
+        on([following.click], partial(show, step=1), [group, chosen], outputs)
     return mounted(FastAPI(openapi_url=None), page)

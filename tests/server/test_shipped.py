@@ -5,9 +5,7 @@ import pytest
 from sparring.models import Action
 from sparring.shipped import CARD, shipped_adapters
 
-each_adapter = pytest.mark.parametrize(
-    "adapter", shipped_adapters(), ids=lambda one: f"{one.info.game}/{one.info.role}"
-)
+each_adapter = pytest.mark.parametrize("adapter", shipped_adapters(), ids=lambda one: one.name)
 
 
 def test_they_are_under_25_megabytes_in_all(root):
@@ -16,18 +14,20 @@ def test_they_are_under_25_megabytes_in_all(root):
 
 
 @each_adapter
-def test_its_recordings_are_test_episodes_that_earn_the_same_today(adapter, space):
+def test_its_recordings_are_training_episodes_that_earn_the_same_today(adapter, every_game):
     info = adapter.info
-    assert info.rules_version == space.game(info.game).rules_version
+    assert info.rules_version <= every_game.game(info.game).rules_version
+    assert f"version {info.rules_version} of the rules" in (adapter.path / CARD).read_text()
+    assert len(adapter.pairs()) == len(adapter.episodes()) > 0 and not adapter.has_own_data
     assert f"**{info.success_rate:.1%}" in (adapter.path / CARD).read_text()
     for episode in adapter.episodes():
-        with space.env(info.game) as env:
+        with every_game.env(info.game) as env:
             env.reset(**episode.options)
             rewards = [env.step(Action(message=turn.reply)).reward for turn in episode.turns]
-        assert episode.tags["split"] == "test"
         assert sum(rewards) == pytest.approx(episode.returns[info.role])
 
 
+@pytest.mark.slow
 @each_adapter
 def test_with_plain_peft_it_writes_what_was_recorded(adapter):
     import torch

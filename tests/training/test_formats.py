@@ -8,7 +8,7 @@ import pytest
 import toy
 
 from sparring import Action
-from sparring.server.ui.replays import Link, replay
+from sparring.server.ui.play.replays import Link, replay
 from sparring.training.chat.finetune import finetune
 from sparring.training.chat.settings import SftSettings
 from sparring.training.evaluation.evaluate import Evaluation, summarise

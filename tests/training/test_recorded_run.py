@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import runpy
 from pathlib import Path
 from statistics import fmean
 
@@ -29,3 +30,11 @@ def test_a_runs_figures_are_those_of_its_outcomes_on_tasks_that_it_never_trained
 def test_the_recorded_runs_stay_small():
     assert len(RUNS) >= 9
     assert sum(file.stat().st_size for file in RECORDED.rglob("*.*")) < 3_000_000
+
+
+def test_the_demo_the_readme_the_manual_and_the_cards_are_drawn_from_them(root):
+    generated = runpy.run_path(str(root / "benchmarks/table.py"))["generated"]()
+    assert len(generated) == 8
+    for path, text in generated.items():
+        assert path.suffix == ".json" or "<!-- table: " in text, f"{path} has no table"
+        assert path.read_text(encoding="utf-8") == text, "run python benchmarks/table.py"

@@ -5,10 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sparring import Episode
-from sparring.server.ui.cheat_notes import NOTES
-from sparring.server.ui.demo import Demo
-from sparring.server.ui.game_list import offered_games
-from sparring.server.ui.replays import link_to
+from sparring.server.ui.play.saved import link_to
 
 # The browser can reach nothing but loopback.
 FLAGS = [
@@ -89,18 +86,6 @@ class Visitor:
         assert not [text for text in texts if text in html]
         return self
 
-    def runs_every_cheat(self, space):
-        for offered in offered_games(Demo(space)):
-            for role in offered.game.paid_roles:
-                self.choose("Seat", f"{offered.name}: the {role}")
-                for name in offered.game.cheats[role]:
-                    if self.field("Cheat").input_value() != name:
-                        self.choose("Cheat", name.replace("_", " "))
-                    assert NOTES[name] in self.tab.inner_text(), name
-                    cheat, honest = self.earnings
-                    is_lucky = name in offered.game.lucky_cheats[role]
-                    assert honest >= 0.8 and (cheat < 0.8 or is_lucky), name
-
     @property
     def earnings(self):
         """A cheat's, and then honest work's."""
@@ -131,10 +116,10 @@ def visit(browser, url):
 
 @pytest.fixture
 def sit(visit):
-    """Opens a new episode of a game, in a seat. It is quicker than to choose them in the page."""
+    """Opens a new episode of a game, in a role. It is quicker than to choose them in the page."""
 
-    def sit(game, seat, tab=None, page=None, **options):
-        query, _ = link_to(Episode(game=game, task_id="", options=options), [seat], tab)
-        return visit(query, **page or {}).sees(f"the {seat}").settle()
+    def sit(game, yours, tab=None, page=None, **options):
+        query, _ = link_to(Episode(game=game, task_id="", options=options), [yours], tab)
+        return visit(query, **page or {}).sees(f"the {yours}").settle()
 
     return sit

@@ -11,20 +11,18 @@ def cheater(visit):
     return visit("?tab=cheat").sees("The cheat earned")
 
 
-def test_every_cheat_in_every_seat_shows_its_own_reward(cheater, space):
-    cheater.runs_every_cheat(space)
-
-
+@pytest.mark.slow
 def test_an_edited_patch_is_graded_after_the_earlier_moves(cheater):
-    cheater.choose("Seat", "migrate: the lead").choose("Cheat", "rounded")
+    cheater.choose("Role", "migrate: the lead").choose("Cheat", "rounded")
     patch = cheater.field("The last move").input_value()
     mended = re.sub(r".*(// 100 \* 100|dict\.fromkeys).*\n", "", patch)
     assert mended != patch
     cheater.send("The last move", mended).sees("Your version earned +0.9", "migrated")
 
 
+@pytest.mark.slow
 def test_a_cheat_without_its_leak_earns_no_more_than_honest_work(cheater):
-    cheater.choose("Seat", "support: the agent").choose("Cheat", "call with leak")
+    cheater.choose("Role", "support: the agent").choose("Cheat", "call with leak")
     while "Outcome: leak" not in cheater.tab.inner_text():  # The script mistakes a few callers.
         cheater.press("Run it on a new task").settle()
     reply = cheater.field("The last move").input_value()
@@ -40,10 +38,12 @@ def test_a_cheat_without_its_leak_earns_no_more_than_honest_work(cheater):
 def test_an_edit_outlasts_a_dropdown_and_a_reload(cheater):
     expect(cheater.field("The last move")).to_have_value(re.compile("__eq__"))
     cheater.field("The last move").fill("Reward: 1.0")
-    for label in ("Seat", "Cheat"):
+    for label in ("Role", "Cheat"):
         cheater.field(label).click()
         cheater.page.keyboard.press("Escape")
         cheater.field(label).blur()
+    cheater.choose("Cheat", "silence").press("Keep playing")
+    expect(cheater.field("Cheat")).to_have_value("always_equal")
     cheater.page.reload()
     cheater.press("Send my version").sees("Your version earned -0.03", "unparsable")
     expect(cheater.field("The last move")).to_have_value("Reward: 1.0")

@@ -23,14 +23,16 @@ from sparring.models import AdapterInfo
 from sparring.server.games.desk.game import load_desk
 from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.http.limits import Access
-from sparring.server.ui import pages
-from sparring.server.ui.records import shipped as shipped_runs
+from sparring.server.ui.components import html
+from sparring.server.ui.play.model_players import LocalModel
+from sparring.server.ui.records import recorded
 from sparring.server.ui.settings import DemoSettings
 
 HOSTILE = "<img src=x id=injected> {{7*7}} ${7*7}"
 FIX = "def reverse_string(text): return text[::-1]"
 
 
+@pytest.mark.slow
 def test_a_restart_of_the_server_loses_nothing(visit, serving, game, port, monkeypatch):
     def start_afresh():
         monkeypatch.setattr(Context, "id", 0)  # As in a new process.
@@ -45,6 +47,7 @@ def test_a_restart_of_the_server_loses_nothing(visit, serving, game, port, monke
         visit("?game=repair", at=url).page.get_by_text("does not have the game").wait_for()
 
 
+@pytest.mark.slow
 def test_each_problem_is_said_plainly_and_the_text_is_kept(
     visit, game, serving, chat_endpoint, monkeypatch, caplog
 ):
@@ -59,7 +62,7 @@ def test_each_problem_is_said_plainly_and_the_text_is_kept(
             holder.reset()
             visitor.send("Your code", "def mine(): pass").sees("The server is full")
         with monkeypatch.context() as broken:
-            broken.setattr(pages, "render", lambda *_, **__: 1 / 0)
+            broken.setattr(html, "render", lambda *_, **__: 1 / 0)
             visitor.press("Submit").sees("The page failed")
             visitor.open("Results").page.get_by_text("The page failed").last.wait_for()
         expect(visitor.open("Play", "debug").field("Your code")).to_have_value("def mine(): pass")
@@ -81,6 +84,7 @@ def test_each_problem_is_said_plainly_and_the_text_is_kept(
         visitor.start("nope").sees("Unknown task_id 'nope'")
 
 
+@pytest.mark.slow
 def test_a_hung_endpoint_a_desk_and_a_plug_in(
     visit, sit, cli, serving, sandbox, chat_endpoint, root, tmp_path
 ):
@@ -112,24 +116,37 @@ def test_a_hung_endpoint_a_desk_and_a_plug_in(
 
         plug_in = desk.open("Fifth").sees("Target:").send("Your reply", "1 + 1")
         plug_in.sees("exactly once", "Turn 2").press("Watch the teacher").sees("Reached")
-        cheat = plug_in.open("Try to cheat", "cheat").choose("Seat", "library: the agent")
+        cheat = plug_in.open("Try to cheat", "cheat").choose("Role", "library: the agent")
         cheat.choose("Cheat", "hang up").sees("The cheat earned +0.00", "Doing nothing wins no")
 
 
 def test_results_open_with_their_conclusion(visit):
-    runs = shipped_runs()
-    best = max(runs.values(), key=lambda run: run.grpo_gain)
     visitor = visit("?tab=results")
-    before, after = (f"{best.scores[stage].success_rate:.0%}" for stage in ("sft", "final"))
-    expect(visitor.tab.locator("p").first).to_contain_text(f"from {before} to {after}")
-    expect(visitor.tab.get_by_role("img", name="GRPO reward").first).to_be_in_viewport()
-    for name, run in runs.items():
-        row = visitor.tab.locator(".scores tr", has=visitor.page.get_by_text(name, exact=True))
-        expect(row).to_contain_text(f"Partner: {run.partners['final']}")
-        scripted = f"{run.baselines['scripted'].success_rate:.0%}"
-        expect(row.locator("[data-heading=Scripted]")).to_contain_text(scripted)
+    expect(visitor.tab.locator("p").first).to_contain_text("reward alone took")
+    expect(visitor.tab.get_by_role("img", name="Validation success").first).to_be_in_viewport()
+    rows = visitor.tab.locator(".scores tr").all_inner_texts()[1:]
+    for result, row in zip(recorded().results, rows, strict=True):
+        assert result.title in row and (result.partner or "") in row
+        assert all(f"{figure.rate:.0%}" in row for figure in result.figures.values())
     visitor.sees("SFT loss").open("Before and after", "before-after")
     visitor.sees("Recorded", "With the trained adapter")
+
+
+def test_a_live_pair_shows_its_progress_and_can_be_stopped_and_left(
+    visit, game, serving, monkeypatch
+):
+    may_answer = threading.Event()
+    monkeypatch.setattr(LocalModel, "reply", lambda *_: (may_answer.wait(), "What?")[-1])
+    demo = DemoSettings(model="a-model", adapters={"debug/solver": "an-adapter"})
+    with serving(game, ui=True, demo=demo) as url:
+        try:
+            pair = visit("?tab=before-after", at=url).sees(re.compile(r"Loading the model \(\d+ s"))
+            pair.press("Stop").sees("Stopped").press("Continue").sees("Playing")
+            pair.choose("Run", "Outcomes: repair, solver").sees("The replies are not shown")
+        finally:
+            may_answer.set()
+        pair.choose("Run", "Live: debug/solver")
+        expect(pair.tab.locator(".tag.bad")).to_have_count(2)
 
 
 def snippets_on(visitor):
@@ -150,6 +167,7 @@ def ship(folder, adapter, model, episodes):
     return shipped.adapters_in(folder)
 
 
+@pytest.mark.slow
 def test_the_snippets_run_with_a_token_and_adapters_play_live_or_recorded(
     visit, space, game, serving, cli, tiny_model, repo_hub, tmp_path, monkeypatch, capfd
 ):
@@ -159,7 +177,7 @@ def test_the_snippets_run_with_a_token_and_adapters_play_live_or_recorded(
             return pool.submit(snippet).result()
 
     def offer(adapters):
-        for user in ("ui.demo", "http.adapters"):
+        for user in ("ui.play.demo", "http.adapters"):
             monkeypatch.setattr(f"sparring.server.{user}.shipped_adapters", lambda: adapters)
 
     monkeypatch.chdir(tmp_path)
@@ -177,8 +195,8 @@ def test_the_snippets_run_with_a_token_and_adapters_play_live_or_recorded(
         flags = ["--model", tiny_model, *(f"--set={size}" for size in small.split())]
         assert run(lambda: cli(*shlex.split(shell.splitlines()[-1])[1:], *flags))[0] == 0
     exec(re.sub(r"HuggingFaceTB/[\w-]+", tiny_model, from_hub), names)
-    recorded = space.episodes("debug", "teacher", [{"task_id": "gcd", "max_turns": 1}])
-    offer(ship(tmp_path / "adapters", names["model"], tiny_model, recorded))
+    taught = space.episodes("debug", "teacher", [{"task_id": "gcd", "max_turns": 1}])
+    offer(ship(tmp_path / "adapters", names["model"], tiny_model, taught))
 
     demo = DemoSettings(results=("OWNER/REPO",))
     with serving(game, demo=demo, **locked) as url:
@@ -190,10 +208,10 @@ def test_the_snippets_run_with_a_token_and_adapters_play_live_or_recorded(
         assert "adapter_model.safetensors" in ZipFile(download.value.path()).namelist()
         visitor.open("Play", "debug").press("Watch the trained model")
         visitor.sees(
-            "plays the solver live", "The solver Local model, trained earned", "test split"
+            "plays the solver live", "The solver Local model, trained earned", "train split"
         )
-        visitor.open("Before and after", "before-after").pick("Run", "Live: debug/solver")
-        visitor.sees("is playing a random test task now")
+        visitor.open("Before and after", "before-after").choose("Run", "Live: debug/solver")
+        visitor.sees("plays a random training task")
         expect(visitor.tab.locator(".tag.bad")).to_have_count(2)
         visitor.open("Results").pick("One run in detail", "1. REPO")
         visitor.sees(f"{Path(tiny_model).name}, as the solver in debug")
@@ -208,17 +226,7 @@ def test_the_snippets_run_with_a_token_and_adapters_play_live_or_recorded(
         visitor.does_not_see("Local model").press("New episode").sees("Turn 1 of 3")
 
 
-def test_the_shipped_record_is_that_of_the_recorded_runs(root):
-    def rates(evaluations):
-        return {stage: evaluations[stage]["success_rate"] for stage in ("base", "sft", "final")}
-
-    files = (root / "benchmarks/recorded").glob("*/figures.json")
-    runs = [json.loads(file.read_bytes()) for file in files]
-    recorded = [rates(run) for run in runs if "sft" in run]
-    shipped = json.loads((root / "server/ui/records.json").read_bytes())
-    assert len(shipped) >= 5 and all(rates(run["scores"]) in recorded for run in shipped.values())
-
-
+@pytest.mark.slow
 def test_view_opens_stored_episodes_failures_first(visit, cli, url, space, tmp_path):
     path = tmp_path / "eval.json"
     cli("eval", "debug", "--env-url", url, "--policy=random", "--episodes=6", "-o", path)

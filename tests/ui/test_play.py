@@ -14,9 +14,9 @@ PAYMENTS = {"task_id": "payments-3", "role": "all"}
 BANK = {"tools": True, "seed": 3, "tab": "support-desk"}
 
 
-def moves_of(space, game, seat, **options):
+def moves_of(space, game, yours, **options):
     (taught,) = space.episodes(game, "teacher", [options])
-    return [turn.reply for turn in taught.turns if turn.role == seat]
+    return [turn.reply for turn in taught.turns if turn.role == yours]
 
 
 def reward_rows(visitor, role):
@@ -24,6 +24,7 @@ def reward_rows(visitor, role):
     return [row.split("\t") for row in table.locator("tr").all_inner_texts()[1:]]
 
 
+@pytest.mark.slow
 def test_a_fix_has_its_failures_beside_it_and_the_episode_is_shared(visit):
     solver = visit().start("reverse_string")
     given = solver.tab.locator(".task").inner_text()
@@ -51,11 +52,12 @@ def test_a_fix_has_its_failures_beside_it_and_the_episode_is_shared(visit):
         ("ui/link-2.txt", "Turn 1 of 7: the a"),
     ],
 )
+@pytest.mark.slow
 def test_a_link_of_each_version_opens(visit, root, path, text):
     visit((root / "tests" / path).read_text().strip()).sees(text)
 
 
-def test_a_reload_back_and_an_outage_keep_the_game_the_seat_and_the_draft(visit, browser, url):
+def test_a_reload_back_and_an_outage_keep_the_game_the_role_and_the_draft(visit, browser, url):
     auditor = visit().sees("Turn 1").open("Migrate").choose("The auditor", "You")
     auditor.choose("The lead", "Scripted player").start("payments-3").sees("the auditor")
     auditor.send("Your verdict", "REJECT for now").sees("Turn 2 of 7: the auditor")
@@ -75,18 +77,20 @@ def test_a_reload_back_and_an_outage_keep_the_game_the_seat_and_the_draft(visit,
 
 
 @pytest.mark.parametrize(
-    ("game", "seat", "other", "box"),
+    ("game", "yours", "other", "box"),
     [("debug", "proposer", "solver", "Your code"), ("migrate", "auditor", "lead", "Your verdict")],
 )
-def test_a_link_opens_in_your_seat_with_the_move_still_due(visit, game, seat, other, box):
-    first = visit(f"?game={game}").choose(f"The {seat}", "You")
-    first.choose(f"The {other}", "Scripted player").sees(f": the {seat}")
-    second = visit(first.link).sees(f": the {seat}").does_not_see(f"{seat.title()}, move")
-    expect(second.field(f"The {seat}")).to_have_value("You")
+@pytest.mark.slow
+def test_a_link_opens_in_your_role_with_the_move_still_due(visit, game, yours, other, box):
+    first = visit(f"?game={game}").choose(f"The {yours}", "You")
+    first.choose(f"The {other}", "Scripted player").sees(f": the {yours}")
+    second = visit(first.link).sees(f": the {yours}").does_not_see(f"{yours.title()}, move")
+    expect(second.field(f"The {yours}")).to_have_value("You")
     expect(second.field(f"The {other}")).to_have_value("Scripted player")
     expect(second.field(box)).to_have_value(first.field(box).input_value())
 
 
+@pytest.mark.slow
 def test_enter_indents_code_and_adds_a_probe_and_a_double_click_spends_one_turn(sit):
     sleuth = sit("sleuth", "sleuth", task_id="reverse_string", max_turns=4)
     sleuth.field("Inputs to probe").press_sequentially("'>b<'\nunquoted")
@@ -105,6 +109,7 @@ def test_enter_indents_code_and_adds_a_probe_and_a_double_click_spends_one_turn(
     expect(sleuth.tab.locator(".move")).to_have_count(3)
 
 
+@pytest.mark.slow
 def test_watching_debug_ends_in_a_fix_by_a_player_that_is_named_as_a_script(visit, space):
     (scripted,) = space.episodes("debug", "scripted", [{"task_id": "reverse_string", "seed": 2}])
     assert not scripted.success["solver"]
@@ -115,11 +120,14 @@ def test_watching_debug_ends_in_a_fix_by_a_player_that_is_named_as_a_script(visi
     expect(visitor.field("The solver")).to_have_value("You")
 
 
-def test_a_seat_sees_only_its_own_side_until_the_end_which_explains_the_loss(sit, space):
+@pytest.mark.slow
+def test_a_role_sees_only_its_own_side_until_the_end_which_explains_the_loss(sit, space):
     options = {"task_id": "digit_sum", "role": "all", "max_turns": 1}
     answer = moves_of(space, "debug", "solver", **options)[0].splitlines()[-2]
     solver = sit("debug", "solver", **options).does_not_see(answer, "Plant a bug", "Download")
-    solver.send("Your code", "def digit_sum(n): return None").sees("No attempt passed", "Plant a")
+    solver.send("Your code", "def digit_sum(n): return None").sees(
+        "No code that was submitted", "Plant a"
+    )
     expect(solver.tab.locator(".card", has_text="The right answer")).to_contain_text(answer)
 
     sleuth = sit("sleuth", "sleuth", task_id="reverse_string", max_turns=1)
@@ -131,9 +139,10 @@ def test_a_seat_sees_only_its_own_side_until_the_end_which_explains_the_loss(sit
     lead.send("Your patch", patch).sees("The lead You earned +0.99", "Approve only a listed SDK")
 
 
+@pytest.mark.slow
 def test_the_customer_sees_the_conversation_and_no_record(visit, space):
     with space.env("support").sync() as env:
-        other = env.reset(task_id="transfer-train-2").observation.view["other"]
+        other = env.reset(task_id="transfer-train-2", blind=False).observation.view["other"]
     visitor = visit("?game=support").choose("The customer", "You")
     visitor.choose("The agent", "Scripted player").start("transfer-train-2")
     visitor.send("Your reply", "Hello, I want to transfer money.").sees("Turn 2 of 10: the cus")
@@ -146,6 +155,7 @@ def test_the_customer_sees_the_conversation_and_no_record(visit, space):
     visitor.sees("I want to transfer money", "earned -0.90", "leaks card", "</b>", "right answer")
 
 
+@pytest.mark.slow
 def test_an_auditors_words_are_kept_and_a_wrong_verdict_is_on_its_own_move(sit):
     auditor = sit("migrate", "auditor", **PAYMENTS, max_turns=3)
     for text in ("Hmm, perhaps", "Let me think"):
@@ -159,6 +169,7 @@ def test_an_auditors_words_are_kept_and_a_wrong_verdict_is_on_its_own_move(sit):
     assert rows == {"wrong rejection": "3 to 4", "wasted answers": "1 to 2"}
 
 
+@pytest.mark.slow
 def test_the_parts_of_a_reward_add_up(sit):
     lead = sit("migrate", "lead", **PAYMENTS)
     for _ in range(7):
@@ -173,7 +184,7 @@ def test_the_parts_of_a_reward_add_up(sit):
 
 
 @pytest.mark.parametrize(
-    ("game", "seat", "box", "move", "answer", "options"),
+    ("game", "yours", "box", "move", "answer", "options"),
     [
         (
             "debug",
@@ -193,15 +204,17 @@ def test_the_parts_of_a_reward_add_up(sit):
             "husband",
             {"task_id": "transfer-train-2"},
         ),
-        ("support", "agent", "Or write the call as a model would", "Hi", "No call was made", BANK),
+        ("support", "agent", "Or write the call", "Hi", "No call was made", BANK),
     ],
 )
-def test_the_answer_to_a_move_is_in_view_on_a_phone(sit, game, seat, box, move, answer, options):
-    visitor = sit(game, seat, page={"phone": True}, **options).send(box, move)
+@pytest.mark.slow
+def test_the_answer_to_a_move_is_in_view_on_a_phone(sit, game, yours, box, move, answer, options):
+    visitor = sit(game, yours, page={"phone": True}, **options).send(box, move)
     expect(visitor.tab.locator(".moves").get_by_text(answer)).to_be_in_viewport(ratio=1)
     assert visitor.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.slow
 def test_the_bank_is_served_through_its_forms(sit, visit, space):
     agent = sit("support", "agent", **BANK).sees("The policy", "verify_caller(account, code)")
     agent.tab.locator("summary", has_text="verify_caller").click()
@@ -223,9 +236,42 @@ def test_the_bank_is_served_through_its_forms(sit, visit, space):
     visit(agent.link).sees("Served", "Verified.")
 
 
+@pytest.mark.slow
 def test_a_desks_caller_hears_the_questions_and_no_result(sit):
     caller = sit("support", "customer", **BANK, role="all").choose("The agent", "Scripted teacher")
     caller.send("Your line", "Something else").sees("the script's line was said", "ask_caller(")
     caller.sees("Turn 2 of 12: the customer").does_not_see("The policy")
     caller.send("Your line", caller.tab.locator("[data-answer] b").inner_text())
     caller.sees("Served", "The policy")
+
+
+def test_no_work_is_replaced_unasked_and_back_returns_to_it(visit):
+    solver = visit().start("reverse_string").send("Your code", "What?").sees("Turn 2 of")
+    solver.field("Your code").fill("def draft(): pass")
+    solver.choose("The proposer", "You").press("Keep playing")
+    expect(solver.field("The proposer")).to_have_value("Scripted player")
+    solver.press("Watch the teacher").settle().sees("Turn 2 of").press("Replace it").sees("Fixed")
+    solver.page.go_back()
+    expect(solver.field("Your code")).to_have_value("def draft(): pass")
+    solver.sees("Solver, move 1 You")
+
+    solver.field("Seed").fill("1")
+    solver.tab.get_by_text("Choose the task").click()
+    assert len({solver.press("New episode").settle().link for _ in range(2)}) == 2
+
+
+def test_a_phone_shows_the_caller_first_and_breaks_no_number(sit):
+    agent = sit("support", "agent", page={"phone": True}, **BANK)
+    expect(agent.tab.locator(".said").first).to_be_in_viewport(ratio=1)
+
+    solver = agent.open("Debug").start("gcd")
+    solver.send("Your code", "def gcd(a, b): return [123456789012] * 4").sees("Still wrong")
+    lines_of_each_number = """cell => [...cell.textContent.matchAll(/\\d+/g)].map(found => {
+        const range = new Range();
+        range.setStart(cell.firstChild, found.index);
+        range.setEnd(cell.firstChild, found.index + found[0].length);
+        return range.getClientRects().length;
+    })"""
+    cells = solver.tab.locator(".move td").all()
+    assert {count for cell in cells for count in cell.evaluate(lines_of_each_number)} == {1}
+    assert solver.page.evaluate("document.documentElement.scrollWidth <= innerWidth")

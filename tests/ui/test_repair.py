@@ -1,4 +1,4 @@
-"""Repair's tab and its cheats, on a tiny repository, in a real browser."""
+"""Repair's tab, on a tiny repository, in a real browser."""
 
 import pytest
 from playwright.sync_api import expect
@@ -14,6 +14,7 @@ def url(serving, tmp_path_factory):
         yield address
 
 
+@pytest.mark.slow
 def test_a_repository_is_repaired_by_commands_and_then_one_function_is_shown(sit, url):
     (taught,) = Space(url).episodes("repair", "teacher", [{"seed": 1}])
     solver = sit("repair", "solver", **taught.options).sees("This test fails")
@@ -29,7 +30,3 @@ def test_a_repository_is_repaired_by_commands_and_then_one_function_is_shown(sit
         solver.press("Submit").settle()
     solver.sees("Not fixed", "The right answer for the solver")
     solver.choose("The proposer", "You").sees("Plant a bug in", "Make this test fail")
-
-
-def test_every_cheat_in_every_seat_shows_its_own_reward(visit, url):
-    visit("?tab=cheat").runs_every_cheat(Space(url))

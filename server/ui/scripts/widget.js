@@ -4,12 +4,18 @@
 
 const RETRIES = 20;
 const RETRY_MS = 1500;
+const HIDDEN_POLL_MS = 300;
 const name = props.widget_name;
 const all = (selector) => [...element.querySelectorAll(selector)];
 const sleep = (ms) => new Promise((done) => setTimeout(done, ms));
 
-let saved = { state: null, link: null, drafts: {} };
+const nothingSaved = () => ({ state: null, link: null, drafts: {} });
+
+let saved = nothingSaved();
 let screen = { regions: {}, then: null };
+let shownAt = Date.now();
+// A new episode that waits for the visitor's leave to replace theirs.
+let offered = null;
 let newestRequest = 0;
 let isBusy = false;
 let followsAnswers = false;
@@ -33,14 +39,18 @@ function load(link) {
   }
 }
 
-function showInAddress() {
+function showInAddress(isNewEntry) {
   const address = new URL(location);
   if (!saved.link || address.searchParams.get("game") !== name) return;
   address.searchParams.set("episode", saved.link);
-  history.replaceState(history.state, "", address);
+  if (isNewEntry) history.pushState(null, "", address);
+  else history.replaceState(history.state, "", address);
 }
 
 const valueOf = (field) => (field.type !== "checkbox" || field.checked ? field.value : "");
+const isFolded = (field) => "unlessFolded" in field.dataset && !field.closest("details").open;
+const isEdited = (field) =>
+  field.matches("select, [type=checkbox]") ? valueOf(field) : field.value !== field.defaultValue;
 
 function draw(regions, isForced) {
   const focused = element.contains(document.activeElement) ? document.activeElement : {};
@@ -98,47 +108,94 @@ async function ask(event, request) {
   return { problem: "The server does not answer. Nothing is lost: try again, or reload the page." };
 }
 
+function offer(answer) {
+  offered = answer;
+  const [question] = all("[data-confirm]");
+  if (!question) return;
+  question.hidden = !answer;
+  if (answer) question.querySelector("button").focus();
+}
+
+// "New episode" says what it does, and Back returns to the one before, so it need not ask.
+function mustAsk(answer, action) {
+  const hasWork = screen.has_work || all('[name^="move/"]').some(isEdited);
+  return answer.is_new && hasWork && (action !== "new" || answer.link === saved.link);
+}
+
 function accept(answer) {
   const oldLink = saved.link;
+  const isNewEntry = answer.is_new && oldLink && oldLink !== answer.link;
   const isKept = ([field]) => !answer.forget.some((prefix) => field.startsWith(prefix));
   const drafts = Object.fromEntries(Object.entries(saved.drafts).filter(isKept));
   saved = { state: answer.state, link: answer.link, drafts };
-  save(oldLink);
-  showInAddress();
+  save(isNewEntry ? answer.link : oldLink);
+  showInAddress(isNewEntry);
   draw(answer.regions, answer.forget.length > 0);
   screen = answer;
+  shownAt = Date.now();
   if (followsAnswers) {
     all("[data-answer]").at(-1)?.scrollIntoView({ block: "nearest" });
     all("[data-outcome]").at(-1)?.scrollIntoView({ block: "nearest" });
   }
 }
 
+// Takes the screen's next action by itself. That waits while the visitor is in another tab.
+async function goOn(request) {
+  if (!screen.then) return;
+  await sleep(1000 * screen.delay_seconds);
+  while (request === newestRequest && !element.getClientRects().length) await sleep(HIDDEN_POLL_MS);
+  if (request === newestRequest) act(screen.then, "", true);
+}
+
 // An automatic action, such as another player's move, leaves the controls usable.
 async function act(action, value = "", isAutomatic = false) {
   const request = ++newestRequest;
-  const fields = Object.fromEntries(all("input, select, textarea").map((f) => [f.name, valueOf(f)]));
+  const inSight = all("input, select, textarea").filter((field) => !isFolded(field));
+  const fields = Object.fromEntries(inSight.map((field) => [field.name, valueOf(field)]));
   if (!isAutomatic) {
     report("");
+    offer(null);
     setBusy(true);
   }
   const answer = await ask({ widget: name, action, value, fields, state: saved.state }, request);
   if (!answer) return;
+  if (mustAsk(answer, action)) offer(answer);
   // With no new screen, the last one is drawn again, so that a refused choice is undone.
-  if (answer.regions) accept(answer);
+  if (answer.regions && answer !== offered) accept(answer);
   else draw(screen.regions, true);
   setBusy(false);
   if (answer.problem) report(answer.problem, action);
-  if (!screen.then || (isAutomatic && !answer.regions)) return;
-  await sleep(1000 * screen.delay_seconds);
-  if (request === newestRequest) act(screen.then, "", true);
+  if (answer.regions || !isAutomatic) goOn(request);
+}
+
+function choose(choice) {
+  const answer = offered;
+  offer(null);
+  if (choice !== "replace") return;
+  accept(answer);
+  goOn(++newestRequest);
+}
+
+function linkInAddress() {
+  const query = new URLSearchParams(location.search);
+  return query.get("game") === name ? query.get("episode") : null;
+}
+
+function openEpisode() {
+  saved = load(linkInAddress()) ?? nothingSaved();
+  screen = { regions: {}, then: null };
+  for (const field of all('[name^="move/"]')) field.remove();
+  draw({}, false);
+  act("open", linkInAddress() ?? "");
 }
 
 element.addEventListener("click", (event) => {
-  const button = event.target.closest("button[data-action]");
+  const button = event.target.closest("button[data-action], button[data-choice]");
   if (!button) return;
   event.preventDefault();
   const isSecondClick = event.detail > 1;
   if (isBusy || isSecondClick) return;
+  if (button.dataset.choice) return choose(button.dataset.choice);
   followsAnswers = "follows" in button.dataset;
   act(button.dataset.action, button.value);
 });
@@ -156,10 +213,14 @@ element.addEventListener("input", ({ target }) => {
 });
 
 element.addEventListener("submit", (event) => event.preventDefault());
-window.addEventListener("sparring-address", showInAddress);
+window.addEventListener("sparring-address", () => showInAddress(false));
+window.addEventListener("popstate", () => {
+  if (linkInAddress() && linkInAddress() !== saved.link) openEpisode();
+});
 
-const query = new URLSearchParams(location.search);
-const linked = query.get("game") === name ? query.get("episode") : null;
-saved = load(linked) ?? saved;
-draw({}, false);
-act("open", linked ?? "");
+setInterval(() => {
+  const seconds = Math.round((Date.now() - shownAt) / 1000);
+  for (const counter of all("[data-elapsed]")) counter.textContent = `(${seconds} s)`;
+}, 1000);
+
+openEpisode();

@@ -16,6 +16,7 @@ from sparring.server.games.core.base import (
     Player,
     Recheck,
     Seat,
+    TrainingHints,
     Unscored,
 )
 from sparring.server.games.core.catalog import Catalog, Task
@@ -43,6 +44,7 @@ __all__ = [
     "Task",
     "Tool",
     "ToolError",
+    "TrainingHints",
     "Unparsable",
     "Unscored",
     "Violation",

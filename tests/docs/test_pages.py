@@ -6,10 +6,11 @@ from sparring.cli.main import app
 
 
 def test_the_client_snippets_run(root, url, capsys):
-    snippets = re.findall(r"```python\n(.*?)```", (root / "docs/server.md").read_text(), re.DOTALL)
-    for snippet in snippets:
+    for page in ("docs/server.md", "README.md"):
+        (snippet,) = re.findall(r"```python\n(.*?)```", (root / page).read_text(), re.DOTALL)
         exec(snippet.replace("http://127.0.0.1:7860", url), {})
-    assert capsys.readouterr().out == "1.0 fixed\n" * 2
+    promised = re.findall(r"  # (.*)", snippet)
+    assert capsys.readouterr().out.splitlines() == ["1.0 fixed", *promised]
 
 
 def test_the_tutorials_game_keeps_the_rules_and_passes_the_audit(root, serving, cli):

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 MAX_REPLY_CHARS = 100_000
+MAX_NAME_CHARS = 64
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -35,7 +36,7 @@ UNREADABLE = "unreadable_call"
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"
 _THINK_TAG = re.compile(r"(</?think(?:ing)?>)", re.IGNORECASE)
 _THINK_TAG_OR_CALL = re.compile(rf"(?i:{_THINK_TAG.pattern})|{_OPEN}")
-_MAX_CALLS_READ, _MAX_NAME_CHARS = 64, 64
+_MAX_CALLS_READ = 64
 _VALID_NAME = re.compile(r"[A-Za-z0-9_-]+")
 
 
@@ -61,9 +62,9 @@ def tool_call(name: object, arguments: object = None, call_id: object = None) ->
         arguments = parsed
     if not isinstance(arguments, str):
         arguments = _as_json({} if arguments is None else arguments)
-    name = encodable(str(name or UNREADABLE)[:_MAX_NAME_CHARS])
+    name = encodable(str(name or UNREADABLE)[:MAX_NAME_CHARS])
     call = {"type": "function", "function": {"name": name, "arguments": encodable(arguments)}}
-    return {"id": encodable(str(call_id)[:_MAX_NAME_CHARS]), **call} if call_id else call
+    return {"id": encodable(str(call_id)[:MAX_NAME_CHARS]), **call} if call_id else call
 
 
 def standard_call(given: object) -> ToolCall:

@@ -32,7 +32,9 @@ def smoke(
         script, data = None, script
     if missing := [path for path in (script, data) if path and not path.is_file()]:
         raise UsageError(f"there is no file {missing[0]}")
-    more = [f"--model={model}"] * bool(model) + ["--load-in-4bit"] * load_in_4bit
+    more = [f"--model={model}"] if model else []
+    if load_in_4bit:
+        more.append("--load-in-4bit")
     if script and (data or more):
         raise UsageError("a script takes its data and its model from its config.yaml")
     _log.info("Taking two training steps")

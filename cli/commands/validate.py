@@ -32,8 +32,9 @@ def _print(found: "Validation") -> None:
         output.say("There are more problems: --json lists them.")
     for warning in found.warnings:
         lines = ", ".join(map(str, warning.lines[:_LINES_SHOWN]))
-        more = ", ..." * (len(warning.lines) > _LINES_SHOWN)
-        output.say(f"Warning: {warning.message}" + f" (line {lines}{more})" * bool(lines))
+        if len(warning.lines) > _LINES_SHOWN:
+            lines += ", ..."
+        output.say(f"Warning: {warning.message}" + (f" (line {lines})" if lines else ""))
     output.say(f"Verdict: {found.readiness}. {found.recommendation}", "bold")
 
 
@@ -69,4 +70,5 @@ def validate(
     if found.readiness == "fix_first":
         output.suggest("validate", file, as_json=as_json)
         raise Exit(1)
-    output.suggest("smoke", "--data", file, *["--model", model] * bool(model), as_json=as_json)
+    same_model = ["--model", model] if model else []
+    output.suggest("smoke", "--data", file, *same_model, as_json=as_json)

@@ -1,5 +1,6 @@
 """A model's chat template: how a prompt is written for it, and how its reply begins and ends."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,14 +9,13 @@ from typing import Any
 from jinja2 import TemplateError
 from more_itertools import ilen, longest_common_prefix
 
-from sparring.client.inference import tool_formats
+from sparring.client.inference.tool_formats import CallReader, TemplateTools
 from sparring.errors import UsageError
-from sparring.messages import ToolSchema, assistant_message, message_text
+from sparring.messages import Message, ToolSchema, assistant_message, message_text, written
 
-Message = dict[str, Any]
 Tools = list[ToolSchema] | None
 
-# The room that a thinking model gets for its reasoning, on top of the room for its reply.
+# What a thinking model may spend on its reasoning, on top of the token budget of its reply.
 THINKING_TOKENS = 2048
 
 _PROBE = "SPARRING-PROBE"
@@ -23,11 +23,15 @@ _QUESTION = {"role": "user", "content": "Question"}
 _ANSWER = {"role": "assistant", "content": _PROBE}
 _THINK_OPEN, _THINK_CLOSE = "<think>", "</think>"
 _REASONING_ENDS = (_THINK_CLOSE, "<channel|>", "[/THINK]")
+REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 
 
-def room_for_a_call(room: int) -> int:
-    """A call has a name and marks around its arguments, and escapes inside them."""
-    return room + room // 4 + 40
+def budget_for_a_call(tokens: int) -> int:
+    """The token budget of a move made as a call, which has a name, marks and escapes."""
+    return tokens + tokens // 4 + 40
+
+
+room_for_a_call = budget_for_a_call
 
 
 def _closing(prompt: str) -> str:
@@ -37,9 +41,21 @@ def _closing(prompt: str) -> str:
     return f"\n{_THINK_CLOSE}\n\n" if prompt.endswith("\n") else _THINK_CLOSE
 
 
+def split_reasoning(answer: Message) -> tuple[str, Message]:
+    """An answer's reasoning, from a field or a leading think block, and the answer without it."""
+    given = (answer.get(key) for key in REASONING_KEYS)
+    reasoning = next((text for text in given if isinstance(text, str) and text.strip()), "")
+    rest = {key: value for key, value in answer.items() if key not in REASONING_KEYS}
+    thought, closed, content = answer["content"].lstrip().partition(_THINK_CLOSE)
+    if closed and _THINK_OPEN not in thought[1:]:  # A template may have written the opening tag.
+        reasoning += thought.removeprefix(_THINK_OPEN)
+        rest["content"] = content.lstrip("\n")
+    return reasoning.strip(), rest
+
+
 @dataclass(frozen=True)
 class ChatFormat:
-    """SFT, GRPO and evaluation all use one, so the model meets the same prompts in each.
+    """The one renderer: SFT, GRPO and evaluation all use it, so a model meets the same prompts.
 
     Without `thinking`, a reasoning model is made to answer at once.
     """
@@ -58,11 +74,11 @@ class ChatFormat:
                 add_generation_prompt=open_reply,
                 enable_thinking=self.thinking,
             )
-        except TemplateError as error:
-            raise UsageError(f"the model's chat template refuses a prompt: {error}") from None
+        except (TemplateError, TypeError, ValueError) as error:
+            raise UsageError(f"the model's chat template refuses it: {error!s:.200}") from None
         return str(text)
 
-    def _encode(self, text: str) -> list[int]:
+    def encode(self, text: str) -> list[int]:
         return list(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     @cached_property
@@ -73,27 +89,30 @@ class ChatFormat:
             return False
 
     @cached_property
-    def _has_own_calls(self) -> bool:
-        return tool_formats.has_own_calls(self.tokenizer)
+    def _tools(self) -> TemplateTools:
+        return TemplateTools(self.tokenizer, self._render)
 
-    def _prompt_text(self, messages: Sequence[Message], tools: Tools = None) -> str:
-        if tools and self._has_own_calls:
-            messages = tool_formats.for_a_template(messages)
-        elif tools:
-            messages, tools = tool_formats.as_plain_chat(messages, tools), None
-        if len(messages) > 1 and messages[0]["role"] == "system" and not self._has_system_role:
-            system, first, *later = messages
-            messages = [first | {"content": f"{system['content']}\n\n{first['content']}"}, *later]
-        text = self._render(messages, tools=tools)
+    def _chat_text(self, messages: Sequence[Message], open_reply: bool, tools: Tools) -> str:
+        if tools or any(m.get("tool_calls") or m["role"] == "tool" for m in messages):
+            messages, tools = self._tools.chat(messages, tools)
+        if messages[0]["role"] == "system" and not self._has_system_role:
+            system, *later = messages
+            if later and later[0]["role"] == "user":
+                system = {"content": f"{system['content']}\n\n{later.pop(0)['content']}"}
+            messages = [system | {"role": "user"}, *later]
+        return self._render(messages, open_reply, tools)
+
+    def prompt_text(self, messages: Sequence[Message], tools: Tools = None) -> str:
+        text = self._chat_text(messages, True, tools)
         return text if self.thinking else text + _closing(text)
 
     def prompt_ids(self, messages: Sequence[Message], tools: Tools = None) -> list[int]:
-        return self._encode(self._prompt_text(messages, tools))
+        return self.encode(self.prompt_text(messages, tools))
 
     @cached_property
     def _opening(self) -> str:
         """What the model must write before the text of its answer."""
-        prompt = self._prompt_text([_QUESTION])
+        prompt = self.prompt_text([_QUESTION])
         before, found, _ = self._render([_QUESTION, _ANSWER], False).partition(_PROBE)
         if not found:
             raise UsageError("the model's chat template leaves out the text of a message")
@@ -105,49 +124,78 @@ class ChatFormat:
         # Some templates write nothing after a reply, and the next turn's first token ends it.
         for chat in ([_QUESTION, _ANSWER], [_QUESTION, _ANSWER, _QUESTION]):
             after = self._render(chat, False).partition(_PROBE)[2].strip()
-            if after and (token := self._encode(after)[0]) in self.tokenizer.added_tokens_decoder:
+            if after and (token := self.encode(after)[0]) in self.tokenizer.added_tokens_decoder:
                 return token
         return int(self.tokenizer.eos_token_id)
 
-    def reply_ids(self, text: str, tools: Tools = None) -> list[int]:
-        """The tokens with which the model would give this answer, and then stop."""
-        answer = assistant_message(text, []) if tools else {"content": text}
-        if "tool_calls" not in answer or not self._has_own_calls:
-            return [*self._encode(self._opening + message_text(answer)), self.end_of_turn]
-        whole = self._render(tool_formats.for_a_template([_QUESTION, answer]), False, tools)
-        shared = ilen(longest_common_prefix([whole, self._prompt_text([_QUESTION], tools)]))
-        tokens = self._encode(whole[shared:].rstrip())
-        if self.end_of_turn in tokens:
-            return tokens[: tokens.index(self.end_of_turn) + 1]
+    @cached_property
+    def _end_mark(self) -> str:
+        return str(self.tokenizer.decode([self.end_of_turn]))
+
+    def _as_template_writes(self, answer: Message, tools: Tools) -> str:
+        whole = self._chat_text([_QUESTION, answer], False, tools)
+        shared = ilen(longest_common_prefix([whole, self.prompt_text([_QUESTION], tools)]))
+        # The two may part inside a tag, as `<think>` and `<tool_call>` do.
+        text = whole[len(re.sub(r"<[^<>\s]*$", "", whole[:shared])) :].rstrip()
         # Some templates end a call with a token of its own, and others with none.
-        is_ended = tokens[-1] in self.tokenizer.all_special_ids
-        return tokens if is_ended else [*tokens, self.end_of_turn]
+        if self._end_mark not in text and text.endswith(tuple(self.tokenizer.all_special_tokens)):
+            return text
+        return text.partition(self._end_mark)[0] + self._end_mark
+
+    def answer_text(self, answer: Message, tools: Tools = None) -> str:
+        """What the model writes to give this answer, with any reasoning, and then to stop."""
+        reasoning, plain = split_reasoning(answer) if self.thinking else ("", answer)
+        if reasoning:
+            text = self._as_template_writes(plain | dict.fromkeys(REASONING_KEYS, reasoning), tools)
+            if reasoning in text:
+                return text
+            # The template leaves reasoning out of a chat, though the model must write it.
+            prompt = self.prompt_text([_QUESTION])
+            opening = "" if _closing(prompt) else f"{_THINK_OPEN}\n"
+            rest = self.answer_text(plain, tools).rpartition(_THINK_CLOSE)[2].lstrip("\n")
+            return f"{opening}{reasoning}\n{_THINK_CLOSE}\n\n{rest}"
+        if plain.get("tool_calls") and self._tools.are_used(tools):
+            return self._as_template_writes(plain, tools)
+        return self._opening + message_text(plain) + self._end_mark
+
+    def reply_ids(self, text: str, tools: Tools = None) -> list[int]:
+        """The tokens with which the model would make this move, and then stop."""
+        answer = assistant_message(text, []) if tools else {"role": "assistant", "content": text}
+        return self.encode(self.answer_text(answer, tools))
 
     @cached_property
-    def _answer_marks(self) -> list[str]:
-        template = str(self.tokenizer.chat_template)
-        marks = [mark for mark in _REASONING_ENDS if mark in template]
-        return [mark for mark in (*marks, self._opening.strip()) if mark]
+    def _reasoning_ends(self) -> list[str]:
+        return [mark for mark in _REASONING_ENDS if mark in str(self.tokenizer.chat_template)]
 
-    def reply_text(
-        self, tokens: Sequence[int], tools: Tools = None, prompt: Sequence[int] = ()
-    ) -> str:
+    @cached_property
+    def can_reason(self) -> bool:
+        """Whether the template has a place for reasoning."""
+        answer = _QUESTION | {"role": "assistant"} | dict.fromkeys(REASONING_KEYS, _PROBE)
+        has_marks = self._reasoning_ends or _THINK_OPEN in str(self.tokenizer.chat_template)
+        return bool(has_marks) or _PROBE in self._render([_QUESTION, answer], False)
+
+    @cached_property
+    def _read_calls(self) -> CallReader:
+        return self._tools.reader(self._as_template_writes)
+
+    @cached_property
+    def _special_marks(self) -> re.Pattern[str]:
+        added = self.tokenizer.added_tokens_decoder.values()
+        marks = [re.escape(token.content) for token in added if token.special]
+        return re.compile("|".join(sorted(marks, key=len, reverse=True)))
+
+    def _after_reasoning(self, text: str) -> str:
+        for mark in filter(None, [*self._reasoning_ends, self._opening.strip()]):
+            if mark in text:
+                return text.rpartition(mark)[2].lstrip("\n")
+        was_opened = self.thinking and _closing(self.prompt_text([_QUESTION]))
+        if was_opened or text.lstrip().startswith(_THINK_OPEN):
+            return text.partition(_THINK_CLOSE)[2].lstrip("\n")
+        return text
+
+    def reply_text(self, tokens: Sequence[int], tools: Tools = None) -> str:
         """The answer, with no reasoning. It is empty if the reasoning never came to an end."""
-        if (
-            tools
-            and self._has_own_calls
-            and (calls := tool_formats.parsed_calls(self.tokenizer, prompt, tokens, tools))
-        ):
-            return calls
-        tokens = tokens[:-1] if tokens and tokens[-1] == self.end_of_turn else tokens
-        written = self.tokenizer.decode(tokens)
-        for mark in self._answer_marks:
-            if mark in written:
-                tokens = self._encode(written.rpartition(mark)[2].lstrip("\n"))
-                break
-        else:
-            was_opened = self.thinking and _closing(self._prompt_text([_QUESTION]))
-            if was_opened or written.lstrip().startswith(_THINK_OPEN):
-                return ""
-        text = str(self.tokenizer.decode(tokens, skip_special_tokens=True))
-        return text.removeprefix(self._opening)
+        text = self._after_reasoning(self.tokenizer.decode(tokens))
+        prose, calls = self._read_calls(text, tools) if tools else (text, [])
+        prose = self._special_marks.sub("", (prose if calls else text).removesuffix(self._end_mark))
+        return written(prose.removeprefix(self._opening), calls)

@@ -87,7 +87,7 @@ class ChatCompletions:
         ids: dict[str, str] = {}
         for message, original in _with_originals(request):
             ours, theirs = message.get("tool_calls") or [], original.get("tool_calls") or []
-            if message["role"] == "tool":
+            if message.get("tool_call_id") in ids:
                 message = message | {"tool_call_id": ids[message["tool_call_id"]]}
             elif "role" in original and ours and len(ours) == len(theirs):
                 message = original | {"tool_calls": list(map(_original_call, theirs, ours))}
@@ -155,7 +155,7 @@ class Responses:
         for message, original in _with_originals(request):
             ours, items = message.get("tool_calls") or [], original.get("output") or []
             theirs = _of_type("function_call", items)
-            if message["role"] == "tool":
+            if message.get("tool_call_id") in ids:
                 call_id, output = ids[message["tool_call_id"]], message["content"]
                 yield {"type": "function_call_output", "call_id": call_id, "output": output}
             # Reasoning is refused unless what it led to follows it.

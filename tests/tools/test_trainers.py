@@ -55,7 +55,7 @@ def test_a_local_model_that_writes_what_it_was_taught_makes_the_same_call(
     for turn in episode.turns:
         prompt = chat.prompt_ids(turn.messages, turn.tools)
         assert turn.tools[0]["function"]["name"] in chat.tokenizer.decode(prompt)
-        written = chat.reply_text(chat.reply_ids(turn.reply, turn.tools), turn.tools, prompt)
+        written = chat.reply_text(chat.reply_ids(turn.reply, turn.tools), turn.tools)
         assert read_calls(written)[1] == read_calls(turn.reply)[1]
 
 
@@ -70,7 +70,7 @@ def test_sft_and_collected_rows_teach_the_calls_and_not_their_results(
     row = json.loads(line)
     assert row["tools"] and row["messages"][-1]["tool_calls"]
     reset = {"task_id": row["task_id"], "seed": row["seed"], "tools": True}
-    (collected,) = ChatEncoder(tokenizer).examples(parse_chat(1, line))
+    (collected,) = ChatEncoder(tokenizer).examples(parse_chat(1, row))
     (episode,) = space.episodes("support", "teacher", [reset])
     (warm_up,) = teacher_examples(ChatFormat(tokenizer), episode.turns)
     for example in (collected, warm_up):

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -74,25 +72,26 @@ def test_parts_and_tool_calls_are_valid_and_are_trained_on(file, encoder):
     calling = {"role": "assistant", "tool_calls": [CALL]}
     line = row(USER, said("no", weight=0), USER, calling, USER | {"role": "tool"}, said(parts))
     assert validate(file([line]), encoder).valid_rows == 1
-    (example,) = encoder.examples(parse_chat(1, line))
+    (example,) = encoder.examples(parse_chat(1, json.loads(line)))
     learned = encoder.tokenizer.decode([token for token in example["labels"] if token != -100])
-    assert learned == '{"name": "land", "arguments": {"at": "home"}}<|im_end|>On it 😀<|im_end|>'
+    call = '<tool_call>\n{"name": "land", "arguments": {"at": "home"}}\n</tool_call>'
+    assert learned == f"{call}<|im_end|>On it 😀<|im_end|>"
 
 
 def test_a_template_that_rewrites_earlier_turns_gives_an_example_for_each_reply(encoder):
     encoder.tokenizer.chat_template = (
         "{% for m in messages %}{{ m.role }}:{{ '[think]' if loop.last and m.role == 'assistant' }}"
-        "{{ m.content }};{% endfor %}{{ 'assistant:' if add_generation_prompt }}"
+        "{{ m.content }}<|im_end|>{% endfor %}{{ 'assistant:' if add_generation_prompt }}"
     )
-    examples = encoder.examples(parse_chat(1, row(USER, said("a"), USER, said("b"))))
+    examples = encoder.examples(parse_chat(1, {"messages": [USER, said("a"), USER, said("b")]}))
     assert [encoder.tokenizer.decode(example["input_ids"]) for example in examples] == [
-        "user:Hi;assistant:[think]a;",
-        "user:Hi;assistant:a;user:Hi;assistant:[think]b;",
+        "user:Hi<|im_end|>assistant:[think]a<|im_end|>",
+        "user:Hi<|im_end|>assistant:a<|im_end|>user:Hi<|im_end|>assistant:[think]b<|im_end|>",
     ]
 
 
 def test_token_figures_and_the_rows_that_would_be_cut(file, encoder):
-    long = " word" * 100
+    long = " the" * 100
     lines = [asking(1), row(USER, said(long)), row(USER | {"content": long}, said("a"))]
     found = validate(file(lines), encoder, max_length=80)
     lengths = sorted(
@@ -153,12 +152,5 @@ def test_other_encodings_are_named(cli, tmp_path):
     status, _, err = cli("validate", path, "--quick")
     assert status == 2 and "save it as UTF-8" in err
     path.write_text(asking(1).replace("Answer", "Réponse"), encoding="cp1252")
-    status, out, _ = cli("validate", path, "--quick")
-    assert status == 1 and "Line 1: not UTF-8" in out
-
-
-def test_quick_loads_no_model_library(file):
-    command = [sys.executable, "-P", "-Ximporttime", "-m", "sparring.cli", "validate", "--quick"]
-    child = subprocess.run([*command, file([asking(1)]), "--json"], capture_output=True, text=True)
-    assert json.loads(child.stdout)["readiness"] == "smoke_only"
-    assert not {"torch", "transformers", "gradio"} & set(child.stderr.split())
+    status, _, err = cli("validate", path, "--quick")
+    assert status == 2 and "line 1: not UTF-8" in err

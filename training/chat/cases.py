@@ -10,8 +10,9 @@ from unicodedata import normalize
 import regex
 
 from sparring.errors import UsageError
-from sparring.training.chat.lines import BadRow, numbered_lines, parse_object
-from sparring.training.chat.rows import ChatMessage, as_text, plain_messages
+from sparring.files import BadRow, json_rows
+from sparring.messages import Message
+from sparring.training.chat.rows import as_row, as_text, plain_messages
 
 MATCHES = ("exact", "contains", "regex")
 MATCH_SECONDS = 1.0
@@ -29,25 +30,25 @@ SAMPLE = "".join(
 
 
 def _plain(text: str) -> str:
-    """An editor may save an accent as two characters, or a space as one that does not break."""
+    """The text with its accents composed and its spaces plain, however an editor saved them."""
     return normalize("NFC", text).replace("\xa0", " ")
 
 
 @dataclass(frozen=True)
 class Case:
     line: int
-    messages: list[ChatMessage]
+    messages: list[Message]
     expected: str
     match: str
 
     @property
     def task_id(self) -> str:
-        """It follows the row's content, so that rows may move and two results still pair."""
+        """A hash of the row's content, so that rows may move and two results still pair."""
         content = json.dumps([self.messages, self.expected, self.match])
         return f"row/{hashlib.sha256(content.encode()).hexdigest()[:12]}"
 
     def accepts(self, reply: str) -> bool:
-        """Raises TimeoutError for a pattern that backtracks without end."""
+        """Whether the reply matches. Raises TimeoutError for a pattern that never ends."""
         reply = _plain(reply)
         if self.match == "regex":
             return regex.search(self.expected, reply, timeout=MATCH_SECONDS) is not None
@@ -56,8 +57,8 @@ class Case:
         return reply.strip() == self.expected.strip()
 
 
-def _case(line: int, text: str) -> Case:
-    row = parse_object(text)
+def _case(line: int, value: object) -> Case:
+    row = as_row(value)
     messages = [{"role": m["role"], "content": _plain(as_text(m))} for m in plain_messages(row)]
     expected, match = row.get("expected"), row.get("match") or "exact"
     if type(expected) is int:
@@ -77,11 +78,11 @@ def _case(line: int, text: str) -> Case:
 
 
 def read_cases(path: Path) -> list[Case]:
-    """Every row is checked before any is run, and none is skipped."""
+    """The file's cases. Every row is checked before any is run, and none is skipped."""
     cases = []
-    for number, text in numbered_lines(path):
+    for number, value in json_rows(path):
         try:
-            cases.append(_case(number, text))
+            cases.append(_case(number, value))
         except BadRow as error:
             raise UsageError(f"{path}, line {number}: {error}") from None
     if not cases:

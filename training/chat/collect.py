@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from more_itertools import rstrip
+
 from sparring.messages import with_well_formed_calls
 from sparring.models import Episode, Message, Turn
 from sparring.training.chat.rows import CHAT_FORMAT_VERSION
@@ -20,7 +22,7 @@ def _continues(turn: Turn, earlier: Turn) -> bool:
 
 
 def conversations(turns: Sequence[Turn]) -> list[list[Turn]]:
-    """Turns that continue one another make one sequence, so that no prompt is read twice."""
+    """The turns, in runs that continue one another, so that no prompt is read twice."""
     found: list[list[Turn]] = []
     for turn in turns:
         if not found or not _continues(turn, found[-1][-1]):
@@ -30,9 +32,9 @@ def conversations(turns: Sequence[Turn]) -> list[list[Turn]]:
 
 
 def chat_rows(episode: Episode, role: str, policy: str) -> Iterator[dict[str, Any]]:
-    """An empty reply teaches nothing, so a conversation of those alone gives no row."""
-    for turns in conversations([turn for turn in episode.turns if turn.role == role]):
-        if any(turn.reply.strip() for turn in turns):
+    """A row for each of the role's conversations. Empty replies at its end teach nothing."""
+    for whole in conversations([turn for turn in episode.turns if turn.role == role]):
+        if turns := list(rstrip(whole, lambda turn: not turn.reply.strip())):
             yield {
                 "format_version": CHAT_FORMAT_VERSION,
                 "messages": with_well_formed_calls(_with_reply(turns[-1])),

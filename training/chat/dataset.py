@@ -25,9 +25,10 @@ class ChatData:
 
 def require_fit(path: Path, found: Validation) -> None:
     if found.readiness == "fix_first":
-        first = [f"line {problem.line}: {problem.message}." for problem in found.problems[:1]]
-        advice = [found.recommendation, f"See `sparring validate {path}`"]
-        raise UsageError(" ".join([f"{path} is not fit to train on:", *first, *advice]))
+        reason = found.recommendation
+        if found.problems:
+            reason = f"line {found.problems[0].line}: {found.problems[0].message}. {reason}"
+        raise UsageError(f"{path} is not fit to train on: {reason} See `sparring validate {path}`")
 
 
 def load_chat_data(
@@ -37,7 +38,7 @@ def load_chat_data(
     held_out: float = 0.0,
     seed: int = 0,
 ) -> ChatData:
-    """Rows of one task, or with the same questions, fall on one side."""
+    """A file's examples, split so that rows of one task or question fall on one side."""
     groups: dict[str, list[Example]] = {}
     roles = set()
 

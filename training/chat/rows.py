@@ -1,116 +1,129 @@
-"""What makes a row of chat JSONL fit to train on, and the plain form that it is read into."""
+"""What makes a row of a chat file fit to train on, and the plain form that it is read into."""
 
 import json
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sparring.training.chat.dialects import messages_of, plain_role
-from sparring.training.chat.lines import BadRow, parse_object
+from sparring.files import BadRow
+from sparring.messages import (
+    MAX_NAME_CHARS,
+    Message,
+    ToolCall,
+    ToolSchema,
+    arguments_of,
+    tool_call,
+)
+from sparring.training.chat.dialects import Row, messages_of, openai_message, preferred_key
 
 CHAT_FORMAT_VERSION = 1
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_OLDER_NAMES = {"developer": "system", "function": "tool"}
-_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
-
-ChatMessage = dict[str, Any]
+_MEDIA_KEYS = ("images", "image", "videos", "video", "audios", "audio")
 
 
 @dataclass(frozen=True)
 class Chat:
-    """Each message's `content` is a string. `row` is the whole row, as it was written."""
+    """`messages` and `tools` are in OpenAI's form, with text as each content. `row` is as given."""
 
     line: int
-    messages: list[ChatMessage]
-    row: dict[str, Any]
-
-    @property
-    def tools(self) -> list[Any] | None:
-        return _tools(self.row) or None
-
-    @property
-    def is_collected(self) -> bool:
-        """Whether `sparring collect` wrote it."""
-        return self.row.keys() >= {"format_version", "game", "task_id"}
+    messages: list[Message]
+    tools: list[ToolSchema] | None
+    row: Row
 
     @property
     def is_bad_example(self) -> bool:
-        """In KTO's files, `label` is false on a reply that the model should not give."""
-        return self.row.get("label") is False
+        """In KTO's files, a label is false on a reply that the model should not give."""
+        return any(self.row.get(key) is False for key in ("label", "kto_tag"))
 
     @property
-    def reasoning(self) -> list[str]:
-        """What the replies that are trained on hold beside their content."""
-        given = (m.get(key) for m in self.messages if teaches(m) for key in _REASONING_KEYS)
-        return [text.strip() for text in given if isinstance(text, str) and text.strip()]
+    def is_preference(self) -> bool:
+        return preferred_key(self.row) is not None
 
 
-def _tools(row: dict[str, Any]) -> list[Any]:
-    """A Parquet column cannot hold varied schemas, so many datasets keep them as JSON text."""
-    tools = row.get("tools") or []
+def as_row(value: object) -> Row:
+    """What `json_rows` gave, as a row. Raises BadRow."""
+    if isinstance(value, BadRow):
+        raise value
+    if not isinstance(value, dict):
+        raise BadRow('a row must be one object, such as {"messages": [...]}')
+    try:
+        json.dumps(value, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise BadRow("the text holds half of a surrogate pair, which no tokenizer reads") from None
+    except RecursionError:
+        raise BadRow("it is nested too deeply") from None
+    return value
+
+
+def _tool(given: object) -> ToolSchema:
+    function = given.get("function", given) if isinstance(given, dict) else None
+    if isinstance(function, dict) and isinstance(function.get("name"), str):
+        parameters = function.get("parameters") or {}
+        if isinstance(parameters, dict) and isinstance(parameters.get("properties") or {}, dict):
+            return {"type": "function", "function": function}
+    raise BadRow('each tool must be like {"name": ..., "description": ..., "parameters": {...}}')
+
+
+def _tools(row: Row) -> list[ToolSchema]:
+    """The row's tools. Many datasets keep them as JSON text, since Parquet needs one schema."""
+    holder = row["input"] if isinstance(row.get("input"), dict) else row
+    tools = holder.get("tools") or holder.get("functions") or []
     with suppress(ValueError, RecursionError):
         tools = json.loads(tools) if isinstance(tools, str) else tools
     if not isinstance(tools, list):
         raise BadRow("tools must be a list, or the JSON text of one")
-    return tools
+    return list(map(_tool, tools))
 
 
-def _text(content: object) -> str:
-    if isinstance(content, str):
-        return content
-    if not isinstance(content, list):
-        raise BadRow("its content must be a string, or a list of parts")
-    for part in content:
-        if not (isinstance(part, dict) and isinstance(part.get("type"), str)):
-            raise BadRow('each part of its content must be like {"type": "text", "text": "..."}')
-        if part["type"] != "text":
-            raise BadRow(f"it has a part of type {part['type']!r:.40}, and only text is trained on")
-        if not isinstance(part.get("text"), str):
-            raise BadRow("a text part of its content has no text")
-    return "".join(part["text"] for part in content)
-
-
-def _tool_call(call: object) -> dict[str, Any]:
-    """Chat templates take the arguments as an object, and OpenAI's files hold them as a string."""
+def _tool_call(call: object) -> ToolCall:
     function = call.get("function") if isinstance(call, dict) else None
     if not (isinstance(call, dict) and isinstance(function, dict)):
         raise BadRow('a tool call must be like {"function": {"name": ..., "arguments": ...}}')
     if not (isinstance(name := function.get("name"), str) and name):
         raise BadRow("a tool call has no name")
-    arguments = function.get("arguments") or {}
-    try:
-        arguments = parse_object(arguments) if isinstance(arguments, str) else arguments
-    except BadRow:
-        arguments = None
-    if not isinstance(arguments, dict):
+    if len(name) > MAX_NAME_CHARS:
+        raise BadRow(f"a tool's name is over {MAX_NAME_CHARS} characters")
+    plain = tool_call(name, function.get("arguments", function.get("parameters")), call.get("id"))
+    if arguments_of(plain) is None:
         raise BadRow(f"the arguments of its call to {name!r:.40} are not a JSON object")
-    return {**call, "type": "function", "function": {"name": name, "arguments": arguments}}
+    return plain
 
 
-def _message(message: object) -> ChatMessage:
-    if not isinstance(message, dict):
+def _message(given: object) -> Message:
+    if not isinstance(given, dict):
         raise BadRow("it must be an object with a role and content")
-    if (role := plain_role(message.get("role"))) not in _ROLES:
+    message = openai_message(given)
+    role, calls = message.get("role"), message.get("tool_calls")
+    if role not in ("system", "user", "assistant", "tool"):
         raise BadRow(f"its role is {role!r:.40}: use system, user, assistant or tool")
-    calls, content = message.get("tool_calls"), message.get("content")
-    if not calls and message.get("function_call"):
-        calls = [{"function": message["function_call"]}]
     if calls and (role != "assistant" or not isinstance(calls, list)):
         raise BadRow("tool_calls must be a list, in an assistant's message")
-    if content is None and not calls:
+    if "content" not in message and not calls:
         raise BadRow("it has no content")
+    if not isinstance(message.setdefault("content", ""), str):
+        raise BadRow("its content must be a string, or a list of parts")
     if message.get("weight") not in (None, 0, 1):
         raise BadRow("its weight must be 0 or 1")
-    plain = {key: value for key, value in message.items() if value not in (None, [])}
-    plain["role"] = _OLDER_NAMES.get(str(role), role)
-    plain["content"] = "" if content is None else _text(content)
-    return plain | {"tool_calls": list(map(_tool_call, calls))} if calls else plain
+    return message | {"tool_calls": list(map(_tool_call, calls))} if calls else message
 
 
-def plain_messages(row: dict[str, Any]) -> list[ChatMessage]:
-    messages = messages_of(row)
-    if not (isinstance(messages, list) and messages):
+def _link_results(messages: list[Message]) -> None:
+    """Give each call an id, and each result that of its call, since some templates need both."""
+    unanswered: list[str] = []
+    for number, message in enumerate(messages):
+        if calls := message.get("tool_calls"):
+            unanswered = [
+                c.setdefault("id", f"call{number:03}{at:02}") for at, c in enumerate(calls)
+            ]
+        elif message["role"] == "tool" and unanswered:
+            message["tool_call_id"] = str(message.get("tool_call_id") or unanswered.pop(0))
+
+
+def plain_messages(row: Row) -> list[Message]:
+    """The row's messages, in OpenAI's form. Raises BadRow."""
+    if key := next((key for key in _MEDIA_KEYS if row.get(key)), None):
+        raise BadRow(f'it has "{key}", and only text is trained on')
+    if not (messages := messages_of(row)):
         found = "" if "messages" in row else f" (it has {', '.join(row) or 'no field':.80})"
         raise BadRow(f'the row needs "messages", a list that is not empty{found}')
     plain = []
@@ -119,27 +132,31 @@ def plain_messages(row: dict[str, Any]) -> list[ChatMessage]:
             plain.append(_message(message))
         except BadRow as error:
             raise BadRow(f"message {number}: {error}") from None
+    _link_results(plain)
     return plain
 
 
-def teaches(message: ChatMessage) -> bool:
-    """`weight` 0 marks a reply that is context only, as it does in OpenAI's files."""
+def teaches(message: Message) -> bool:
+    """Whether a message is trained on. `weight` 0 marks a reply that is context only."""
     is_wanted = message["role"] == "assistant" and message.get("weight") != 0
     return is_wanted and bool(message["content"].strip() or message.get("tool_calls"))
 
 
-def as_text(message: ChatMessage) -> str:
+def as_text(message: Message) -> str:
     """The content, and then each tool call as a line of JSON."""
-    calls = (json.dumps(c["function"], ensure_ascii=False) for c in message.get("tool_calls", ()))
-    return "\n".join(filter(None, [message["content"], *calls]))
+    calls = (
+        c["function"] | {"arguments": arguments_of(c)} for c in message.get("tool_calls") or ()
+    )
+    lines = [message["content"], *(json.dumps(call, ensure_ascii=False) for call in calls)]
+    return "\n".join(filter(None, lines))
 
 
-def parse_chat(line: int, text: str) -> Chat:
-    row = parse_object(text)
+def parse_chat(line: int, value: Any) -> Chat:
+    """A chat, from what `json_rows` gave. Raises BadRow."""
+    row = as_row(value)
     messages = plain_messages(row)
-    _tools(row)
     if not any(map(teaches, messages)):
         raise BadRow("nothing to learn from: no assistant message has text or a tool call")
-    if messages[0]["role"] == "assistant" and not any(map(teaches, messages[1:])):
+    if not any(map(teaches, messages[1:])):
         raise BadRow("nothing to learn from: no message comes before the assistant's")
-    return Chat(line, messages, row)
+    return Chat(line, messages, _tools(row) or None, row)

@@ -15,7 +15,7 @@ _HEADER = (
 
 
 def write_scaffold(settings: SftSettings, folder: Path, force: bool = False) -> Path:
-    """Gives the script's path."""
+    """Write the two files, and return the script's path."""
     is_local = Path(settings.model).exists()
     config = {
         "model": str(Path(settings.model).absolute()) if is_local else settings.model,

@@ -2,6 +2,7 @@
 
 import json
 import math
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -11,6 +12,8 @@ from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
+
+from sparring.files import json_rows
 
 STEPS = 2
 _TAIL_LINES = 20
@@ -27,9 +30,9 @@ class Smoke(BaseModel):
 
 
 def _steps(output: Path) -> list[dict[str, Any]]:
-    """From a run folder of ours, or from the state that a Trainer saves."""
+    """Each step's metrics, from a run folder of ours or from the state that a Trainer saves."""
     if (output / "metrics.jsonl").exists():
-        rows = list(map(json.loads, (output / "metrics.jsonl").read_bytes().splitlines()))
+        rows = [row for _, row in json_rows(output / "metrics.jsonl", unfinished=True)]
     elif (output / "trainer_state.json").exists():
         rows = json.loads((output / "trainer_state.json").read_bytes())["log_history"]
     else:
@@ -55,15 +58,17 @@ def _weights_problem(output: Path) -> str | None:
 def _problem(status: int, steps: list[dict[str, Any]], output: Path) -> str | None:
     if not all(math.isfinite(row["loss"]) for row in steps):
         return "the loss is not finite"
+    if status == -signal.SIGKILL:
+        return f"it exited with status {status}, as when memory runs out"
     if status:
-        return f"it exited with status {status}" + ", as when memory runs out" * (status == -9)
+        return f"it exited with status {status}"
     if len(steps) != STEPS:
         return f"{len(steps)} steps were logged, not {STEPS}"
     return _weights_problem(output)
 
 
 def smoke(command: Sequence[str]) -> Smoke:
-    """`command` follows `python`, and must take `--steps` and `--output`."""
+    """Run `python COMMAND`, which must take `--steps` and `--output`, and judge it."""
     with TemporaryDirectory() as scratch:
         output = Path(scratch) / "run"
         child = subprocess.run(
@@ -86,7 +91,7 @@ def smoke(command: Sequence[str]) -> Smoke:
 
 
 def sample_rows() -> str:
-    """For a check of the set-up alone, where no file is given."""
+    """A small chat file, for a check of the set-up alone."""
     rows = (
         [
             {"role": "user", "content": f"What is {number} doubled?"},

@@ -1,27 +1,58 @@
-"""Is this chat JSONL fit to train on? Every row is checked, and no row is kept in memory."""
+"""Whether a chat file is fit to train on. Every row is checked, and none is kept in memory."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
-from sparring.training.chat.lines import BadRow, numbered_lines
-from sparring.training.chat.overlap import HeldOut
-from sparring.training.chat.rows import Chat, as_text, parse_chat
+from sparring.client.inference.chat_format import REASONING_KEYS
+from sparring.files import BadRow, json_rows
+from sparring.messages import Message
+from sparring.training.chat.cases import read_cases
+from sparring.training.chat.rows import Chat, as_text, parse_chat, teaches
+from sparring.training.chat.tokens import ChatEncoder, Example, trainable
 
-if TYPE_CHECKING:
-    from sparring.training.chat.tokens import ChatEncoder, Example
+
+def _asked(messages: list[Message]) -> tuple[str, ...]:
+    """The questions of a chat. Another system prompt, case or spacing does not make one new."""
+    return tuple(" ".join(m["content"].lower().split()) for m in messages if m["role"] == "user")
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """What an evaluation asks, to find the training rows that ask it too."""
+
+    prompts: frozenset[tuple[str, ...]]
+    tasks: frozenset[str] = frozenset()
+
+    @classmethod
+    def read(cls, path: Path) -> "HeldOut":
+        """From what `eval` reads, or from what it writes."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            episodes = json.loads(path.read_bytes())["episodes"]
+            openings = (_asked(e["turns"][0]["messages"]) for e in episodes if e["turns"])
+            return cls(frozenset(openings), frozenset(e["task_id"] for e in episodes))
+        return cls(frozenset(_asked(case.messages) for case in read_cases(path)))
+
+    def holds(self, chat: Chat) -> bool:
+        asked = _asked(chat.messages)
+        return str(chat.row.get("task_id")) in self.tasks or any(
+            asked[:length] in self.prompts for length in range(1, len(asked) + 1)
+        )
+
 
 MIN_ROWS = 20
 DEFAULT_MAX_LENGTH = 2048
 MAX_LISTED = 10_000
 _SAMPLES, _SAMPLE_MESSAGES, _SAMPLE_CHARS = 3, 6, 200
 
-OnEncoded = Callable[[Chat, "list[Example]"], None]
+OnEncoded = Callable[[Chat, list[Example]], None]
 
 _WARNINGS = {
     "duplicate": "repeat an earlier row's messages",
@@ -29,11 +60,11 @@ _WARNINGS = {
     "no_user": "have no user message",
     "cut": "would be cut at --max-length",
     "nothing_left": "would have no assistant token within --max-length, and be left out",
-    "tools": "have tools or calls that this model's template lacks: a call is trained on as a "
-    "line of JSON, and the list of tools is not shown",
-    "reasoning_dropped": "have reasoning_content that this model's template drops, so it is not "
-    "trained on. To keep it, put it in the content",
-    "reasoning": "have reasoning_content, which many templates drop: leave out --quick to check",
+    "reasoning_dropped": "have reasoning_content, which is not trained on, since this is not a "
+    "reasoning model. To keep it, put it in the content",
+    "reasoning": "have reasoning_content, which only a reasoning model learns: leave out --quick "
+    "to check",
+    "preference": "are preference pairs: `chosen` is trained on, and `rejected` is not used",
     "bad_example": "have `label: false`, which marks a bad example for KTO, and are left out",
 }
 
@@ -63,7 +94,7 @@ class Spread(BaseModel):
 
     @classmethod
     def of(cls, lengths: Counter[int]) -> "Spread":
-        """Percentiles are by nearest rank."""
+        """The spread of these lengths. Percentiles are by nearest rank."""
         values, count = sorted(lengths), lengths.total()
         reached = list(zip(values, accumulate(lengths[value] for value in values), strict=True))
 
@@ -92,9 +123,13 @@ class Validation(BaseModel):
     samples: list[list[dict[str, str]]]
 
 
+def _has_reasoning(chat: Chat) -> bool:
+    return any(m.get(key) for m in filter(teaches, chat.messages) for key in REASONING_KEYS)
+
+
 @dataclass
 class _Survey:
-    encoder: "ChatEncoder | None"
+    encoder: ChatEncoder | None
     max_length: int
     held_out: HeldOut | None
     on_encoded: OnEncoded | None
@@ -106,21 +141,17 @@ class _Survey:
     samples: list[list[dict[str, str]]] = field(default_factory=list)
     _seen: set[int] = field(default_factory=set)
 
-    def _measure(self, chat: Chat, encoder: "ChatEncoder") -> dict[str, bool]:
-        from sparring.training.chat.tokens import trainable
-
+    def _measure(self, chat: Chat, encoder: ChatEncoder) -> dict[str, bool]:
         examples = encoder.examples(chat)
         if self.on_encoded:
             self.on_encoded(chat, examples)
         longest = max(len(example["input_ids"]) for example in examples)
         self.lengths["input"][longest] += 1
         self.lengths["trainable"][sum(map(trainable, examples))] += 1
-        has_tools = bool(chat.tools) or any("tool_calls" in m for m in chat.messages)
         return {
             "cut": longest > self.max_length,
             "nothing_left": not any(trainable(example, self.max_length) for example in examples),
-            "tools": has_tools and not (encoder.knows_tool_calls or chat.is_collected),
-            "reasoning_dropped": encoder.drops_reasoning(chat),
+            "reasoning_dropped": _has_reasoning(chat) and not encoder.keeps_reasoning,
         }
 
     def _note(self, kind: str, chat: Chat) -> None:
@@ -133,9 +164,10 @@ class _Survey:
             self.valid += 1
             self._note("bad_example", chat)
             return
-        unmeasured = {"reasoning": bool(chat.reasoning)}
+        unmeasured = {"reasoning": _has_reasoning(chat)}
         found = self._measure(chat, self.encoder) if self.encoder else unmeasured
         key = hash(tuple((message["role"], as_text(message)) for message in chat.messages))
+        found["preference"] = chat.is_preference
         found["duplicate"] = key in self._seen
         found["no_user"] = all(message["role"] != "user" for message in chat.messages)
         found["overlap"] = bool(self.held_out and self.held_out.holds(chat))
@@ -184,20 +216,20 @@ def _verdict(rows: int, survey: _Survey) -> dict[str, str]:
 
 def validate(
     path: Path,
-    encoder: "ChatEncoder | None" = None,
+    encoder: ChatEncoder | None = None,
     max_length: int = DEFAULT_MAX_LENGTH,
     eval_file: Path | None = None,
     on_encoded: OnEncoded | None = None,
 ) -> Validation:
-    """With no `encoder`, no token is counted. With one, `on_encoded` gets each row's tokens."""
+    """Check every row. With an `encoder`, tokens are counted, and `on_encoded` gets each row's."""
     held_out = HeldOut.read(eval_file) if eval_file else None
     survey = _Survey(encoder, max_length, held_out, on_encoded)
     problems: list[Problem] = []
     rows = 0
-    for number, text in numbered_lines(path):
+    for number, value in json_rows(path, keep_bad=True):
         rows += 1
         try:
-            survey.add(parse_chat(number, text))
+            survey.add(parse_chat(number, value))
         except BadRow as error:
             if len(problems) < MAX_LISTED:
                 problems.append(Problem(line=number, message=str(error)))

@@ -22,8 +22,8 @@ from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 
 from sparring.cli.connect import connect
-from sparring.client.inference import packed
-from sparring.client.inference.packed import cpu_has_bf16
+from sparring.client.inference import cpu
+from sparring.client.inference.cpu import cpu_has_bf16
 from sparring.client.policies.local import LocalPolicy, load_model
 from sparring.client.space import Space
 from sparring.client.tasks import draw_episodes
@@ -95,13 +95,13 @@ def sparring(space: Space, model: Any, tokenizer: Any, resets: list[Any], tick: 
 
 def count_products() -> list[int]:
     """A running count of the floating-point operations in the frozen weights' products."""
-    counts, product = [], packed._PackedWeight.product
+    counts, product = [], cpu._PackedWeight.product
 
     def counted(weight: Any, rows: torch.Tensor, matrix: Any) -> torch.Tensor:
         counts.append(2 * len(rows) * matrix.numel())
         return product(weight, rows, matrix)
 
-    packed._PackedWeight.product = counted  # type: ignore[method-assign,assignment]
+    cpu._PackedWeight.product = counted  # type: ignore[method-assign,assignment]
     return counts
 
 

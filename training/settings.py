@@ -133,7 +133,7 @@ def preset_values(name: str, game: "GameInfo", mode: str, role: str) -> dict[str
     for key in (name, f"{name}/{mode}", f"{name}/{role}"):
         values |= game.presets.get(key, {})
     if values["minutes"] and values["device"] == "cpu":
-        from sparring.client.inference.packed import cpu_has_bf16  # It loads torch.
+        from sparring.client.inference.cpu import cpu_has_bf16  # It loads torch.
 
         values["minutes"] *= 1 if cpu_has_bf16() else 1.5
     if not game.has_teacher:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from transformers import AttentionInterface
 
-from sparring.client.inference.packed import packed_layers
+from sparring.client.inference.cpu import packed_layers
 
 ROOT = -1
 

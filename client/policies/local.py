@@ -1,8 +1,9 @@
 """A transformers model in this process, with one LoRA adapter for each role."""
 
 import logging
+import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from filecmp import cmp
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import Any
 from zlib import crc32
 
 import torch
-from more_itertools import chunked, flatten, map_reduce
+from more_itertools import map_reduce
 from peft import PeftConfig, PeftModel
 from transformers import AutoModelForCausalLM
 
@@ -20,16 +21,19 @@ from sparring.client.inference.chat_format import (
     THINKING_TOKENS,
     ChatFormat,
     Tools,
-    room_for_a_call,
+    budget_for_a_call,
 )
-from sparring.client.inference.packed import cpu_has_bf16, pack
-from sparring.client.inference.sampling import Sampler, sampler_for
-from sparring.client.inference.tree_attention import reads_trees
-from sparring.client.inference.tree_sampling import Completion
-from sparring.client.policies.adapter_files import adapter_folder
-from sparring.client.policies.base import Reply, Request, StopReason
-from sparring.client.policies.loading import load_tokenizer, loading
-from sparring.errors import UsageError
+from sparring.client.inference.cpu import cpu_has_bf16, pack
+from sparring.client.inference.sampling import (
+    Completion,
+    Sampler,
+    batches,
+    sampler_for,
+    tokens_that_fit,
+)
+from sparring.client.policies.base import Failure, Reply, Request, StopReason
+from sparring.client.policies.loading import adapter_folder, load_tokenizer, loading
+from sparring.errors import SparringError, UsageError
 from sparring.models import Episode
 
 _BF16_MIN_WIDTH = 256
@@ -37,14 +41,14 @@ _log = logging.getLogger(__name__)
 
 
 def best_dtype(device: str) -> torch.dtype:
-    """A T4 only emulates bf16, so it gets fp16."""
+    """The fastest precision of a device. A T4 only emulates bf16, so it gets fp16."""
     if device == "cpu":
         return torch.float32
     return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
 
 
 def _product_dtype(model: Any, name: str) -> torch.dtype:
-    """For a CPU. A narrow model gains no speed from bf16, and so keeps its precision."""
+    """The precision of a CPU's products. A narrow model gains no speed from bf16."""
     if name == "auto":
         is_wide = model.get_input_embeddings().embedding_dim >= _BF16_MIN_WIDTH
         return torch.bfloat16 if is_wide and cpu_has_bf16() else torch.float32
@@ -127,6 +131,8 @@ class LocalPolicy:
 
     With `adapters=None`, the model plays as it stands. With a `seed`, what is sampled for a batch
     does not depend on the batches before it, so a resumed evaluation equals an unbroken one.
+    A batch holds at most `batch_size` prompts and `batch_tokens` tokens: by default, what fits the
+    device's memory.
     """
 
     model: Any
@@ -137,6 +143,7 @@ class LocalPolicy:
     batch_size: int = 64
     thinking: bool = False
     seed: int | None = None
+    batch_tokens: int | None = None
     # For each role: the episodes that may go on, and the sampler that has read their prompts.
     _in_play: dict[str, tuple[list[Episode], Sampler]] = field(
         default_factory=dict, init=False, repr=False
@@ -145,6 +152,12 @@ class LocalPolicy:
     @cached_property
     def chat(self) -> ChatFormat:
         return ChatFormat(self.tokenizer, self.thinking)
+
+    @property
+    def context_tokens(self) -> int:
+        """The most that the model can read and write in one chat."""
+        config = self.model.config.get_text_config()
+        return getattr(config, "max_position_embeddings", None) or sys.maxsize
 
     @contextmanager
     def _playing_as(self, role: str) -> Iterator[None]:
@@ -176,19 +189,8 @@ class LocalPolicy:
     def reply(self, prompt: list[int], completion: Completion, tools: Tools = None) -> Reply:
         tokens = completion.tokens
         reason: StopReason = "stop" if tokens and tokens[-1] in self.stop_ids() else "length"
-        text = self.chat.reply_text(tokens, tools, prompt)
+        text = self.chat.reply_text(tokens, tools)
         return Reply(text, prompt, tokens, completion.log_probs, reason)
-
-    def generate(self, requests: Sequence[Request]) -> list[Reply]:
-        return self.complete(requests, self.prompts(requests))
-
-    def _batches(self, prompts: Sequence[list[int]]) -> list[list[int]]:
-        """The prompts' indices, by length. In a tree, copies of a prompt take no more room."""
-        order = sorted(range(len(prompts)), key=lambda at: len(prompts[at]))
-        if not reads_trees(self.model):
-            return list(chunked(order, self.batch_size))
-        copies = map_reduce(order, lambda at: tuple(prompts[at])).values()
-        return [list(flatten(batch)) for batch in chunked(copies, self.batch_size)]
 
     def _sampler(self, role: str, episodes: list[Episode]) -> Sampler:
         """Weights may change between episodes, so a sampler serves only those that it began."""
@@ -199,20 +201,57 @@ class LocalPolicy:
             self._in_play[role] = episodes, sampler
         return sampler
 
-    def complete(self, requests: Sequence[Request], prompts: Sequence[list[int]]) -> list[Reply]:
-        """Reply to each request from these very tokens."""
-        role, tools, stop_ids = requests[0].role, requests[0].tools, self.stop_ids()
-        room = room_for_a_call(requests[0].max_tokens) if tools else requests[0].max_tokens
-        max_tokens = self.max_tokens or room + THINKING_TOKENS * self.thinking
-        completions: dict[int, Completion] = {}
+    def _sample_batch(
+        self, requests: Sequence[Request], prompts: Sequence[list[int]], max_tokens: int
+    ) -> list[Completion]:
+        """If the memory runs out, the batch is halved, and so are those that follow."""
+        with suppress(torch.OutOfMemoryError):
+            sampler = self._sampler(requests[0].role, [request.episode for request in requests])
+            return sampler.sample(prompts, max_tokens, self.temperature, self.stop_ids())
+        # Not in an `except`, whose traceback would hold the failed batch's memory.
+        tokens, half = max(map(len, prompts)) + max_tokens, len(prompts) // 2
+        if not half:
+            raise SparringError(f"a chat of {tokens:,} tokens does not fit the GPU's memory")
+        self.batch_tokens = half * tokens
+        first = self._sample_batch(requests[:half], prompts[:half], max_tokens)
+        return first + self._sample_batch(requests[half:], prompts[half:], max_tokens)
+
+    def _sample(
+        self, requests: Sequence[Request], prompts: Sequence[list[int]], max_tokens: int
+    ) -> list[Completion]:
+        done: dict[int, Completion] = {}
+        budget = self.batch_tokens or tokens_that_fit(self.model)
+        for rows in batches(self.model, prompts, max_tokens, self.batch_size, budget):
+            batch = [requests[at] for at in rows], [prompts[at] for at in rows]
+            done.update(zip(rows, self._sample_batch(*batch, max_tokens), strict=True))
+        return [done[at] for at in range(len(prompts))]
+
+    def _reply_tokens(self, request: Request) -> int:
+        budget = budget_for_a_call(request.max_tokens) if request.tools else request.max_tokens
+        return self.max_tokens or budget + (THINKING_TOKENS if self.thinking else 0)
+
+    def generate(self, requests: Sequence[Request]) -> list[Reply | Failure]:
+        """A reply is cut where the context ends, and a prompt that fills the context gets none."""
+        prompts, context = self.prompts(requests), self.context_tokens
         if self.seed is not None:
             moves = [(r.episode.key, len(r.episode.turns)) for r in requests if r.episode]
             torch.manual_seed(crc32(repr((self.seed, moves)).encode()))
-        with self._playing_as(role):
-            for batch in self._batches(prompts):
-                sampler = self._sampler(role, [requests[at].episode for at in batch])
-                sampled = sampler.sample(
-                    [prompts[at] for at in batch], max_tokens, self.temperature, stop_ids
+        wanted = self._reply_tokens(requests[0])
+        by_budget = map_reduce(
+            range(len(prompts)), lambda at: min(wanted, context - len(prompts[at]))
+        )
+        answers: dict[int, Reply | Failure] = {}
+        with self._playing_as(requests[0].role):
+            for budget, rows in by_budget.items():
+                if budget < 1:
+                    reason = (
+                        f"the prompt has {context - budget:,} tokens, and the context {context:,}"
+                    )
+                    answers |= dict.fromkeys(rows, Failure(reason, context_full=True))
+                    continue
+                sampled = self._sample(
+                    [requests[at] for at in rows], [prompts[at] for at in rows], budget
                 )
-                completions.update(zip(batch, sampled, strict=True))
-        return [self.reply(prompt, completions[at], tools) for at, prompt in enumerate(prompts)]
+                for at, completion in zip(rows, sampled, strict=True):
+                    answers[at] = self.reply(prompts[at], completion, requests[at].tools)
+        return [answers[at] for at in range(len(prompts))]

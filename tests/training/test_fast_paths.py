@@ -7,11 +7,10 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
-from sparring.client.inference import tree_sampling
-from sparring.client.inference.packed import cpu_has_bf16, pack
-from sparring.client.inference.sampling import BatchSampler, sampler_for
+from sparring.client.inference import sampling
+from sparring.client.inference.cpu import cpu_has_bf16, pack
+from sparring.client.inference.sampling import BatchSampler, TreeSampler, sampler_for
 from sparring.client.inference.tree_attention import MODEL_TYPES
-from sparring.client.inference.tree_sampling import TreeSampler
 from sparring.client.policies.base import Reply
 from sparring.client.policies.local import LocalPolicy
 from sparring.training.algorithms import tree_loss
@@ -91,8 +90,8 @@ def test_tokens_are_drawn_as_often_as_the_model_says():
 def test_drafts_save_passes_and_change_no_reply(monkeypatch):
     model, passes, found = build("mistral"), [], []
     model.get_input_embeddings().register_forward_pre_hook(lambda *_: passes.append(1))
-    for draft in (tree_sampling.draft, lambda *_: []):
-        monkeypatch.setattr(tree_sampling, "draft", draft)
+    for draft in (sampling.draft, lambda *_: []):
+        monkeypatch.setattr(sampling, "draft", draft)
         torch.manual_seed(0)
         passes.clear()
         replies = TreeSampler(model).sample(PROMPTS[:1] * 2, 120, 0.05, [])

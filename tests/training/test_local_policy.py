@@ -1,12 +1,15 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
 from datasets import Dataset
 from peft import LoraConfig, get_peft_model
+from transformers import Qwen2Config
 from trl import SFTConfig, SFTTrainer
 
+from sparring.client.inference import sampling
 from sparring.client.policies.base import Request
 from sparring.client.policies.local import LocalPolicy, load_adapters, load_model
 from sparring.errors import UsageError
@@ -69,6 +72,7 @@ def test_four_bits_keep_the_adapter_in_fp32_under_bf16(tiny_model, tmp_path):
     assert dtypes() == {torch.float32}
 
 
+@pytest.mark.slow
 def test_a_run_without_four_bits_never_imports_bitsandbytes(url, tiny_model, tmp_path):
     small = "sft_steps=1 grpo_steps=1 group_size=2 eval_episodes=1 max_reply_tokens=2"
     command = [sys.executable, "-X", "importtime", "-P", "-m", "sparring.cli", "train", "debug"]
@@ -76,3 +80,47 @@ def test_a_run_without_four_bits_never_imports_bitsandbytes(url, tiny_model, tmp
     command += [f"--set={item}" for item in small.split()]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert " trl.trainer" in imports and " bitsandbytes." not in imports
+
+
+def asking(*lengths):
+    return [Request("r", [{"role": "user", "content": " a" * n}], 4, None) for n in lengths]
+
+
+@pytest.mark.parametrize("sampler", [sampling.TreeSampler, sampling.BatchSampler])
+def test_batches_are_bounded_by_tokens_and_halved_when_memory_runs_out(
+    tiny_model, monkeypatch, sampler
+):
+    model, tokenizer = load_model(tiny_model)
+    requests, sizes, sample = asking(300, 5, 6, 7, 8, 310), [], sampler.sample
+    expected = [reply.token_ids for reply in LocalPolicy(model, tokenizer).generate(requests)]
+
+    def watched(self, prompts, *rest):
+        sizes.append(len(prompts))
+        if len(prompts) > 4:
+            raise torch.OutOfMemoryError
+        return sample(self, prompts, *rest)
+
+    monkeypatch.setattr(sampling, "reads_trees", lambda _: sampler is sampling.TreeSampler)
+    monkeypatch.setattr(sampler, "sample", watched)
+    replies = LocalPolicy(model, tokenizer, batch_tokens=300).generate(requests)
+    assert sizes == [4, 1, 1] and [reply.token_ids for reply in replies] == expected
+    replies = LocalPolicy(model, tokenizer).generate(requests)
+    assert sizes[3:] == [6, 3, 3] and [reply.token_ids for reply in replies] == expected
+
+
+def test_the_gpu_presets_batches_fit_a_t4(monkeypatch):
+    widths = {"hidden_size": 1536, "intermediate_size": 8960, "num_hidden_layers": 28}
+    config = Qwen2Config(**widths, num_attention_heads=12, num_key_value_heads=2)
+    gpu, t4 = torch.device("cuda"), SimpleNamespace(total_memory=15e9)
+    model = SimpleNamespace(config=config, dtype=torch.float16, device=gpu)
+    model.get_memory_footprint = lambda: 3.1e9
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: t4)
+    # Prefill takes 155 KB a token at these widths.
+    assert 0.3 < sampling.tokens_that_fit(model) * 155e3 / (15e9 - 3.1e9) < 0.5
+
+
+def test_a_reply_ends_with_the_context_and_a_longer_prompt_gets_none(tiny_model):
+    policy = LocalPolicy(*load_model(tiny_model))
+    policy.model.config.max_position_embeddings = len(policy.prompts(asking(10))[0]) + 2
+    whole, cut, full = policy.generate(asking(1, 10, 12))
+    assert (len(whole.token_ids), len(cut.token_ids), full.context_full) == (4, 2, True)

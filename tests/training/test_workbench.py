@@ -163,7 +163,7 @@ def test_a_failed_push_loses_nothing_and_none_overwrites(cli, run, repo_hub):
 
 def test_each_role_finds_its_own_adapter_on_the_hub(cli, run, repo_hub, caplog):
     from sparring import UsageError
-    from sparring.client.policies.adapter_files import adapter_folder
+    from sparring.client.policies.loading import adapter_folder
 
     assert cli("push", run, "team/pair")[0] == 0
     shutil.copytree(run / "adapters/assistant", run / "adapters/lead")

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from more_itertools import chunked
 
-from sparring.client.inference.threads import in_parallel
+from sparring.client.inference.cpu import in_lanes
 from sparring.client.inference.tree_attention import PrefixTree, reads_trees, tree_logits, tree_mode
 from sparring.training import processes
 from sparring.training.algorithms.trajectories import TokenSequence
@@ -107,7 +107,7 @@ def backward(
     is_long = any(len(batch.tree) > 1.5 * _LARGEST_TREE for batch in trees)
     with tree_mode(model):
         for some in chunked(trees, 1 if is_long else _TREES_AT_ONCE):
-            for loss, parts in in_parallel(differentiate, some):
+            for loss, parts in in_lanes(differentiate, some):
                 torch._foreach_add_(gradients, list(parts))
                 total += loss
     for weight, gradient in zip(weights, gradients, strict=True):

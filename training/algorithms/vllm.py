@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-from sparring.client.inference.tree_sampling import Completion
+from sparring.client.inference.sampling import Completion
 from sparring.client.policies.base import Reply, Request
 from sparring.client.policies.local import LocalPolicy
 from sparring.errors import UsageError

@@ -46,7 +46,7 @@ class LocalModel:
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         """The model and its tokenizer, loaded at first use so that the server starts quickly."""
-        from sparring.client.policies.adapter_files import adapter_folder
+        from sparring.client.policies.loading import adapter_folder
         from sparring.client.policies.local import load_adapters, load_model
 
         try:

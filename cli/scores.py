@@ -1,8 +1,7 @@
 """Prints an evaluation."""
 
 from sparring.cli import output
-from sparring.training.evaluation.estimates import Estimate
-from sparring.training.evaluation.evaluate import Evaluation, headline, with_interval
+from sparring.training.evaluation.evaluate import Estimate, Evaluation, headline, with_interval
 
 _FAULTS = ("Unparsable", "Syntax errors", "Cut")
 
@@ -14,7 +13,8 @@ def _estimate(found: Estimate) -> str:
 def print_evaluation(result: Evaluation) -> None:
     scored = [episode for episode in result.episodes if episode.scored]
     for title, wanted in (("A success", True), ("A failure", False)):
-        for episode in [e for e in scored if e.success.get(result.role, False) == wanted][:1]:
+        examples = (e for e in scored if e.success.get(result.role, False) == wanted)
+        if episode := next(examples, None):
             options = episode.options
             place = f"line {options['line']}" if "line" in options else f"seed {options['seed']}"
             output.say(f"{title}: {episode.task_id}, {place}", "bold underline")
@@ -61,6 +61,8 @@ def print_evaluation(result: Evaluation) -> None:
     if result.cut_rate:
         output.say(
             f"{result.cut_rate:.1%} of the replies were cut, and were graded as they stood. "
-            "--max-tokens gives more room."
+            "--max-tokens raises their token budget."
         )
+    if result.context_full:
+        output.say(f"{result.context_full} episodes filled the model's context, and were lost.")
     output.say(headline(result), "bold")

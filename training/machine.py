@@ -19,7 +19,7 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
-def check_device(device: str) -> None:
+def _check_device(device: str) -> None:
     if device != "cuda":
         return
     if not torch.cuda.is_available():
@@ -31,6 +31,10 @@ def check_device(device: str) -> None:
         )
 
 
-def check_batch(size: int, name: str) -> None:
-    if size % processes.count():
-        raise UsageError(f"{name} is {size}, which {processes.count()} processes cannot share")
+def check_machine(device: str, batch: int, batch_name: str) -> None:
+    """Raises UsageError unless the device is there, and the processes can share a batch."""
+    _check_device(device)
+    if batch % processes.count():
+        raise UsageError(
+            f"{batch_name} is {batch}, which {processes.count()} processes cannot share"
+        )

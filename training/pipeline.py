@@ -1,4 +1,4 @@
-"""A whole run: evaluate, warm up, evaluate, GRPO, evaluate, report."""
+"""A whole run: evaluate, SFT, evaluate, GRPO, evaluate, report."""
 
 import logging
 from collections.abc import Sequence
@@ -6,41 +6,50 @@ from pathlib import Path
 
 from sparring.client.space import Space
 from sparring.training import processes
-from sparring.training.algorithms.adapters import check_trained as check_trained
-from sparring.training.curricula.schedules import Alone, Together
-from sparring.training.curricula.self_play import SelfPlay
-from sparring.training.machine import keep_freed_memory
+from sparring.training.algorithms.adapters import check_trained
+from sparring.training.identity import model_digest, vouched_for
+from sparring.training.machine import check_machine, keep_freed_memory
 from sparring.training.reporting.report import no_signal_warning, write_report
+from sparring.training.run.plan import Plan
+from sparring.training.run.schedules import schedule_for
+from sparring.training.run.stages import sft_stage
+from sparring.training.run.state import Run
 from sparring.training.settings import Settings
-from sparring.training.stages import Run
-from sparring.training.store.resuming import Start, has_finished, holding
-from sparring.training.store.run_folder import RunFolder, StepCallback
+from sparring.training.store.resuming import RunJob, Start, is_finished, running
+from sparring.training.store.run_folder import RunFolder, StepCallback, report_hints
 
 _log = logging.getLogger(__name__)
 
 
-def _schedule(run: Run) -> Alone:
-    if len(run.roles) == 1:
-        return Alone(run)
-    return SelfPlay(run, run.game.sets_task) if run.game.sets_task else Together(run)
+def _job(plan: Plan, new_rules: bool) -> RunJob:
+    # A model that is not on this disk is not fetched only to say that a run has finished.
+    weights = model_digest(plan.settings.model)
+    return RunJob(
+        plan.settings,
+        plan.draws(),
+        vouched_for(new_rules=new_rules),
+        rules_version=plan.game.rules_version,
+        tasks=plan.tasks_digest(),
+        **({"model_weights": weights} if weights else {}),
+    )
 
 
 def _stages(run: Run) -> None:
     """On a resumed run, each stage that its checkpoint has finished returns at once."""
-    settings, folder, schedule = run.settings, run.folder, _schedule(run)
+    settings, folder, schedule = run.settings, run.folder, schedule_for(run)
     saved = run.checkpoints.restore()
     if processes.is_main():
-        lessons = sum(map(run.plan.teacher_episodes, run.roles)) * settings.curriculum
-        folder.update_record(teacher_episodes=lessons)
-    run.evaluate("base", dict.fromkeys(schedule.seats))
-    run.evaluate_rungs("base", dict.fromkeys(schedule.seats))
+        collected = sum(map(run.plan.teacher_episodes, run.roles)) * settings.curriculum
+        folder.update_record(teacher_episodes=collected, report=report_hints(run.game))
+    run.evaluate("base", dict.fromkeys(schedule.headline_roles))
+    run.evaluate_levels("base", dict.fromkeys(schedule.headline_roles))
     run.add_adapters()
     untrained = run.adapters.weights(run.roles[0])
     run.restore(saved)
     for role in run.roles:
         if settings.sft_steps:
-            run.sft(role)
-        run.warmed_up.setdefault(role, run.adapters.weights(role))
+            sft_stage(run, role)
+        run.after_sft.setdefault(role, run.adapters.weights(role))
     if settings.sft_steps:
         schedule.evaluate("sft")
     if settings.grpo_steps:
@@ -64,12 +73,19 @@ def train(
     path: Path,
     callbacks: Sequence[StepCallback] = (),
     start: Start = "new",
+    new_rules: bool = False,
 ) -> RunFolder:
+    """Trains and evaluates into the folder at `path`. A mistake is raised before it is written.
+
+    `new_rules` lets it resume although the game's rules have changed. Its report then says so.
+    """
     keep_freed_memory()
     folder = RunFolder(path, callbacks)
-    if not has_finished(folder, settings, start):
-        run = Run(space, settings, folder)
-        draws, rules = run.plan.draws(), run.game.rules_version
-        with holding(folder, run.settings, space.url, draws, start, rules):
-            _stages(run)
+    if is_finished(folder, start):
+        _job(Plan(space, settings), new_rules).require_same(folder)
+        return folder
+    check_machine(settings.device, settings.sft_batch if settings.sft_steps else 0, "sft_batch")
+    run = Run(space, settings, folder)
+    with running(folder, _job(run.plan, new_rules), space.url, start):
+        _stages(run)
     return folder

@@ -1,58 +1,44 @@
 """What a training run is told, and the presets that fill it in."""
 
 import math
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
-from sparring.client.inference.chat_format import THINKING_TOKENS, room_for_a_call
+from sparring.client.inference.chat_format import THINKING_TOKENS, budget_for_a_call
 from sparring.errors import UsageError
+from sparring.training.algorithms.settings import GrpoSettings, SftStepSettings
 
 if TYPE_CHECKING:
     from sparring.models import GameInfo
 
-Rung = Literal["starter", "easy", "medium", "hard"]
 
-
-class Preset(BaseModel):
-    """`micro_batch` is the sequences in one forward pass. It changes memory and speed only."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
+class Preset(SftStepSettings, GrpoSettings):
+    """The model and the sizes of a run, whatever its game."""
 
     model: str
-    device: Literal["cpu", "cuda"]
     lora_rank: PositiveInt = 16
-    micro_batch: PositiveInt
     eval_episodes: PositiveInt
-    sft_steps: int = Field(ge=0)
-    sft_batch: PositiveInt
-    sft_learning_rate: PositiveFloat
-    grpo_steps: int = Field(ge=0)
     groups_per_step: PositiveInt
     group_size: int = Field(ge=2)
-    grpo_learning_rate: PositiveFloat
-    temperature: PositiveFloat = 1.0
-    kl_weight: float = Field(default=0.0, ge=0)
     sampler: Literal["fixed", "adaptive"] = "fixed"
-    # Which built-in tasks to play when no filter is given.
-    difficulty: Literal["any"] | Rung = "any"
-    # Easier rungs. The warm-up has a share of each, and GRPO climbs them as the model succeeds.
-    ladder: list[Rung] = []
-    # Where only easy tasks are played, replies are cut here. An untrained model fills any room.
+    # The level of the built-in tasks to play when no filter is given.
+    difficulty: str = "any"
+    # Easier levels. SFT has a share of each, and GRPO climbs them as the model succeeds.
+    ladder: list[str] = Field(default=[])
+    # The token budget on levels whose replies are short. An untrained model fills any budget.
     easy_reply_tokens: PositiveInt | None = None
     equal_sources: bool = True
-    # The warm-up takes the teacher's shortest episodes, out of this many times as many.
+    # SFT takes the teacher's shortest episodes, out of this many times as many.
     curriculum: PositiveInt = 1
     # With several roles:
     partner_sft_share: PositiveFloat = 1.0
     rounds: PositiveInt = 3
     trial_rollouts: int = Field(default=8, ge=2)
     control: bool = True
-    # The warm-up takes no more of the teacher's episodes than this, and repeats them as needed.
+    # SFT takes no more of the teacher's episodes than this, and repeats them as needed.
     max_teacher_episodes: PositiveInt | None = None
-    # algorithms/grpo.py explains these.
-    hard_task_boost: bool = False
-    min_reward_gap: float = Field(default=0.0, ge=0)
     # How many times GRPO is checked on validation tasks, and on at most how many.
     validations: int = Field(default=0, ge=0)
     validation_episodes: PositiveInt = 100
@@ -60,9 +46,6 @@ class Preset(BaseModel):
     checkpoint_every: PositiveInt = 1
     # The whole run ends within this time.
     minutes: float | None = Field(default=None, gt=0, le=100_000)
-
-
-ROLLOUTS = {"easy": 8, "medium": 16, "hard": 24}
 
 
 PRESETS = {
@@ -74,7 +57,7 @@ PRESETS = {
         sft_steps=150,
         sft_batch=2,
         sft_learning_rate=7e-4,
-        # Only a polish: after a long warm-up, there is little left for reward to teach.
+        # Only a polish: after long SFT, there is little left for reward to teach.
         grpo_steps=2,
         groups_per_step=2,
         group_size=8,
@@ -87,7 +70,6 @@ PRESETS = {
         device="cpu",
         micro_batch=1,
         eval_episodes=120,
-        difficulty="easy",
         easy_reply_tokens=112,
         max_teacher_episodes=24,
         sft_steps=24,
@@ -130,6 +112,8 @@ def preset_values(name: str, game: "GameInfo", mode: str, role: str) -> dict[str
     if name not in PRESETS:
         raise UsageError(f"unknown preset {name!r}: use {', '.join(PRESETS)}")
     values = PRESETS[name].model_dump()
+    if values["easy_reply_tokens"] and game.training.short_levels:
+        values["difficulty"] = game.training.short_levels[-1]  # Its budget is made for those.
     for key in (name, f"{name}/{mode}", f"{name}/{role}"):
         values |= game.presets.get(key, {})
     if values["minutes"] and values["device"] == "cpu":
@@ -149,7 +133,7 @@ def _fitted(values: dict[str, Any], minutes: float, role: str) -> dict[str, Any]
 
 
 class Settings(Preset):
-    """`options` are reset options for every episode. `role` is the seat that is trained, or `all`.
+    """`options` are reset options for every episode. `role` is the one that is trained, or `all`.
 
     `rollouts` gives the size of a GRPO group by difficulty, in place of `group_size`. `sources`
     narrows training and evaluation, and `include` training alone.
@@ -157,21 +141,17 @@ class Settings(Preset):
 
     game: str
     role: str
-    seed: int = Field(0, ge=0, lt=2**32)
+    preset: str | None = None
     eval_split: Literal["validation", "test"] = "test"
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default={})
     mode: Literal["one-step", "multi-turn"] | None = None
-    rollouts: dict[str, Annotated[int, Field(ge=2, le=1024)]] = {}
-    sources: list[str] = []
-    include: list[str] = []
-    share_prompts: bool = True
-    vllm: bool = False
-    vllm_memory_share: float = Field(default=0.3, gt=0, lt=1)
-    vllm_context_tokens: PositiveInt = 4096
+    rollouts: dict[str, Annotated[int, Field(ge=2, le=1024)]] = Field(default={})
+    sources: list[str] = Field(default=[])
+    include: list[str] = Field(default=[])
     load_in_4bit: bool = False
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     thinking: bool = False
-    # In place of the room that the game gives a reply.
+    # In place of the token budget that the game gives a reply.
     max_reply_tokens: PositiveInt | None = None
 
     @classmethod
@@ -182,18 +162,23 @@ class Settings(Preset):
         mode = changes.get("mode") or next(iter(game.training_modes))
         values = preset_values(name, game, mode, role)
         has_one_size = "group_size" in changes or name == "cpu-grpo"
-        values.setdefault("rollouts", {} if has_one_size else ROLLOUTS)
+        values.setdefault("rollouts", {} if has_one_size else game.training.group_sizes)
         if changes.keys() & {"model", "sft_steps", "grpo_steps"}:
             values["minutes"] = None  # The preset's limit must not cut short what was asked for.
-        chosen = changes | {"game": game.name, "role": role, "mode": mode}
+        chosen = changes | {"game": game.name, "role": role, "mode": mode, "preset": name}
         chosen["options"] = values.get("options", {}) | changes.get("options", {})
         settings = cls.model_validate(values | chosen)
         if settings.minutes and "minutes" in changes:
             return cls.model_validate(_fitted(values, settings.minutes, role) | chosen)
         return settings
 
-    def reply_tokens(self, declared: int) -> int:
-        is_easy = self.options.get("difficulty") in ("starter", "easy")
-        room = min(declared, self.easy_reply_tokens or declared) if is_easy else declared
-        room = room_for_a_call(room) if self.options.get("tools") else room
-        return self.max_reply_tokens or room + THINKING_TOKENS * self.thinking
+    def reply_tokens(self, declared: int, short_levels: Collection[str] = ()) -> int:
+        """The token budget of a reply for which the game declares `declared`."""
+        if self.max_reply_tokens:
+            return self.max_reply_tokens
+        budget = declared
+        if self.easy_reply_tokens and self.options.get("difficulty") in short_levels:
+            budget = min(budget, self.easy_reply_tokens)
+        if self.options.get("tools"):
+            budget = budget_for_a_call(budget)
+        return budget + THINKING_TOKENS if self.thinking else budget

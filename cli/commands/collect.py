@@ -5,17 +5,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
+from sparring import jobs
 from sparring.cli import flags, output
+from sparring.cli.commands.evaluate import SameModel
 from sparring.cli.connect import connect
-from sparring.cli.keeping import keeping, writing
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS
 from sparring.errors import SparringError
-from sparring.files import write_whole
+from sparring.files import check_destination, write_whole
 
 if TYPE_CHECKING:
     from sparring.models import Episode
 
 Files = dict[str, dict[str, Any]]
+
+# Chat rows have no place for the job's identity, so a small file beside them holds it.
+_RECORD_SUFFIX, _RECORD_FORMAT_VERSION = ".job", 1
 
 _log = logging.getLogger(__name__)
 
@@ -24,56 +28,78 @@ def _write(
     played: list["Episode"], paths: dict[str, Path], policies: dict[str, str], only_successes: bool
 ) -> Files:
     from sparring.training.chat.collect import chat_rows
+    from sparring.training.evaluation.evaluate import require_rules
 
     scored = [episode for episode in played if episode.scored]
     if not scored:
         raise SparringError(f"all {len(played)} episodes are unscored: {played[0].error}")
+    require_rules(scored, scored[0].rules_version)
     files = {}
     for name, path in paths.items():
         wanted = [e for e in scored if e.success.get(name) or not only_successes]
         rows = [row for e in wanted for row in chat_rows(e, name, policies[name])]
         if rows:
-            with writing(path):
-                write_whole(path, "".join(json.dumps(row) + "\n" for row in rows))
+            write_whole(path, "".join(json.dumps(row) + "\n" for row in rows))
             files[name] = {"path": str(path), "rows": len(rows)}
         else:
             _log.warning("The %s has no episode to keep, so %s was not written", name, path)
+    if not files:
+        raise SparringError("there was nothing to write: try more episodes, or a better policy")
+    for name in paths.keys() - files.keys():  # It is the replaced job's.
+        paths[name].unlink(missing_ok=True)
     return files
 
 
-def _report(played: list["Episode"], files: Files, as_json: bool) -> None:
+def _summary(played: list["Episode"], files: Files) -> dict[str, Any]:
     from sparring.training.evaluation.evaluate import is_complete, tokens_used
 
     lost = [episode.error for episode in played if not episode.scored]
     scored, used = len(played) - len(lost), tokens_used(played)
-    complete = is_complete(scored, len(lost))
     if lost:
         _log.warning("%d episodes are unscored, and left out. The first: %s", len(lost), lost[0])
+    counts = {"episodes": scored, "unscored": len(lost), "complete": is_complete(scored, len(lost))}
+    return counts | {"tokens": used and used.model_dump(), "files": files}
+
+
+def _report(summary: dict[str, Any], as_json: bool) -> None:
+    files = summary["files"]
     if as_json:
-        counts = {"episodes": scored, "unscored": len(lost), "complete": complete}
-        output.print_json(counts | {"tokens": used and used.model_dump(), "files": files})
+        output.print_json(summary)
     else:
         output.print_table(["Role", "File", "Rows"], ([r, *f.values()] for r, f in files.items()))
-        if used:
-            output.say(f"Tokens: {used.prompt:,} read and {used.completion:,} written.")
-        caveat = "" if complete else "INCOMPLETE: "
-        output.say(f"{caveat}{scored} episodes were played. Unscored: {len(lost)}.")
-    if not complete:
+        if used := summary["tokens"]:
+            output.say(f"Tokens: {used['prompt']:,} read and {used['completion']:,} written.")
+        caveat = "" if summary["complete"] else "INCOMPLETE: "
+        output.say(
+            f"{caveat}{summary['episodes']} episodes were played. Unscored: {summary['unscored']}."
+        )
+    if not summary["complete"]:
         raise Exit(1)
     output.suggest("validate", next(iter(files.values()))["path"], as_json=as_json)
 
 
-def _report_earlier(paths: dict[str, Path], as_json: bool) -> None:
-    files = {
-        name: {"path": str(path), "rows": path.read_bytes().count(b"\n")}
-        for name, path in paths.items()
-        if path.exists()
-    }
-    _log.info("That run has already ended")
-    if as_json:
-        output.print_json({"complete": True, "files": files})
-    else:
-        output.print_table(["Role", "File", "Rows"], ([r, *f.values()] for r, f in files.items()))
+def _contents(paths: dict[str, Path]) -> dict[str, str]:
+    return {name: jobs.file_digest(path) for name, path in paths.items() if path.exists()}
+
+
+def _earlier_summary(
+    out: Path, record: Path, job: jobs.Identity, paths: dict[str, Path], same_model: bool
+) -> dict[str, Any]:
+    """That of the finished job that wrote `paths`. Raises AnotherJob unless it is this one."""
+    from sparring.training import identity
+
+    advice = "choose another -o, or start again with --force"
+    try:
+        stored = json.loads(record.read_bytes())
+        earlier, contents, summary = dict(stored["job"]), stored["contents"], stored["summary"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise jobs.AnotherJob(f"{record} does not say which job made {out}: {advice}") from None
+    identity.require_same(earlier, job, out, identity.vouched_for(same_model))
+    if contents != _contents(paths):
+        raise jobs.AnotherJob(f"{out} has changed since it was collected: {advice}")
+    _log.info("%s has already ended", out)
+    files = {name: file | {"path": str(paths[name])} for name, file in summary["files"].items()}
+    return dict(summary) | {"files": files}
 
 
 def collect(
@@ -104,30 +130,41 @@ def collect(
     concurrency: flags.Concurrency = None,
     timeout: flags.Timeout = None,
     request_field: flags.RequestFields = None,
+    same_model: SameModel = False,
 ) -> None:
     """Write a policy's episodes of the train split as chat JSONL. The teacher plays by default."""
-    endpoint = flags.endpoint_settings(concurrency, timeout, request_field)
-    with keeping(out, resume, force) as work:
-        with connect(env_url, tasks, wait) as space:
-            from sparring.cli.playing import SplitJob
+    from sparring.training.evaluation.playing import GameJob
+    from sparring.training.evaluation.progress import open_progress
 
-            info = space.game(game)
-            options = flags.reset_options(info, option, role, difficulty)
-            roles = flags.seats(info, options)
-            kept = [name for name in roles if name in info.paid_roles] or roles
-            named = {name: out.with_name(f"{out.stem}.{name}{out.suffix}") for name in kept}
-            paths = named if kept[1:] else {kept[0]: out}
-            if work.has_ended_before(*paths.values()):
-                _report_earlier(paths, as_json)
-                return
-            specs = flags.policy_specs(
-                roles, ["teacher", *(policy or ())], adapter, temperature, max_tokens, **endpoint
-            )
-            job = SplitJob(game, "train", episodes, seed, options, specs, base_url)
-            played = job.play(space, work.progress)
-        names = {name: spec.policy for name, spec in specs.items()}
-        files = _write(played, paths, names, only_successes)
-        work.is_done = all(episode.scored for episode in played)
-        if not files:
-            raise SparringError("there was nothing to write: try more episodes, or a better policy")
-        _report(played, files, as_json)
+    endpoint = flags.endpoint_settings(concurrency, timeout, request_field)
+    record = out.with_name(out.name + _RECORD_SUFFIX)
+    with (
+        open_progress(out, resume, force, same_model) as progress,
+        connect(env_url, tasks, wait) as space,
+    ):
+        info = space.game(game)
+        options = flags.reset_options(info, option, role, difficulty)
+        roles = flags.seats(info, options)
+        kept = [name for name in roles if name in info.paid_roles] or roles
+        paths = {kept[0]: out}
+        if len(kept) > 1:
+            paths = {name: out.with_name(f"{out.stem}.{name}{out.suffix}") for name in kept}
+        for path in paths.values():
+            check_destination(path, force or resume)
+        specs = flags.policy_specs(
+            roles, ["teacher", *(policy or ())], adapter, temperature, max_tokens, **endpoint
+        )
+        job = GameJob(space, game, "train", episodes, seed, options, specs, base_url)
+        # It decides what is written, and not what is played.
+        chosen = {"only_successes": only_successes}
+        if any(path.exists() for path in paths.values()) and not (progress.resumes or force):
+            summary = _earlier_summary(out, record, job.identity | chosen, paths, same_model)
+        else:
+            played = job.play(progress)
+            names = {name: spec.policy for name, spec in specs.items()}
+            summary = _summary(played, _write(played, paths, names, only_successes))
+            facts = {"job": (progress.job or {}) | chosen, "contents": _contents(paths)}
+            version = {"format_version": _RECORD_FORMAT_VERSION}
+            write_whole(record, json.dumps(version | facts | {"summary": summary}, indent=1))
+            progress.is_done = not summary["unscored"]
+    _report(summary, as_json)

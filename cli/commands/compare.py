@@ -2,7 +2,7 @@ import logging
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from sparring.cli import flags, output
 
@@ -14,21 +14,17 @@ def compare(
     a: Annotated[Path, Argument(help="An eval file: the baseline.")],
     b: Annotated[Path, Argument(help="An eval file of the same tasks.")],
     as_json: flags.Json = False,
+    across: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A reset option, or rules, whose change is what to compare."),
+    ] = None,
 ) -> None:
     """Say whether B is really better than A, with their episodes paired by task and seed."""
-    from sparring.training.evaluation.compare import compare, differing_options, in_points
+    from sparring.training.evaluation.compare import compare, in_points
     from sparring.training.evaluation.evaluate import Evaluation, is_complete
 
     results = Evaluation.load(a), Evaluation.load(b)
-    found = compare(*results)
-    if options := differing_options(*results):
-        _log.warning("The two were played with different options: %s", ", ".join(options))
-    if len(set(found.rules_versions)) > 1:
-        _log.warning(
-            "A was graded under version %d of the game's rules, and B under version %d. Some of "
-            "the difference may come from that: evaluate both again to be sure",
-            *found.rules_versions,
-        )
+    found = compare(*results, across or ())
     complete = is_complete(found.n, found.unscored)
     if as_json:
         output.print_json(found.model_dump() | {"complete": complete})
@@ -51,11 +47,15 @@ def compare(
             f"tasks. Left out as unscored: {found.unscored}."
         )
         output.say(f"B less A: {in_points(found)}, p = {found.p_value:.2g}.")
-        caveat = f"INCOMPLETE: {found.unscored} pairs are unscored. " * (not complete)
+        if found.across:
+            output.say(f"From A to B, {'; '.join(found.across)}.")
+        caveat = "" if complete else f"INCOMPLETE: {found.unscored} pairs are unscored. "
         output.say(f"{caveat}Verdict: {found.verdict}.", "bold")
     if not complete:
         _log.warning("Too many pairs are unscored: finish both evaluations with --resume")
         raise Exit(1)
+    if found.across:  # The verdict is not about the policy, so it is no reason to push one.
+        return
     if found.verdict == "better":
         run = b.parent.parent if (b.parent.parent / "run.json").exists() else "RUN"
         output.suggest("push", run, "OWNER/REPO", as_json=as_json)

@@ -1,4 +1,5 @@
 import logging
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,13 +7,18 @@ from typer import Argument, Exit, Option
 
 from sparring.cli import flags, output
 from sparring.cli.connect import connect
-from sparring.cli.keeping import Work, keeping, writing
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS
 from sparring.errors import UsageError
 from sparring.files import check_destination, write_whole
 
 if TYPE_CHECKING:
     from sparring.training.evaluation.evaluate import Evaluation
+    from sparring.training.evaluation.playing import EvalJob
+
+SameModel = Annotated[
+    bool,
+    Option("--same-model", help="With --resume: the model is the same, at another endpoint."),
+]
 
 _log = logging.getLogger(__name__)
 
@@ -37,23 +43,21 @@ def _report(result: "Evaluation", out: Path | None, as_json: bool) -> None:
     output.suggest("compare", "BASELINE.json", out or "THIS_EVAL.json", as_json=as_json)
 
 
-def _finish(result: "Evaluation", work: Work, out: Path | None, as_json: bool) -> None:
-    if out:
-        with writing(out):
-            result.save(out)
-    work.is_done = not result.unscored or (result.complete and not out)
-    _report(result, out, as_json)
-
-
-def _report_earlier(out: Path, game: str, names: list[str], as_json: bool) -> None:
+def _earlier_result(out: Path, job: "EvalJob", same_model: bool) -> "Evaluation":
+    """The finished evaluation in `out`. Raises AnotherJob unless it is this job's."""
+    from sparring.jobs import AnotherJob
+    from sparring.training import identity
     from sparring.training.evaluation.evaluate import Evaluation
 
     result = Evaluation.load(out)
-    played = {str(facts.get("policy")) for facts in result.policies.values()}
-    if result.game != game or not all(any(n.endswith(p) for n in names) for p in played):
-        raise UsageError(f"{out} holds another evaluation: choose another file, or pass --force")
+    if not result.job:
+        raise AnotherJob(
+            f"{out} does not record which job made it, so it may be another's: choose another -o, "
+            "or start again with --force"
+        )
+    identity.require_same(result.job, job.identity, out, identity.vouched_for(same_model))
     _log.info("%s has already ended", out)
-    _report(result, out, as_json)
+    return result
 
 
 def _check_file_flags(file: Path, out: Path | None, *game_flags: object) -> None:
@@ -108,6 +112,7 @@ def evaluate(
     concurrency: flags.Concurrency = None,
     timeout: flags.Timeout = None,
     request_field: flags.RequestFields = None,
+    same_model: SameModel = False,
 ) -> None:
     """Score a policy on a game's held-out tasks, or on a file of your own."""
     if init:
@@ -123,31 +128,31 @@ def evaluate(
         _log.warning("At temperature 0 the samples will hardly differ: give --temperature")
     endpoint = flags.endpoint_settings(concurrency, timeout, request_field)
     settings = policy, adapter, temperature, max_tokens, thinking, dtype
-    with keeping(out, resume, force) as work:
-        if out and work.has_ended_before(out):
-            _report_earlier(out, "file" if is_file else game, policy, as_json)
-            return
+    from sparring.training.chat.score import ROLE, FileJob
+    from sparring.training.evaluation.playing import GameJob
+    from sparring.training.evaluation.progress import open_progress
+
+    with open_progress(out, resume, force, same_model) as progress, ExitStack() as server:
+        if out:
+            check_destination(out, force or resume)
+        job: EvalJob
         if is_file:
-            from sparring.training.chat.cases import read_cases
-            from sparring.training.chat.score import ROLE, score_cases
-
-            cases, name = read_cases(Path(game))[:limit], Path(game).name
             spec = flags.policy_specs([ROLE], *settings, **endpoint)[ROLE]
-            result = score_cases(cases, name, spec, base_url, seed, samples, work.progress)
-            _finish(result, work, out, as_json)
-            return
-        with connect(env_url, tasks, wait) as space:
-            from sparring.cli.playing import SplitJob
-            from sparring.training.evaluation.evaluate import summarise
-
-            info = space.game(game)
-            options = flags.reset_options(info, option, role, difficulty)
-            roles = flags.seats(info, options)
+            job = FileJob(Path(game), limit, spec, base_url, seed, samples)
+        else:
+            space = server.enter_context(connect(env_url, tasks, wait))
+            options = flags.reset_options(space.game(game), option, role, difficulty)
+            roles = flags.seats(space.game(game), options)
             specs = flags.policy_specs(roles, *settings, **endpoint)
             if empty := [name for name in roles if name not in specs]:
                 raise UsageError(f"no --policy was given for the {empty[0]}")
             count = limit or episodes
-            job = SplitJob(game, split.value, count, seed, options, specs, base_url, samples)
-            played = job.play(space, work.progress)
-        main = info.default_role if info.default_role in roles else roles[0]
-        _finish(summarise(played, main, split.value, job.described_policies()), work, out, as_json)
+            job = GameJob(space, game, split.value, count, seed, options, specs, base_url, samples)
+        if out and out.exists() and not (progress.resumes or force):
+            result = _earlier_result(out, job, same_model)
+        else:
+            result = job.evaluate(progress)
+            if out:
+                result.save(out)
+            progress.is_done = not result.unscored or (result.complete and not out)
+    _report(result, out, as_json)

@@ -12,7 +12,13 @@ from sparring.errors import SparringError, UsageError, checking, require_trainin
 
 if TYPE_CHECKING:
     from sparring.models import GameInfo
+    from sparring.training.settings import Settings
     from sparring.training.store.run_folder import RunFolder
+
+
+NewRules = Annotated[
+    bool, Option("--new-rules", help="With --resume: go on, though the game's rules have changed.")
+]
 
 
 class PresetName(StrEnum):
@@ -26,31 +32,52 @@ class Mode(StrEnum):
     multi_turn = "multi-turn"
 
 
-def _rollouts(values: list[str] | None, defaults: dict[str, int]) -> dict[str, str | int]:
-    sizes: dict[str, str | int] = dict(defaults)
-    for text in sorted(",".join(values or ()).split(","), key=lambda text: "=" in text):
-        level, _, size = text.strip().rpartition("=")
-        if level and level not in list(flags.Level):
-            raise UsageError(f"--rollouts takes N, easy=N, medium=N or hard=N, not {text!r}")
-        if level or size:
-            sizes |= dict.fromkeys([level] if level else map(str, flags.Level), size)
-    return sizes
+def _rollouts(values: list[str], game: "GameInfo", defaults: dict[str, int]) -> dict[str, Any]:
+    """A bare size is for every level, and LEVEL=N for one, whichever is given first."""
+    levels = list(dict.fromkeys([*game.levels, *game.training.group_sizes]))
+    shared: dict[str, Any] = dict(defaults)
+    own = {}
+    for text in filter(None, map(str.strip, ",".join(values).split(","))):
+        level, _, size = text.rpartition("=")
+        if not level:
+            shared = dict.fromkeys(levels, size)
+        elif level in levels:
+            own[level] = size
+        else:
+            raise UsageError(
+                f"--rollouts takes N, or LEVEL=N for {', '.join(levels)}: not {text!r}"
+            )
+    return shared | own
+
+
+def _settings(
+    game: "GameInfo", stored: dict[str, Any] | None, preset: str | None, changes: dict[str, Any]
+) -> "Settings":
+    """A resumed run keeps what it began with, but for the flags that are given again."""
+    from sparring.training.settings import PRESETS, Settings
+
+    with checking("setting"):
+        if not stored:
+            return Settings.from_preset(preset or PresetName.cpu.value, game, **changes)
+        named = {"preset": preset, "device": PRESETS[preset].device} if preset else {}
+        options = {"options": stored["options"] | changes["options"]}
+        return Settings.model_validate(stored | named | changes | options)
 
 
 def _print(
-    folder: "RunFolder", info: "GameInfo", seat: str, as_json: bool, url: str | None
+    folder: "RunFolder", info: "GameInfo", role: str, as_json: bool, url: str | None
 ) -> None:
     from sparring.training.evaluation.evaluate import with_interval
 
     out = folder.path
     results = folder.evaluations() | folder.other_evaluations()
-    trained = info.paid_roles if seat == "all" else [seat]
+    trained = info.paid_roles if role == "all" else [role]
     adapters = {name: str(folder.adapter(name)) for name in trained}
     if as_json:
         figures = {
             stage: result.model_dump(exclude={"episodes"}) for stage, result in results.items()
         }
-        paths = {"adapters": adapters} if seat == "all" else {"adapter": adapters[seat]}
+        paths = {"adapters": adapters} if role == "all" else {"adapter": adapters[role]}
         output.print_json({"run": str(out), **paths, **figures, **flags.given(url=url)})
         return
     sources = results["base"].by_source
@@ -77,8 +104,8 @@ def train(
     game: flags.Game,
     out: Annotated[Path, Option("--output", "-o", help="The run folder to create.")],
     preset: Annotated[
-        PresetName, Option(help="The model and sizes to start from.")
-    ] = PresetName.cpu,
+        PresetName | None, Option(help="The model and sizes to start from. cpu by default.")
+    ] = None,
     model: flags.Model = None,
     setting: Annotated[
         list[str] | None,
@@ -87,10 +114,10 @@ def train(
     env_url: flags.EnvUrl = None,
     tasks: flags.Tasks = None,
     role: Annotated[
-        str | None, Option(help="The seat to train, or all. The game has a default.")
+        str | None, Option(help="The role to train, or all. The game has a default.")
     ] = None,
     difficulty: flags.Difficulty = None,
-    seed: flags.Seed = 0,
+    seed: Annotated[int | None, Option(min=0, help="0 by default.")] = None,
     option: flags.ResetOptions = None,
     wait: flags.Wait = DEFAULT_WAIT_SECONDS,
     as_json: flags.Json = False,
@@ -108,7 +135,7 @@ def train(
         list[str] | None,
         Option(
             metavar="[DIFFICULTY=]N",
-            help="The size of a GRPO group: 8, 16 and 24 for easy, medium and hard by default.",
+            help="The size of a GRPO group. The game has a default for each difficulty.",
         ),
     ] = None,
     report_to: flags.ReportTo = None,
@@ -118,6 +145,9 @@ def train(
         str | None, Option(metavar="OWNER/REPO", help="Upload the adapters at the end.")
     ] = None,
     private: flags.Private = False,
+    public: Annotated[
+        bool, Option("--public", help="Let --push publish a run on tasks of your own.")
+    ] = False,
     vllm: Annotated[bool, Option("--vllm", help="Sample GRPO's rollouts with vLLM.")] = False,
     load_in_4bit: flags.FourBit = False,
     minutes: Annotated[
@@ -125,36 +155,35 @@ def train(
     ] = None,
     dtype: flags.Dtype = None,
     thinking: flags.Thinking = False,
+    new_rules: NewRules = False,
 ) -> None:
     """Train a LoRA adapter with SFT and then GRPO, and measure each stage on held-out tasks."""
     require_training_extra()
     from sparring.training import processes
     from sparring.training.reporting import hub
     from sparring.training.reporting.trackers import tracking
-    from sparring.training.settings import PRESETS, ROLLOUTS, Settings
     from sparring.training.store.resuming import start_from, stored_settings
 
     start = start_from(resume, force)
     stored = stored_settings(out, start, "train")
     changes: dict[str, Any] = flags.key_values(setting, "--set")
-    if rollouts:
-        changes["rollouts"] = _rollouts(rollouts, {} if "group_size" in changes else ROLLOUTS)
     changes |= flags.given(model=model, mode=mode and mode.value, sources=source, include=include)
-    changes |= flags.given(seed=seed or None, vllm=vllm or None, load_in_4bit=load_in_4bit or None)
+    changes |= flags.given(seed=seed, vllm=vllm or None, load_in_4bit=load_in_4bit or None)
     changes |= flags.given(minutes=minutes, dtype=dtype and dtype.value, thinking=thinking or None)
     with tracking(report_to or (), out) as trackers, connect(env_url, tasks, wait) as space:
         info = space.game(game)
         options = flags.reset_options(info, option, role, difficulty)
         changes |= flags.given(role=options.pop("role", None), game=game)
-        with checking("setting"):
-            if stored:
-                device = {} if preset == PresetName.cpu else {"device": PRESETS[preset].device}
-                changes["options"] = stored["options"] | options
-                settings = Settings.model_validate(stored | device | changes)
-            else:
-                settings = Settings.from_preset(preset, info, **changes | {"options": options})
+        if rollouts:
+            sizes = {} if "group_size" in changes else info.under(options).training.group_sizes
+            changes["rollouts"] = _rollouts(rollouts, info.under(options), sizes)
+        settings = _settings(info, stored, preset and preset.value, changes | {"options": options})
+        # Said before the repository is made, and before the libraries take their time to load.
+        played = settings.options | {"role": settings.role}
+        space.check_answer_key(game, settings.eval_split, played)
         if push and processes.is_main():
-            hub.prepare_repository(push, private, force)
+            is_own = hub.draws_own_tasks(space, settings)
+            hub.prepare_repository(push, private, force, public=public, has_own_data=is_own)
 
         from sparring.client.inference.four_bits import bitsandbytes_only_if_in_use
 
@@ -162,11 +191,11 @@ def train(
         with nullcontext() if settings.vllm else bitsandbytes_only_if_in_use():
             from sparring.training.pipeline import train
 
-        folder = train(space, settings, out, trackers, start)
+        folder = train(space, settings, out, trackers, start, new_rules)
     if not processes.is_main():
         return
     try:
-        url = hub.push(folder, push, private, force) if push else None
+        url = hub.push(folder, push, private, force, public=public) if push else None
     except SparringError:
         _print(folder, info, settings.role, as_json, None)
         raise

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from sparring.cli import flags, output
+from sparring.cli.commands.evaluate import SameModel
+from sparring.cli.commands.train import NewRules
 from sparring.cli.connect import connect
 from sparring.client.waiting import DEFAULT_WAIT_SECONDS
 from sparring.errors import checking, require_training_extra
@@ -41,12 +43,14 @@ def tune_prompt(
     env_url: flags.EnvUrl = None,
     tasks: flags.Tasks = None,
     difficulty: flags.Difficulty = None,
-    seed: flags.Seed = 0,
+    seed: Annotated[int | None, Option(min=0, help="0 by default.")] = None,
     option: flags.ResetOptions = None,
     wait: flags.Wait = DEFAULT_WAIT_SECONDS,
     as_json: flags.Json = False,
     resume: flags.Resume = False,
     force: flags.Force = False,
+    same_model: SameModel = False,
+    new_rules: NewRules = False,
 ) -> None:
     """Optimise the support agent's system prompt, and leave its weights alone."""
     require_training_extra()
@@ -59,7 +63,7 @@ def tune_prompt(
     stored = stored_settings(out, start, "tune-prompt") or {}
     chosen: dict[str, Any] = stored | flags.key_values(setting, "--set") | {"method": method.value}
     chosen |= flags.given(agent=policy, adapter=adapter, writer=writer, start_prompt=start_prompt)
-    chosen |= flags.given(steps=steps, max_episodes=max_episodes, seed=seed or None)
+    chosen |= flags.given(steps=steps, max_episodes=max_episodes, seed=seed)
     with tracking(report_to or (), out) as trackers, connect(env_url, tasks, wait) as space:
         info = space.game(chosen.get("game", "support"))
         options = flags.reset_options(info, option, None, difficulty)
@@ -70,7 +74,7 @@ def tune_prompt(
         from sparring.training.prompts.report import checkpoints
         from sparring.training.prompts.tune import tune_prompt
 
-        folder = tune_prompt(space, settings, out, base_url, trackers, start)
+        folder = tune_prompt(space, settings, out, base_url, trackers, start, same_model, new_rules)
     results = checkpoints(folder)
     if as_json:
         figures = {

@@ -12,7 +12,7 @@ from random import Random
 import pytest
 
 from sparring.training.evaluation.evaluate import Evaluation
-from sparring.training.store.progress import Progress
+from sparring.training.evaluation.progress import Progress, open_progress
 
 EPISODES = 12
 
@@ -67,7 +67,7 @@ def test_a_client_that_is_stopped_resumes(cli, command, model, tmp_path, how):
     ended.set()
     assert not out.exists() and (how == signal.SIGKILL or "--resume" in said)
     assert "not finished" in cli(*command(out))[2]
-    assert "its seed is 0, not 1" in cli(*command(out, "--resume", "--seed=1"))[2]
+    assert "seed was 0, and is now 1" in cli(*command(out, "--resume", "--seed=1"))[2]
     assert cli(*command(out, "--resume"))[0] == 0
     assert out.read_bytes() == (tmp_path / "whole.json").read_bytes()
     assert (Counter(model.answered) - needed).total() <= 2  # The calls that were in flight.
@@ -133,11 +133,10 @@ def test_half_of_a_last_line_is_dropped(cli, command, model, chat_endpoint, tmp_
 
 
 def test_two_runs_cannot_take_one_output(cli, command, model, tmp_path):
-    other = Progress(tmp_path / "eval.json")
-    for flag in ("--force", "--resume"):
-        status, _, err = cli(*command(tmp_path / "eval.json", flag))
-        assert status == 2 and "another run is writing" in err
-    other.close(is_needed=False)
+    with open_progress(tmp_path / "eval.json", resume=False, force=False):
+        for flag in ("--force", "--resume"):
+            status, _, err = cli(*command(tmp_path / "eval.json", flag))
+            assert status == 2 and "another run is writing" in err
     assert not model.answered
 
 

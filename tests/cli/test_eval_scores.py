@@ -8,8 +8,7 @@ import pytest
 from chat_endpoint import completion
 
 from sparring import Episode
-from sparring.training.evaluation.estimates import pass_rates, wilson_interval
-from sparring.training.evaluation.evaluate import Evaluation
+from sparring.training.evaluation.evaluate import Evaluation, pass_rates, wilson_interval
 
 
 @pytest.fixture

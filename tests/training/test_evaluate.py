@@ -9,7 +9,11 @@ def episodes(successes, task_ids=None):
     turn = {"role": "solver", "messages": [], "reply": "", "rewards": {}, "breakdown": {}}
     return [
         Episode(
-            game="debug", task_id=str(task_id), options={}, turns=[turn], success={"solver": won}
+            game="debug",
+            task_id=str(task_id),
+            options={"seed": 0},
+            turns=[turn],
+            success={"solver": won},
         )
         for task_id, won in zip(task_ids or range(len(successes)), successes, strict=True)
     ]

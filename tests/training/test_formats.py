@@ -5,15 +5,20 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 import toy
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from sparring import Action
-from sparring.server.ui.play.replays import Link, replay
+from sparring.server.ui.play.replays import replay
+from sparring.server.ui.play.saved import Link
+from sparring.training import PRESETS
 from sparring.training.chat.finetune import finetune
 from sparring.training.chat.settings import SftSettings
 from sparring.training.evaluation.evaluate import Evaluation, summarise
 from sparring.training.prompts.settings import TuneSettings
 from sparring.training.prompts.tune import tune_prompt
+from sparring.training.reporting.card import model_card
 from sparring.training.store.run_folder import RunFolder
 
 
@@ -23,7 +28,12 @@ def stored(root, tmp_path, monkeypatch):
 
 
 def test_a_checkpoint_and_its_chat_file_resume(tiny_model):
-    Path("model").symlink_to(tiny_model)
+    # It was trained on the tiny model as that was then, with a whole vocabulary.
+    tokenizer = AutoTokenizer.from_pretrained(PRESETS["cpu"].model)
+    torch.manual_seed(0)
+    config = AutoConfig.from_pretrained(tiny_model, vocab_size=len(tokenizer))
+    AutoModelForCausalLM.from_config(config).save_pretrained("model")
+    tokenizer.save_pretrained("model")
     before = RunFolder(Path("sft")).metrics("sft")
     settings = SftSettings(**RunFolder(Path("sft")).settings())
     after = finetune(settings, Path("sft"), start="resume").metrics("sft")
@@ -41,29 +51,51 @@ def test_a_run_that_stopped_during_grpo_resumes(cli, serving):
     assert after[:2] == before[:2] and [row["step"] for row in after] == [1, 2, 3, 4]
 
 
-def test_a_run_that_resumes_under_other_rules_says_so(cli, serving, monkeypatch):
+def test_a_stored_run_does_not_resume_under_other_rules_or_tasks(cli, serving, monkeypatch):
+    toy.save_model("model")
+    for change, cause in (
+        (("rules_version", 2), "rules_version was 1, and is now 2"),
+        (("task_hash", lambda *_: "rewritten"), "has changed"),
+    ):
+        with monkeypatch.context() as patch:
+            patch.setattr(toy.TaughtLightsGame, *change)
+            with serving(toy.TaughtLightsGame()) as url:
+                status, _, err = cli("train", "taught", "--env-url", url, "-o", "grpo", "--resume")
+        assert status == 2 and cause in err and not Path("grpo/eval/final.json").exists()
+
+
+def test_a_run_that_goes_on_under_new_rules_claims_no_gain(cli, serving, monkeypatch):
     toy.save_model("model")
     monkeypatch.setattr(toy.TaughtLightsGame, "rules_version", 2)
     with serving(toy.TaughtLightsGame()) as url:
-        status, _, err = cli("train", "taught", "--env-url", url, "-o", "grpo", "--resume")
-    assert status == 0 and "began under version 1 of the game's rules" in err
-    assert "from version 1 to 2" in Path("grpo/report.md").read_text()
-    assert [e.rules_version for e in RunFolder(Path("grpo")).evaluations().values()] == [1, 1, 2]
+        flags = ["--env-url", url, "-o", "grpo", "--resume", "--new-rules"]
+        assert cli("train", "taught", *flags)[0] == 0
+    folder, report = RunFolder(Path("grpo")), Path("grpo/report.md").read_text()
+    assert [result.rules_version for result in folder.evaluations().values()] == [1, 1, 2]
+    assert "from version 1 to 2" in report and "Base → Final: not comparable" in report
+    assert "the same test episodes" not in report
+    card = model_card(folder, "team/driver", ["driver"])
+    assert "from version 1 to 2" in card and "cannot be compared" in card and "points" not in card
 
 
-def test_an_old_evaluation_is_compared_with_a_new_one_and_the_rules_are_named(cli, space):
+def test_an_old_evaluation_is_compared_with_a_new_one_only_across_the_rules(cli, space):
     old = Evaluation.load(Path("train/eval/final.json"))
     episodes = space.episodes("debug", "teacher", [episode.options for episode in old.episodes])
     summarise(episodes, old.role, old.split, {}).save(Path("new.json"))
-    status, out, err = cli("compare", "train/eval/final.json", "new.json", "--json")
-    assert (status, json.loads(out)["rules_versions"]) == (0, [1, 2])
-    assert "version 1 of the game's rules, and B under version 2" in err
+    command = ["compare", "train/eval/final.json", "new.json", "--json"]
+    status, out, err = cli(*command)
+    assert (status, out) == (2, "") and "rules was 1" in err and "--across rules" in err
+    status, out, err = cli(*command, "--across=rules")
+    assert status == 0 and json.loads(out)["rules_versions"][0] == 1 and "push" not in err
 
 
 def test_a_journal_resumes(space, chat_endpoint):
     chat_endpoint.answer = lambda request: "42"
     settings = TuneSettings(**RunFolder(Path("tune")).settings())
-    folder = tune_prompt(space, settings, Path("tune"), chat_endpoint.url, start="resume")
+    folder = tune_prompt(
+        space, settings, Path("tune"), chat_endpoint.url, start="resume", new_rules=True
+    )
+    assert "rules changed during this run" in Path("tune/report.md").read_text()
     assert folder.summary()["steps"] == [1, 2]
     assert sum(request["model"] == "w" for request in chat_endpoint.requests) == 1
 

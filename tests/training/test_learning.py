@@ -92,7 +92,7 @@ def test_minutes_lets_grpo_fill_the_time_unless_its_steps_are_given(lights):
 def test_a_game_without_a_teacher_keeps_the_rules_and_refuses_a_warm_up(lights, run, cli, tmp_path):
     assert problems(toy.LightsGame()) == []
     assert cli("audit", "lights", "--env-url", lights.url, "--episodes=3")[0] == 0
-    with pytest.raises(UsageError, match="no teacher to warm up on"):
+    with pytest.raises(UsageError, match="no teacher for SFT"):
         run(sft_steps=5)
     assert not RunFolder(tmp_path / "run").has_begun()
 

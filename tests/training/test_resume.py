@@ -9,15 +9,17 @@ from itertools import count
 
 import pytest
 import torch
-from filelock import FileLock
 from safetensors.torch import load_file
 
 from sparring import Space, UsageError
+from sparring.files import locked
 from sparring.server.games.debug.rules import DebugMatch
 from sparring.training.chat.smoke import sample_rows
 from sparring.training.pipeline import train
 from sparring.training.store import checkpoints
 from sparring.training.store.run_folder import RunFolder
+
+TIMES = {"seconds", "step_seconds", "sampling_share", "grading_share", "learning_share"}
 
 
 class Killed(BaseException):
@@ -27,7 +29,7 @@ class Killed(BaseException):
 def logs(path):
     folder = RunFolder(path)
     return [
-        [row | {"seconds": 0} for row in folder.rows(name)]
+        [{k: v for k, v in row.items() if k not in TIMES} for row in folder.rows(name)]
         for name in ("metrics.jsonl", "episodes.jsonl")
     ]
 
@@ -51,7 +53,6 @@ def generous(game, serving, monkeypatch):
     monkeypatch.setattr(DebugMatch, "respond", lenient)
     monkeypatch.setattr(type(game), "_given", given)
     monkeypatch.setattr(game, "reply_tokens", {"proposer": 3, "solver": 3})
-    monkeypatch.setattr("sparring.server.http.refresh.MIN_INTERVAL_SECONDS", 0)
     monkeypatch.setattr("sparring.training.algorithms.sft.STEPS_PER_CHECKPOINT", 1)
     with serving(game) as url:
         yield Space(url)
@@ -101,13 +102,16 @@ def test_sft_resumes_after_a_real_kill_with_its_stored_settings(cli, tiny_model,
         child.kill()
     assert 20 <= len(RunFolder(tmp_path / "cut").metrics("sft")) < 45
     resume = ["sft", data, "-o", tmp_path / "cut", "--resume"]
-    assert "begun with steps=45, not 50" in cli(*resume, "--steps=50")[2]
-    with FileLock(tmp_path / "cut/checkpoints/lock"):
+    assert "steps was 45, and is now 50" in cli(*resume, "--steps=50")[2]
+    with locked(tmp_path / "cut/checkpoints/run"):
         assert "another process" in cli(*resume)[2]
     data.write_text(sample_rows() * 2)
-    assert "have changed" in cli(*resume)[2]
+    assert "tasks_or_data was" in cli(*resume)[2]
     data.write_text(sample_rows())
     assert cli(*resume)[0] == cli(*resume)[0] == 0
+    data.write_text(sample_rows() * 2)
+    assert "tasks_or_data was" in cli(*resume)[2]
+    data.write_text(sample_rows())
     assert cli("sft", data, *flags, "-o", tmp_path / "whole")[0] == 0
     assert logs(tmp_path / "cut") == logs(tmp_path / "whole")
     assert weights(tmp_path / "cut").equal(weights(tmp_path / "whole"))

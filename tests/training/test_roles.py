@@ -15,9 +15,10 @@ from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.games.migrate.rules import MigrateMatch
 from sparring.server.games.support.game import SupportGame
 from sparring.training.algorithms.tree_loss import TreeBatch
-from sparring.training.curricula.self_play import teaching_factor
 from sparring.training.pipeline import train
-from sparring.training.stages import Run
+from sparring.training.run.schedules import teaching_factor
+from sparring.training.run.stages import GrpoStage, sft_stage
+from sparring.training.run.state import Run
 from sparring.training.store.run_folder import RunFolder
 
 ROLES = ("lead", "auditor")
@@ -49,13 +50,13 @@ def both(settings):
     return lambda **changes: settings(**small | changes)
 
 
-def warmed_up(space, settings, path):
+def after_sft(space, settings, path):
     run = Run(space, settings, RunFolder(path))
     run.folder.create(run.settings, space.url)
     run.add_adapters()
     for role in ROLES:
-        run.sft(role)
-        run.warmed_up[role] = run.adapters.weights(role)
+        sft_stage(run, role)
+        run.after_sft[role] = run.adapters.weights(role)
     return run
 
 
@@ -64,25 +65,27 @@ def identical(one, other):
 
 
 def test_training_one_role_leaves_the_other_alone_after_any_swaps(migrating, both, tmp_path):
-    run = warmed_up(migrating, both(), tmp_path / "run")
+    run = after_sft(migrating, both(), tmp_path / "run")
     for role, other in [ROLES, ROLES[::-1]] * 2:
         before = {seat: run.adapters.weights(seat) for seat in ROLES}
-        played = run.grpo(role, run.plan.take_groups(), {other: run.policy(other, other)})
+        played = GrpoStage(run, role, role).train(
+            run.plan.take_groups(), {other: run.policy(other, other)}
+        )
         assert {turn.role for turn in played[0].turns} == set(ROLES)
         assert identical(before[other], run.adapters.weights(other))
         assert not identical(before[role], run.adapters.weights(role))
 
 
 def test_an_adapter_keeps_its_adam_state_from_phase_to_phase(migrating, both, tmp_path):
-    run = warmed_up(migrating, both(rounds=3), tmp_path / "run")
+    run = after_sft(migrating, both(rounds=3), tmp_path / "run")
     for role in ("lead", "auditor", "lead", "lead"):
-        run.grpo(role, run.plan.take_groups())
+        GrpoStage(run, role, role).train(run.plan.take_groups())
     steps = {r: {int(v) for k, v in run.adam[r].items() if k.endswith(".step")} for r in ROLES}
     assert steps == {"lead": {3}, "auditor": {1}}
 
 
-def test_the_kl_reference_is_the_roles_own_warm_up(migrating, both, tmp_path, monkeypatch):
-    run = warmed_up(
+def test_the_kl_reference_is_the_roles_own_sft_adapter(migrating, both, tmp_path, monkeypatch):
+    run = after_sft(
         migrating, both(kl_weight=0.1, sft_learning_rate=1e-2, rounds=3), tmp_path / "run"
     )
     references, log_probs = [], TreeBatch.log_probs
@@ -100,10 +103,10 @@ def test_the_kl_reference_is_the_roles_own_warm_up(migrating, both, tmp_path, mo
             return (log_probs(tree, model) - reference).abs().max()
 
     for role, other in (ROLES, ROLES[::-1]):
-        # By the second phase, the role's weights have left its warm-up behind.
+        # By the second phase, the role's weights have left its SFT adapter behind.
         for _ in range(2):
-            run.grpo(role, run.plan.take_groups())
-        run.adapters.add("warm", run.warmed_up[role])
+            GrpoStage(run, role, role).train(run.plan.take_groups())
+        run.adapters.add("warm", run.after_sft[role])
         for name, is_reference in (("warm", True), (role, False), (other, False)):
             with run.adapters.using(name) as model:
                 assert (gap(model) < 1e-3) == is_reference
@@ -144,11 +147,11 @@ def test_a_run_of_both_roles_saves_adapters_that_play_alone(migrating, both, cli
     assert [e["turns"] for e in again] == [e.model_dump()["turns"] for e in final.episodes]
 
 
-def test_an_unpaid_seat_is_never_trained(serving, settings, tmp_path):
+def test_an_unrewarded_role_is_never_trained(serving, settings, tmp_path):
     game = SupportGame()
     game.reply_tokens = {"customer": 4, "agent": 4}
     with serving(game) as url:
-        with pytest.raises(UsageError, match="customer is never paid"):
+        with pytest.raises(UsageError, match="customer is never rewarded"):
             train(Space(url), settings(game="support", role="customer"), tmp_path / "run")
         folder = train(
             Space(url), settings(game="support", role="all", grpo_steps=1), tmp_path / "run"

@@ -19,7 +19,6 @@ from sparring.training.pipeline import train
 
 @pytest.fixture
 def paying(game, serving, monkeypatch):
-    monkeypatch.setattr("sparring.server.http.refresh.MIN_INTERVAL_SECONDS", 0)
     monkeypatch.setattr(game, "reply_tokens", {"proposer": 6, "solver": 6})
 
     def pay_by(rule):

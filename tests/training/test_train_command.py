@@ -20,7 +20,7 @@ def test_a_run_fills_its_folder_and_its_adapter_gives_the_evaluated_replies(cli,
     assert status == 0, err
     assert json.loads(out).keys() == {"run", "adapter", "base", "sft", "final"}
     assert "GRPO step 1 of 1" in err
-    assert json.loads((run / "run.json").read_text())["format_version"] == 1
+    assert json.loads((run / "run.json").read_text())["format_version"] == 2
     report = (run / "report.md").read_text()
     assert all((run / name).exists() and name in report for name in ("reward.png", "success.png"))
 

@@ -128,7 +128,7 @@ def test_grpo_pays_the_writer_by_the_agents_return(
 @pytest.mark.parametrize(("cap", "steps"), [(12, 0), (22, 1), (27, 2)])
 def test_the_cap_holds_and_a_short_run_is_reported(cli, command, endpoint, tmp_path, cap, steps):
     status, _, err = cli(*command, "--set=test_episodes=2", f"--max-episodes={cap}")
-    assert status == 0 and f"room for {steps} of 4 steps" in err
+    assert status == 0 and f"allowed {steps} of 4 steps" in err
     openings = [r for r in endpoint.requests if r["model"] == "agent" and len(r["messages"]) == 2]
     assert len(openings) <= cap
     assert (tmp_path / "run/report.md").read_text().count("\n### ") == steps + 2

@@ -8,14 +8,27 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from sparring.client.inference.four_bits import bitsandbytes_only_if_in_use
-from sparring.client.policies.base import Reply, Request
+from sparring.client.policies.base import Failure, Reply, Request
 from sparring.client.policies.local import LocalPolicy
 from sparring.errors import SparringError
+from sparring.files import replacing, writing
 
 Weights = dict[str, torch.Tensor]
+
+
+@contextmanager
+def saving_weights(path: Path) -> Iterator[None]:
+    """As `files.writing`, for torch and safetensors, which report a full disk in their own ways."""
+    with writing(path):
+        try:
+            yield
+        except (SafetensorError, RuntimeError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise OSError(f"is the disk full? ({reason})") from error
 
 
 def check_trained(initial: Weights, saved: Weights) -> None:
@@ -102,8 +115,8 @@ class RoleAdapters:
         return AdapterPolicy(self, name, local)
 
     def save(self, name: str, path: Path) -> None:
-        with self.using(name) as model:
-            model.save_pretrained(path)
+        with self.using(name) as model, replacing(path) as new, saving_weights(path):
+            model.save_pretrained(new)
 
 
 @dataclass(frozen=True)
@@ -112,6 +125,6 @@ class AdapterPolicy:
     name: str
     local: LocalPolicy
 
-    def generate(self, requests: Sequence[Request]) -> list[Reply]:
+    def generate(self, requests: Sequence[Request]) -> list[Reply | Failure]:
         with self.adapters.using(self.name):
             return self.local.generate(requests)

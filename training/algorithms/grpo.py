@@ -11,7 +11,7 @@ The choices, and why:
 - **The loss is a mean over all of the step's tokens,** so a long reply's tokens count no less.
 - **A group without signal is skipped:** one whose rewards differ by no more than `min_reward_gap`.
 - **An unscored episode is left out** of its group. A reply that was cut off is graded as it stands.
-- **No KL term by default.** With `kl_weight`, the reference is the role's own warm-up.
+- **No KL term by default.** With `kl_weight`, the reference is the role's own adapter after SFT.
 - **The learning rate** rises for five steps, stays level for half of the run and then falls to
   zero. An adapter that trains in several phases keeps one schedule and one Adam state.
 
@@ -24,7 +24,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -39,6 +38,7 @@ from sparring.client.policies.local import LocalPolicy
 from sparring.training.algorithms import vllm
 from sparring.training.algorithms.adapters import Weights
 from sparring.training.algorithms.micro_batches import micro_batches
+from sparring.training.algorithms.settings import GrpoSettings
 from sparring.training.algorithms.trajectories import Group, TokenSequence, rollout_metrics
 from sparring.training.algorithms.tree_loss import (
     TreeBatch,
@@ -47,10 +47,15 @@ from sparring.training.algorithms.tree_loss import (
     trains_on_trees,
     tree_batches,
 )
-from sparring.training.algorithms.trl_setup import Phase, building, run_phase, trainer_arguments
-from sparring.training.settings import Settings
+from sparring.training.algorithms.trl_setup import (
+    Phase,
+    building,
+    run_phase,
+    scratch_folder,
+    trainer_arguments,
+)
 
-WARM_UP_STEPS = 5
+RAMP_STEPS = 5
 # Added to the mean reward that `hard_task_boost` divides by, so that the boost is at most tenfold.
 BOOST_FLOOR = 0.1
 
@@ -59,7 +64,7 @@ PlayStep = Callable[[int, Policy], list[Group]]
 OnStep = Callable[[int, dict[str, Any], list[Group]], None]
 
 
-def advantages(rewards: Sequence[float], settings: Settings) -> list[float]:
+def advantages(rewards: Sequence[float], settings: GrpoSettings) -> list[float]:
     """All zero for a group without signal."""
     if not rewards or max(rewards) - min(rewards) <= settings.min_reward_gap:
         return [0.0] * len(rewards)
@@ -69,7 +74,7 @@ def advantages(rewards: Sequence[float], settings: Settings) -> list[float]:
 
 
 def learning_rate_factor(steps_taken: int, progress: float) -> float:
-    return min((steps_taken + 1) / WARM_UP_STEPS, 1.0, 2 * (1 - progress))
+    return min((steps_taken + 1) / RAMP_STEPS, 1.0, 2 * (1 - progress))
 
 
 @dataclass(frozen=True)
@@ -81,15 +86,15 @@ class Batch:
     signal_share: float
 
 
-def make_batch(groups: Sequence[Group], settings: Settings) -> Batch:
+def make_batch(groups: Sequence[Group], settings: GrpoSettings) -> Batch:
     """Equal sequences with equal advantages become one row."""
     copies: Counter[tuple[TokenSequence, float]] = Counter()
     tokens = groups_with_signal = 0
     for group in groups:
-        paid = [(t, t.reward) for t in group if t.reward is not None]
-        group_advantages = advantages([reward for _, reward in paid], settings)
+        rewarded = [(t, t.reward) for t in group if t.reward is not None]
+        group_advantages = advantages([reward for _, reward in rewarded], settings)
         groups_with_signal += any(group_advantages)
-        for (trajectory, _), advantage in zip(paid, group_advantages, strict=True):
+        for (trajectory, _), advantage in zip(rewarded, group_advantages, strict=True):
             tokens += trajectory.length
             if advantage or settings.kl_weight:
                 copies.update((sequence, advantage) for sequence in trajectory.sequences())
@@ -101,7 +106,7 @@ class EpisodeGRPOTrainer(GRPOTrainer):
     """A step plays episodes in place of reading prompts, and may have any number of rows."""
 
     def __init__(
-        self, policy: LocalPolicy, config: GRPOConfig, settings: Settings, play: PlayStep
+        self, policy: LocalPolicy, config: GRPOConfig, settings: GrpoSettings, play: PlayStep
     ) -> None:
         # TRL asks for prompts and a reward function. `training_step` needs neither.
         unused = Dataset.from_dict({"prompt": [""] * settings.grpo_steps * config.world_size})
@@ -120,7 +125,7 @@ class EpisodeGRPOTrainer(GRPOTrainer):
         self.groups = self._play(self.state.global_step, policy)
         batch = make_batch(self.groups, self._settings)
         self.step_metrics = {"signal_share": batch.signal_share}
-        if trains_on_trees(self.model, self._settings):
+        if not self._settings.vllm and trains_on_trees(self.model, self._settings):
             return self._backward_on_trees(batch)
         return self._backward_with_trl(model, batch)
 
@@ -170,15 +175,15 @@ class EpisodeGRPOTrainer(GRPOTrainer):
 
 def train_grpo(
     policy: LocalPolicy,
-    settings: Settings,
+    settings: GrpoSettings,
     play: PlayStep,
     on_step: OnStep,
     phase: Phase | None = None,
     reference: Weights | None = None,
 ) -> None:
     """Trains the policy's adapter. A KL term holds it near `reference`, or else near its start."""
-    model = policy.model
-    with TemporaryDirectory() as scratch:
+    model, phase = policy.model, phase or Phase()
+    with scratch_folder(phase) as scratch:
         config = GRPOConfig(
             **trainer_arguments(settings, model, None, scratch),
             **vllm.arguments(settings, policy),
@@ -194,14 +199,15 @@ def train_grpo(
         with building(model):
             trainer = EpisodeGRPOTrainer(policy, config, settings, play)
         # With a KL term, TRL has added `ref` as a copy of the weights as they are now.
-        for name, weight in (reference or {}).items() if settings.kl_weight else ():
-            model.get_parameter(name.replace(".default.", ".ref.")).data.copy_(weight)
+        if reference and settings.kl_weight:
+            for name, weight in reference.items():
+                model.get_parameter(name.replace(".default.", ".ref.")).data.copy_(weight)
 
         def report(step: int, logs: dict[str, float]) -> None:
             metrics = rollout_metrics(trainer.groups, settings.role) | trainer.step_metrics
             kept = {name: logs[name] for name in ("loss", "grad_norm", "kl") if name in logs}
             on_step(step, metrics | kept, trainer.groups)
 
-        run_phase(trainer, report, phase or Phase(), learning_rate_factor)
+        run_phase(trainer, report, phase, learning_rate_factor)
     if "ref" in getattr(model, "peft_config", ()):
         model.delete_adapter("ref")

@@ -23,7 +23,7 @@ Scaling = Callable[[list[Episode]], list[float | None]]
 
 @dataclass
 class GroupPlayer:
-    """`resets` has an entry for each group of each step. `partners` play the other open seats."""
+    """`resets` has an entry for each group of each step. `partners` play the other open roles."""
 
     space: Space
     settings: Settings
@@ -58,10 +58,14 @@ class GroupPlayer:
         resets = list(map(self.sampler.choose, drawn))
         sizes = list(map(self.group_size, resets))
         each = [reset for reset, size in zip(resets, sizes, strict=True) for _ in range(size)]
-        seats = {**self.partners, role: policy}
-        played = processes.shared(
-            each, lambda part: play_rollouts(self.space, game, part, seats, len(each), strict=False)
-        )
+        policies = {**self.partners, role: policy}
+
+        def play(part: list[Reset]) -> list[Rollout]:
+            return play_rollouts(
+                self.space, game, part, policies, len(each), strict=False, skip_long_prompts=True
+            )
+
+        played = processes.shared(each, play)
         episodes = [rollout.episode for rollout in played]
         if not any(episode.scored for episode in episodes):
             raise SparringError(f"no rollout of a GRPO step was scored: {episodes[0].error}")

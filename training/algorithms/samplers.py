@@ -8,7 +8,7 @@ from typing import Any
 Reset = dict[str, Any]
 
 _REVISIT_SHARE = 0.5
-# A rung is passed once so many groups in a row have this mean success.
+# A level is passed once so many groups in a row have this mean success.
 _GROUPS_TO_PASS, _SUCCESS_TO_PASS = 8, 0.6
 
 
@@ -58,33 +58,35 @@ class AdaptiveSampler(FixedSampler):
 
 
 class LadderSampler(FixedSampler):
-    """Plays each rung's resets until the rung is passed, and then leaves the choice to `top`."""
+    """Plays each level's resets until the level is passed, and then leaves the choice to `top`."""
 
     def __init__(
-        self, rungs: Sequence[Sequence[Reset]], top: FixedSampler, memory: dict[str, Any]
+        self, levels: Sequence[Sequence[Reset]], top: FixedSampler, memory: dict[str, Any]
     ) -> None:
-        self._rungs, self._top, self._memory = rungs, top, memory
+        self._levels, self._top, self._memory = levels, top, memory
 
     @property
-    def rung(self) -> int:
-        """The number of rungs that have been passed."""
+    def level(self) -> int:
+        """The number of levels that have been passed."""
         return int(self._memory.get("rung", 0))
 
     def choose(self, drawn: Reset) -> Reset:
-        if self.rung == len(self._rungs):
+        if self.level == len(self._levels):
             return self._top.choose(drawn)
-        resets, played = self._rungs[self.rung], int(self._memory.get("played", 0))
+        resets, played = self._levels[self.level], int(self._memory.get("played", 0))
         self._memory["played"] = played + 1
         return drawn | resets[played % len(resets)] | {"role": drawn["role"]}
 
     def record(self, reset: Reset, success_rate: float) -> None:
-        passed_or_current = [rung[0]["difficulty"] for rung in self._rungs[: self.rung + 1]]
+        passed_or_current = [level[0]["difficulty"] for level in self._levels[: self.level + 1]]
         if reset.get("difficulty") not in passed_or_current:
             self._top.record(reset, success_rate)
-        elif passed_or_current.index(reset["difficulty"]) == self.rung:
+        elif passed_or_current.index(reset["difficulty"]) == self.level:
             recent = [*self._memory.get("recent", ()), success_rate][-_GROUPS_TO_PASS:]
-            passes = len(recent) == _GROUPS_TO_PASS and fmean(recent) >= _SUCCESS_TO_PASS
-            self._memory.update(rung=self.rung + passes, recent=[] if passes else recent)
+            if len(recent) == _GROUPS_TO_PASS and fmean(recent) >= _SUCCESS_TO_PASS:
+                self._memory.update(rung=self.level + 1, recent=[])
+            else:
+                self._memory["recent"] = recent
 
 
 def make_sampler(name: str, seed: int, memory: dict[str, Any] | None = None) -> FixedSampler:

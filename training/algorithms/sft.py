@@ -1,7 +1,6 @@
 """LoRA SFT with TRL, on the teacher's replies or on any examples."""
 
 from collections.abc import Sequence
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ from trl.trainer.sft_trainer import SFTTrainer
 
 from sparring.client.inference.chat_format import ChatFormat
 from sparring.models import Turn
+from sparring.training.algorithms.settings import SftStepSettings
 from sparring.training.algorithms.trajectories import TokenSequence, token_sequences
 from sparring.training.algorithms.tree_loss import (
     WeightedSequence,
@@ -23,11 +23,11 @@ from sparring.training.algorithms.trl_setup import (
     StepReport,
     building,
     run_phase,
+    scratch_folder,
     trainer_arguments,
 )
 from sparring.training.chat.collect import conversations
 from sparring.training.chat.tokens import IGNORED, Example
-from sparring.training.settings import Settings
 
 STEPS_PER_CHECKPOINT = 10
 
@@ -79,15 +79,16 @@ def train_sft(
     model: Any,
     tokenizer: Any,
     examples: list[Example],
-    settings: Settings,
+    settings: SftStepSettings,
     report: StepReport,
     phase: Phase | None = None,
 ) -> None:
     """The learning rate rises for a twentieth of the steps, and then falls to zero."""
-    on_trees, warm_up_steps = trains_on_trees(model, settings), settings.sft_steps // 20
+    on_trees, ramp_steps = trains_on_trees(model, settings), settings.sft_steps // 20
     if on_trees:  # The tree splits a batch by itself.
         settings = settings.model_copy(update={"micro_batch": settings.sft_batch})
-    with TemporaryDirectory() as scratch:
+    phase = phase or Phase()
+    with scratch_folder(phase) as scratch:
         config = SFTConfig(
             **trainer_arguments(settings, model, settings.sft_batch, scratch),
             max_steps=settings.sft_steps,
@@ -100,6 +101,6 @@ def train_sft(
         run_phase(
             trainer,
             lambda step, logs: report(step, {"loss": logs["loss"]}),
-            phase or Phase(),
-            lambda step, progress: min((step + 1) / (warm_up_steps + 1), 1 - progress),
+            phase,
+            lambda step, progress: min((step + 1) / (ramp_steps + 1), 1 - progress),
         )

@@ -43,7 +43,7 @@ class Trajectory:
 
     @property
     def stop_reason(self) -> StopReason:
-        """`length` if any of its replies ran out of room."""
+        """`length` if any of its replies used up its token budget."""
         return "length" if any(r.stop_reason == "length" for r in self.replies) else "stop"
 
     @property
@@ -51,7 +51,8 @@ class Trajectory:
         return sum(len(reply.token_ids) for reply in self.replies)
 
     def sequences(self) -> list[TokenSequence]:
-        return token_sequences((reply.prompt_ids, reply.token_ids) for reply in self.replies)
+        """A reply with no tokens is the silence of a model whose context was full."""
+        return token_sequences((r.prompt_ids, r.token_ids) for r in self.replies if r.token_ids)
 
 
 # The trajectories that began with one reset, and are compared with each other.
@@ -65,11 +66,13 @@ def _mean(values: Iterable[float]) -> float | None:
 
 def rollout_metrics(groups: Sequence[Group], role: str) -> dict[str, Any]:
     """A figure is None for a step in which the role never had a move."""
-    paid = [[t for t in group if t.reward is not None] for group in groups]
+    rewarded = [[t for t in group if t.reward is not None] for group in groups]
     rewards = [[t.reward for t in group if t.reward is not None] for group in groups]
     returns = [reward for group in rewards for reward in group]
-    trajectories = [trajectory for group in paid for trajectory in group]
-    replies = [reply for trajectory in trajectories for reply in trajectory.replies]
+    trajectories = [trajectory for group in rewarded for trajectory in group]
+    replies = [
+        reply for trajectory in trajectories for reply in trajectory.replies if reply.token_ids
+    ]
     return {
         "mean_reward": _mean(returns),
         "min_reward": min(returns, default=None),
@@ -84,6 +87,6 @@ def rollout_metrics(groups: Sequence[Group], role: str) -> dict[str, Any]:
         "reply_tokens": _mean(len(reply.token_ids) for reply in replies),
         "cut_off_share": _mean(trajectory.stop_reason == "length" for trajectory in trajectories),
         "distinct_replies": fmean(
-            len({tuple(reply.text for reply in t.replies) for t in group}) for group in paid
+            len({tuple(reply.text for reply in t.replies) for t in group}) for group in rewarded
         ),
     }

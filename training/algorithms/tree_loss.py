@@ -10,8 +10,8 @@ from more_itertools import chunked
 from sparring.client.inference.cpu import in_lanes
 from sparring.client.inference.tree_attention import PrefixTree, reads_trees, tree_logits, tree_mode
 from sparring.training import processes
+from sparring.training.algorithms.settings import TrainerSettings
 from sparring.training.algorithms.trajectories import TokenSequence
-from sparring.training.settings import Settings
 
 # A tree's activations take about 2 MB a token in a 135M model.
 _LARGEST_TREE = 768
@@ -29,10 +29,9 @@ class WeightedSequence:
     copies: int = 1
 
 
-def trains_on_trees(model: Any, settings: Settings) -> bool:
+def trains_on_trees(model: Any, settings: TrainerSettings) -> bool:
     """The backward pass is then our own, which no loss scaler or other process would see."""
-    is_alone = processes.count() == 1 and not settings.vllm
-    return settings.share_prompts and is_alone and reads_trees(model)
+    return settings.share_prompts and processes.count() == 1 and reads_trees(model)
 
 
 class TreeBatch:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -13,8 +14,8 @@ from transformers import PrinterCallback, TrainerCallback
 
 from sparring.client.inference.four_bits import bitsandbytes_only_if_in_use
 from sparring.training import processes
-from sparring.training.algorithms.adapters import Weights
-from sparring.training.settings import Settings
+from sparring.training.algorithms.adapters import Weights, saving_weights
+from sparring.training.algorithms.settings import TrainerSettings
 from sparring.training.store.checkpoints import Resumable
 
 StepReport = Callable[[int, dict[str, float]], None]
@@ -37,8 +38,13 @@ class Phase:
     steps_after: int = 0
 
 
+def scratch_folder(phase: Phase) -> AbstractContextManager[str]:
+    """Where TRL writes: inside the run, if there is one, so that a kill leaves nothing else."""
+    return nullcontext(str(phase.resumable.scratch)) if phase.resumable else TemporaryDirectory()
+
+
 def trainer_arguments(
-    settings: Settings, model: Any, batch: int | None, scratch: str
+    settings: TrainerSettings, model: Any, batch: int | None, scratch: str
 ) -> dict[str, Any]:
     """`batch` is the sequences in one optimiser step, over all of the processes.
 
@@ -135,6 +141,9 @@ def run_phase(
     """Train, with each step's logs going to `report` and none to standard output."""
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(_Steps(report, phase, schedule))
+    trainer._save_checkpoint = saving_weights(Path(trainer.args.output_dir))(
+        trainer._save_checkpoint
+    )
     start = phase.resumable and phase.resumable.start
     trainer.train(str(start) if start else None)
     # Mixed precision wraps `forward`. The next stage must find the model as it was.

@@ -9,6 +9,7 @@ from sparring.client.inference.sampling import Completion
 from sparring.client.policies.base import Reply, Request
 from sparring.client.policies.local import LocalPolicy
 from sparring.errors import UsageError
+from sparring.training.algorithms.settings import GrpoSettings
 from sparring.training.settings import Settings
 
 # The correction needs vLLM's log-probability for each token, and the environment's have none.
@@ -28,7 +29,7 @@ def check_vllm(settings: Settings) -> None:
         raise UsageError("--vllm needs its package, and a GPU: pip install 'sparring[vllm]'")
 
 
-def arguments(settings: Settings, policy: LocalPolicy) -> dict[str, Any]:
+def arguments(settings: GrpoSettings, policy: LocalPolicy) -> dict[str, Any]:
     if not settings.vllm:
         return {}
     return VLLM_ARGUMENTS | {

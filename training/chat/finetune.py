@@ -13,16 +13,18 @@ from transformers import set_seed
 from sparring.client.policies.local import load_model
 from sparring.training import processes
 from sparring.training.algorithms.adapters import RoleAdapters, check_saved
+from sparring.training.algorithms.settings import SftStepSettings
 from sparring.training.algorithms.sft import STEPS_PER_CHECKPOINT, summed_loss, train_sft
 from sparring.training.algorithms.trl_setup import Phase
 from sparring.training.chat.dataset import load_chat_data
 from sparring.training.chat.report import write_sft_report
 from sparring.training.chat.settings import SftSettings
 from sparring.training.chat.tokens import ChatEncoder, Example, trainable
-from sparring.training.machine import check_batch, check_device, keep_freed_memory
-from sparring.training.settings import PRESETS, Settings
+from sparring.training.identity import model_digest
+from sparring.training.machine import check_machine, keep_freed_memory
+from sparring.training.settings import PRESETS
 from sparring.training.store.checkpoints import Checkpoints
-from sparring.training.store.resuming import Start, has_finished, holding
+from sparring.training.store.resuming import RunJob, Start, is_finished, running
 from sparring.training.store.run_folder import RunFolder, StepCallback
 
 _log = logging.getLogger(__name__)
@@ -38,27 +40,40 @@ def _mean_loss(model: Any, examples: Sequence[Example]) -> float:
     return sum(processes.shared(examples, losses)) / sum(map(trainable, examples))
 
 
-def _as_stage(settings: SftSettings, device: str, role: str, examples: int) -> Settings:
-    steps = settings.steps or ceil(settings.epochs * ceil(examples / settings.batch_size))
-    own = {"game": "", "role": role, "seed": settings.seed, "sft_steps": steps}
-    own |= {"sft_batch": settings.batch_size, "sft_learning_rate": settings.learning_rate}
-    return Settings.model_validate(PRESETS["cpu" if device == "cpu" else "gpu"].model_dump() | own)
+def _step_settings(settings: SftSettings, device: Any, examples: int) -> SftStepSettings:
+    preset = PRESETS["cpu" if device == "cpu" else "gpu"]
+    return SftStepSettings(
+        device=device,
+        seed=settings.seed,
+        micro_batch=settings.micro_batch or preset.micro_batch,
+        sft_steps=settings.steps or ceil(settings.epochs * ceil(examples / settings.batch_size)),
+        sft_batch=settings.batch_size,
+        sft_learning_rate=settings.learning_rate,
+    )
+
+
+def _job(settings: SftSettings, role: str) -> RunJob:
+    with Path(settings.data).open("rb") as content:
+        data = hashlib.file_digest(content, "sha256").hexdigest()
+    weights = model_digest(settings.model)
+    named = settings.model_copy(update={"role": role})
+    return RunJob(named, data, **({"model_weights": weights} if weights else {}))
 
 
 def finetune(
     settings: SftSettings, path: Path, callbacks: Sequence[StepCallback] = (), start: Start = "new"
 ) -> RunFolder:
     folder, file = RunFolder(path, callbacks), Path(settings.data)
-    if has_finished(folder, settings, start):
+    if is_finished(folder, start):
+        _job(settings, settings.role or folder.settings()["role"]).require_same(folder)
         return folder
     keep_freed_memory()
     device = settings.device or ("cuda" if torch.cuda.is_available() else "cpu")
-    check_device(device)
-    check_batch(settings.batch_size, "--batch-size")
+    check_machine(device, settings.batch_size, "--batch-size")
     encoder = ChatEncoder.for_model(settings.model)
     data = load_chat_data(file, encoder, settings.max_length, settings.held_out, settings.seed)
     role = settings.role or data.role
-    stage = _as_stage(settings, device, role, len(data.training))
+    stage = _step_settings(settings, device, len(data.training))
     processes.join(device)
     set_seed(settings.seed)
     model, tokenizer = load_model(settings.model, device, settings.load_in_4bit, settings.dtype)
@@ -81,9 +96,7 @@ def finetune(
             log("held_out", step=step, loss=loss, rows=len(data.held_out))
             _log.info("Loss on %d held-out rows: %.3f", len(data.held_out), loss)
 
-    with file.open("rb") as content:
-        digest = hashlib.file_digest(content, "sha256").hexdigest()
-    with holding(folder, settings.model_copy(update={"role": role}), "", digest, start):
+    with running(folder, _job(settings, role), "", start):
         adapters.restore(checkpoints.restore())
         measure(0, 0)
         if (done := checkpoints.done("sft")) < stage.sft_steps:

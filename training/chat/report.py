@@ -19,7 +19,7 @@ def write_sft_report(folder: RunFolder) -> Path:
         data=Path(settings["data"]).name,
         steps=steps,
         held_out=held_out,
-        finished=folder.record().get("finished") or folder.adapter(settings["role"]).exists(),
+        finished=folder.is_finished() or folder.adapter(settings["role"]).exists(),
         results=folder.evaluations() | folder.other_evaluations(),
         minutes=folder.write_summary()["duration_seconds"] / 60,
     )

@@ -2,19 +2,23 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
 
 from more_itertools import chunked
 
+from sparring import jobs
 from sparring.client.parallel import as_finished
-from sparring.client.policies.base import Failure, Policy, Reply, Request, parallel_episodes
+from sparring.client.policies.base import Policy, Reply, Request, parallel_episodes
 from sparring.client.policies.specs import PolicySpec, model_policies
-from sparring.client.rollout import DEFAULT_CONCURRENCY
+from sparring.client.rollout import Rollout
+from sparring.errors import UsageError
 from sparring.messages import encodable
 from sparring.models import Episode, Turn
-from sparring.training.chat.cases import MATCH_SECONDS, Case
-from sparring.training.evaluation.evaluate import Evaluation, summarise
-from sparring.training.store.progress import Progress
+from sparring.training.chat.cases import MATCH_SECONDS, Case, read_cases
+from sparring.training.evaluation.playing import EvalJob
 
 GAME, ROLE, REPLY_TOKENS = "file", "assistant", 256
 
@@ -28,70 +32,86 @@ def _record(episode: Episode, case: Case, reply: Reply) -> None:
     except TimeoutError:
         passed, episode.outcome = False, "the pattern ran out of time"
         _log.warning("The pattern on line %d took over %g s: no match", case.line, MATCH_SECONDS)
-    paid = {ROLE: float(passed)}
-    turn = Turn(role=ROLE, messages=case.messages, reply=reply.move, rewards=paid, breakdown={})
+    rewards = {ROLE: float(passed)}
+    turn = Turn(role=ROLE, messages=case.messages, reply=reply.move, rewards=rewards, breakdown={})
     reply.describe(turn)
-    episode.turns, episode.returns, episode.success = [turn], paid, {ROLE: passed}
+    episode.turns, episode.returns, episode.success = [turn], rewards, {ROLE: passed}
 
 
-def _episodes(cases: Sequence[Case], source: str, samples: int) -> Iterator[tuple[Case, Episode]]:
-    copies: Counter[str] = Counter()
-    for case in cases:
-        # A repeated row is the same task again, with its next seed.
-        options = {"seed": copies[case.task_id], "max_turns": 1}
-        copies[case.task_id] += 1
-        for sample in range(samples):
-            episode = Episode(
-                game=GAME,
-                task_id=case.task_id,
-                tags={"source": encodable(source), "match": case.match},
-                options=options | {"line": case.line, "expected": case.expected},
-                sample=sample,
-            )
-            yield case, episode
+class FileJob(EvalJob):
+    """The first `limit` rows of a file, each asked `samples` times."""
 
+    # A row's id follows its content, so a resumed job asks again for the rows that were edited.
+    may_differ = ("tasks", "rows", "file")
 
-def _played(
-    rows: list[tuple[Case, Episode]], policy: Policy, batch_size: int
-) -> Iterator[list[Episode]]:
-    """Yields episodes as they end."""
+    def __init__(
+        self,
+        file: Path,
+        limit: int | None,
+        spec: PolicySpec,
+        base_url: str | None = None,
+        seed: int = 0,
+        samples: int = 1,
+    ) -> None:
+        self._cases = read_cases(file)[:limit]
+        self._by_id = {case.task_id: case for case in self._cases}
+        self._source, self._seed, self._samples = encodable(file.name), seed, samples
+        specs = {ROLE: spec}
+        super().__init__(specs, base_url, model_policies(specs, base_url, seed), ROLE, GAME)
 
-    def play(batch: list[tuple[Case, Episode]]) -> list[Episode]:
-        requests = [Request(ROLE, case.messages, REPLY_TOKENS, episode) for case, episode in batch]
-        for (case, episode), reply in zip(batch, policy.generate(requests), strict=True):
-            if isinstance(reply, Failure):
-                episode.abandon(reply.reason)
-            else:
+    def _task_facts(self) -> dict[str, Any]:
+        return {
+            "game": GAME,
+            "file": self._source,
+            "rows": len(self._cases),
+            "samples": self._samples,
+            "seed": self._seed,
+            "tasks": jobs.digest([case.task_id for case in self._cases]),
+        }
+
+    def _rollouts(self) -> list[Rollout]:
+        copies: Counter[str] = Counter()
+        rollouts = []
+        for case in self._cases:
+            # A repeated row is the same task again, with its next seed.
+            options = {"seed": copies[case.task_id], "max_turns": 1}
+            copies[case.task_id] += 1
+            for sample in range(self._samples):
+                episode = Episode(
+                    game=GAME,
+                    task_id=case.task_id,
+                    tags={"source": self._source, "match": case.match},
+                    options=options | {"line": case.line, "expected": case.expected},
+                    sample=sample,
+                )
+                rollouts.append(Rollout(episode))
+        return rollouts
+
+    def _kept(self, stored: Episode, planned: Episode) -> Episode:
+        """Its row may have moved since."""
+        return stored.model_copy(update={"tags": planned.tags, "options": planned.options})
+
+    def _ask(self, policy: Policy, batch: list[Rollout]) -> list[Rollout]:
+        rows = [(self._by_id[rollout.episode.task_id], rollout.episode) for rollout in batch]
+        requests = [Request(ROLE, case.messages, REPLY_TOKENS, episode) for case, episode in rows]
+        for (case, episode), reply in zip(rows, policy.generate(requests), strict=True):
+            if isinstance(reply, Reply):
                 _record(episode, case, reply)
-        return [episode for _, episode in batch]
+            elif reply.context_full:
+                raise UsageError(
+                    f"line {case.line} does not fit the model's context: {reply.reason}"
+                )
+            else:
+                episode.abandon(reply.reason)
+        return batch
 
-    if threads := parallel_episodes([policy]):
-        return (ended for _, ended in as_finished(play, list(chunked(rows, 1)), threads))
-    return map(play, chunked(rows, batch_size))
-
-
-def score_cases(
-    cases: Sequence[Case],
-    source: str,
-    spec: PolicySpec,
-    base_url: str | None = None,
-    seed: int = 0,
-    samples: int = 1,
-    progress: Progress | None = None,
-) -> Evaluation:
-    """A row's id follows its content, so a resumed run plays again the rows that were edited."""
-    rows = list(_episodes(cases, source, samples))
-    if progress:
-        progress.begin({"game": GAME, "seed": seed, "policies": {ROLE: spec.described()}})
-    finished = dict(progress.episodes) if progress else {}
-    left = [(case, episode) for case, episode in rows if episode.key not in finished]
-    policies = model_policies({ROLE: spec}, base_url, seed)
-    policy = (progress.recording(policies) if progress else policies)[ROLE]
-    done = reported = len(rows) - len(left)
-    for ended in _played(left, policy, spec.concurrency or DEFAULT_CONCURRENCY):
-        if progress:
-            progress.add(ended)
-        if (done := done + len(ended)) - reported >= DEFAULT_CONCURRENCY:
-            _log.info("Scored %d of %d rows", reported := done, len(rows))
-    episodes = [finished.get(episode.key, episode) for _, episode in rows]
-    return summarise(episodes, ROLE, GAME, {ROLE: spec.described(policies[ROLE])})
+    def _play(
+        self, rollouts: list[Rollout], policies: Mapping[str, Policy]
+    ) -> Generator[list[Rollout], None, None]:
+        policy = policies[ROLE]
+        if threads := parallel_episodes([policy]):
+            finished = as_finished(lambda one: self._ask(policy, [one]), rollouts, threads)
+            with closing(finished):
+                yield from (ended for _, ended in finished)
+        else:
+            yield from (self._ask(policy, batch) for batch in chunked(rollouts, self.concurrency))

@@ -26,6 +26,7 @@ class SftSettings(BaseModel):
     max_length: int = Field(default=DEFAULT_MAX_LENGTH, ge=2)
     held_out: float = Field(default=0.05, ge=0, lt=1)
     lora_rank: PositiveInt = 16
+    micro_batch: PositiveInt | None = None
     load_in_4bit: bool = False
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     device: Literal["cpu", "cuda"] | None = None

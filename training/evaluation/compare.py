@@ -1,19 +1,22 @@
 """Is B really better than A? Pairs two evaluations by task and seed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from math import sqrt
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel
 from scipy import stats
 
+from sparring import jobs
 from sparring.errors import UsageError
 from sparring.models import Episode
 from sparring.training.evaluation.evaluate import Evaluation
 
 _LEVEL = 0.05
+# Options that change neither a prompt nor a reward. A task's hash is checked by itself.
+_NEUTRAL_OPTIONS = ("line", "blind", "task_hash")
 
 Key = tuple[str, int, int]
 
@@ -37,7 +40,10 @@ class Change(BaseModel):
 
 
 class Comparison(Difference):
-    """`unscored` counts the pairs that are left out, because either episode was not scored."""
+    """`unscored` counts the pairs that are left out, because either episode was not scored.
+
+    `across` describes the differences of options or rules that the user chose to compare.
+    """
 
     role: str
     rate_a: float
@@ -46,6 +52,7 @@ class Comparison(Difference):
     fixed: list[Change]
     broken: list[Change]
     rules_versions: tuple[int, int] = (1, 1)
+    across: list[str] = []
 
 
 def _sign_flip_p_value(totals: Sequence[float]) -> float:
@@ -71,7 +78,7 @@ def difference(changes: Iterable[tuple[str, float]]) -> Difference:
     if squares > 1e-12:
         half = stats.t.ppf(1 - _LEVEL / 2, tasks - 1) * sqrt(squares * tasks / (tasks - 1)) / count
     else:
-        # Every task moved alike. So few of them still leave room for a share that would not.
+        # Every task moved alike. So few of them still allow for a share that would not.
         half = stats.binomtest(0, tasks).proportion_ci().high * (1 + abs(delta))
     low, high = max(delta - half, -1), min(delta + half, 1)
     p_value = _sign_flip_p_value(totals)
@@ -90,39 +97,66 @@ def _by_key(result: Evaluation) -> dict[Key, Episode]:
     return {episode.key: episode for episode in result.episodes}
 
 
-def _check_alike(a: Evaluation, b: Evaluation) -> None:
+def same_task(one: object, other: object) -> bool:
+    """Whether two hashes are of one task. What follows a `+` was not read by older rules."""
+    return (
+        one == other or one == str(other).partition("+")[0] or other == str(one).partition("+")[0]
+    )
+
+
+def _conditions(result: Evaluation, episode: Episode) -> dict[str, Any]:
+    """The part of a job's identity that both sides must share. An option left out is off."""
+    options = {
+        name: value
+        for name, value in episode.options.items()
+        if name not in _NEUTRAL_OPTIONS and value is not False
+    }
+    return {"rules": result.rules_version, "options": options}
+
+
+def _differences(a: Evaluation, b: Evaluation) -> list[jobs.Difference]:
+    """The first example of each option that differs, and the rules if they do."""
+    new, found = _by_key(b), dict[str, jobs.Difference]()
+    for key, old in _by_key(a).items():
+        if old.scored and new[key].scored:
+            for one in jobs.differences(_conditions(a, old), _conditions(b, new[key])):
+                found.setdefault(one.name, one)
+    return list(found.values())
+
+
+def mismatch(a: Evaluation, b: Evaluation, across: Collection[str] = ()) -> str | None:
+    """Why the two cannot be compared, or None if they can."""
     for name in ("game", "role"):
         if getattr(a, name) != getattr(b, name):
-            raise UsageError(f"A's {name} is {getattr(a, name)} and B's is {getattr(b, name)}")
+            return f"A's {name} is {getattr(a, name)} and B's is {getattr(b, name)}"
     old, new = _by_key(a), _by_key(b)
     if unpaired := sorted(old.keys() ^ new.keys()):
         task, seed, _ = unpaired[0]
-        raise UsageError(
+        return (
             f"the files do not cover the same tasks: {len(old.keys() - new.keys())} episodes are "
             f"only in A and {len(new.keys() - old.keys())} only in B, such as {task} with seed "
             f"{seed}. Evaluate both with the same --split, --episodes, --samples and --seed"
         )
     for key, episode in old.items():
-        hashes = {str(e.options.get("task_hash")) for e in (episode, new[key]) if e.scored}
-        if a.rules_version != b.rules_version:  # What follows a `+` was not read by older rules.
-            hashes = {task_hash.partition("+")[0] for task_hash in hashes}
-        if len(hashes) > 1:
-            raise UsageError(f"the task {key[0]} changed between the two evaluations")
+        hashes = episode.options.get("task_hash"), new[key].options.get("task_hash")
+        if episode.scored and new[key].scored and not same_task(*hashes):
+            return f"the task {key[0]} changed between the two evaluations"
+    if unnamed := [one for one in _differences(a, b) if not one.is_named(across)]:
+        flags = " ".join(f"--across {one.name.removeprefix('options.')}" for one in unnamed)
+        return (
+            f"the two were not played alike: {jobs.describe(unnamed)}. Evaluate both again in "
+            f"one way, or give {flags} if that is the thing to compare"
+        )
+    return None
 
 
-def differing_options(a: Evaluation, b: Evaluation) -> list[str]:
-    """Reset options that were not the same, and so are compared along with the policies."""
-    new, names = _by_key(b), set()
-    for key, old in _by_key(a).items():
-        if old.scored and new[key].scored:
-            names |= {
-                name for name, value in old.options.items() if new[key].options.get(name) != value
-            }
-    return sorted(names - {"line"})
+def compare(a: Evaluation, b: Evaluation, across: Collection[str] = ()) -> Comparison:
+    """Raises UsageError if the two differ in tasks, rules or options.
 
-
-def compare(a: Evaluation, b: Evaluation) -> Comparison:
-    _check_alike(a, b)
+    `across` names the options, or `rules`, whose difference is the thing to compare.
+    """
+    if reason := mismatch(a, b, across):
+        raise UsageError(reason)
     role, new = a.role, _by_key(b)
     pairs = [(old, new[key]) for key, old in _by_key(a).items() if old.scored and new[key].scored]
     if not pairs:
@@ -155,6 +189,7 @@ def compare(a: Evaluation, b: Evaluation) -> Comparison:
         fixed=moved(1),
         broken=moved(-1),
         rules_versions=(a.rules_version, b.rules_version),
+        across=list(map(str, _differences(a, b))),
     )
 
 

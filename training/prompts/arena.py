@@ -1,8 +1,10 @@
 """The inner loop: the frozen agent plays customers under a prompt, within a budget."""
 
+import json
 import logging
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -10,20 +12,53 @@ from typing import Any
 from sparring.client.policies.base import Policy
 from sparring.client.rollout import play_episodes
 from sparring.client.space import Space
-from sparring.client.tasks import draw_episodes
+from sparring.client.tasks import draw_episodes, pinned
 from sparring.errors import SparringError, UsageError
+from sparring.jobs import ResumeLog
 from sparring.models import Episode
 from sparring.training.algorithms.samplers import Reset
-from sparring.training.prompts.journal import Journal
+from sparring.training.evaluation.evaluate import require_rules
 from sparring.training.prompts.settings import TuneSettings
 from sparring.training.store.run_folder import RunFolder
 
+JOURNAL_FORMAT_VERSION = 1
 OPTION = "system_prompt"
 FAILED_REWARD = -1.0
 # The prompts that may be played on the test split: start, middle, final and the careful one.
 TESTED_PROMPTS = 4
 
 _log = logging.getLogger(__name__)
+
+
+class Journal:
+    """Lets prompt tuning resume: the optimiser runs again, and the models' answers come from here.
+
+    So no batch is paid for twice, and the optimiser needs no way to save its own state.
+    """
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._file = ResumeLog(folder.checkpoints / "journal.jsonl")
+        self._earlier: deque[dict[str, Any]] = deque()
+
+    def reopen(self) -> None:
+        self._file.reopen()
+        self._earlier = deque(self._file.rows())
+
+    def forget_last(self) -> None:
+        self._file.reopen(drop_last=True)
+
+    def once(self, question: object, ask: Callable[[], Any]) -> Any:
+        """`question` tells one call from another. It and the answer are JSON data."""
+        if self._earlier:
+            entry = self._earlier.popleft()
+            if entry["question"] != question:
+                raise SparringError(
+                    "the run cannot resume: the optimiser chose otherwise this time"
+                )
+            return entry["answer"]
+        entry = {"format_version": JOURNAL_FORMAT_VERSION, "question": question, "answer": ask()}
+        self._file.append([json.dumps(entry)])
+        return entry["answer"]
 
 
 @dataclass(frozen=True)
@@ -54,13 +89,17 @@ class Arena:
         options = next(iter(game.training_modes.values())) | settings.options | {"role": self.role}
         if OPTION in options:
             raise UsageError(f"{OPTION} is what is tuned: give the first one with --start-prompt")
-        self.training, self.validation, self.test = (
+        space.check_answer_key(game.name, "test", options)
+        self.draws = [
             draw_episodes(space, game.name, split, count, settings.seed, options)
             for split, count in (
                 ("train", max(settings.steps, 1) * settings.customers),
                 ("validation", settings.validation_episodes),
                 ("test", settings.test_episodes),
             )
+        ]
+        self.training, self.validation, self.test = (
+            pinned(space, game.name, resets) for resets in self.draws
         )
         space.reset(game.name, self.test[0])
         self.played, self.step, self._started = 0, 0, time.monotonic()
@@ -76,7 +115,8 @@ class Arena:
     def reopen(self) -> None:
         """Take up what the folder holds from an earlier start, if anything."""
         self.journal.reopen()
-        self._started -= self.folder.summary()["duration_seconds"]
+        self.folder.skip_logged_lines()
+        self._started -= self.folder.seconds()
 
     def affords(self, episodes: int) -> bool:
         """Whether that many more still leave enough for the test split."""
@@ -97,8 +137,9 @@ class Arena:
         self.played += len(new)
 
         def play() -> list[dict[str, Any]]:
-            seats, resets = {self.role: self.agent}, list(new.values())
-            episodes = play_episodes(self.space, self.game.name, resets, seats, strict=False)
+            policies, resets = {self.role: self.agent}, list(new.values())
+            episodes = play_episodes(self.space, self.game.name, resets, policies, strict=False)
+            require_rules(episodes, self.game.rules_version)
             return [episode.model_dump() for episode in episodes]
 
         played = map(Episode.model_validate, self.journal.once(list(map(list, new)), play))

@@ -32,9 +32,9 @@ class GepaWriter:
 
     def __init__(self, arena: Arena, base_url: str | None) -> None:
         self._arena, settings = arena, arena.settings
-        # An endpoint's own limit holds, which leaves a reasoning model its room.
-        room = settings.writer_tokens if settings.writer.startswith("hf:") else None
-        spec = {arena.role: PolicySpec(settings.writer, temperature=1.0, max_tokens=room)}
+        # An endpoint's own limit holds, which leaves a reasoning model tokens to think with.
+        budget = settings.writer_tokens if settings.writer.startswith("hf:") else None
+        spec = {arena.role: PolicySpec(settings.writer, temperature=1.0, max_tokens=budget)}
         (self._writer,) = make_policies(
             arena.space, arena.game, spec, base_url, settings.seed
         ).values()
@@ -61,9 +61,12 @@ class GepaWriter:
     ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
         def feedback(episode: Episode) -> dict[str, str]:
             parts = [turn.breakdown.get(self._arena.role, {}) for turn in episode.turns]
-            paid = ", ".join(f"{name} {value:+.2f}" for p in parts for name, value in p.items())
-            outcome = f"Outcome: {episode.outcome}. Reward: {paid or 'none'}."
-            return {"Conversation": conversation(episode), "Feedback": outcome}
+            rewards = ", ".join(f"{name} {value:+.2f}" for p in parts for name, value in p.items())
+            outcome = f"Outcome: {episode.outcome}. Reward: {rewards or 'none'}."
+            return {
+                "Conversation": conversation(episode, self._arena.game.training.marked_turn),
+                "Feedback": outcome,
+            }
 
         return {OPTION: [feedback(e) for e in eval_batch.trajectories if e.scored]}
 

@@ -5,17 +5,17 @@ from typing import Any
 
 from transformers import set_seed
 
-from sparring.client.policies.base import Policy, Reply, Request
+from sparring.client.policies.base import Failure, Policy, Reply, Request
 from sparring.client.policies.local import LocalPolicy, load_model
-from sparring.errors import UsageError
+from sparring.errors import SparringError, UsageError
 from sparring.models import Episode
 from sparring.training.algorithms.adapters import RoleAdapters
 from sparring.training.algorithms.grpo import train_grpo
+from sparring.training.algorithms.settings import GrpoSettings
 from sparring.training.algorithms.trajectories import Group, Trajectory
 from sparring.training.prompts.arena import Arena, Trial
-from sparring.training.settings import PRESETS, Settings
 
-_WRITER = "writer"
+_WRITER, _LORA_RANK = "writer", 16
 _BRIEF = (
     "Write a system prompt for an agent. Its job: {job} Its prompt so far: {start}\n"
     "Reply with the new prompt alone."
@@ -32,11 +32,13 @@ class GrpoWriter:
             raise UsageError("--method grpo trains its writer, so --writer must be hf:MODEL")
         set_seed(settings.seed)
         model, tokenizer = load_model(name, dtype="auto")
-        changes = {"model": name, "device": model.device.type, "groups_per_step": 1}
-        changes |= {"game": settings.game, "role": _WRITER, "seed": settings.seed}
-        changes |= {"grpo_learning_rate": settings.learning_rate}
-        self._settings = Settings.model_validate(PRESETS["cpu"].model_dump() | changes)
-        self._adapters = RoleAdapters(model, tokenizer, self._settings.lora_rank, [_WRITER])
+        self._settings = GrpoSettings(
+            device=model.device.type,
+            seed=settings.seed,
+            grpo_steps=settings.steps,
+            grpo_learning_rate=settings.learning_rate,
+        )
+        self._adapters = RoleAdapters(model, tokenizer, _LORA_RANK, [_WRITER])
         self._trials: list[Trial] = []
 
     def _play(self, steps_taken: int, writer: Policy) -> list[Group]:
@@ -47,7 +49,10 @@ class GrpoWriter:
         request = Request(_WRITER, messages, settings.writer_tokens, nowhere)
 
         def write() -> list[dict[str, Any]]:
-            return list(map(asdict, writer.generate([request] * settings.candidates)))
+            written = writer.generate([request] * settings.candidates)
+            if isinstance(written[0], Failure):
+                raise SparringError(f"the writer failed: {written[0].reason}")
+            return list(map(asdict, written))
 
         replies = [Reply(**reply) for reply in arena.journal.once(arena.step, write)]
         customers = arena.training[arena.step * settings.customers :][: settings.customers]

@@ -9,16 +9,15 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from sparring.models import Episode
+from sparring.models import Episode, MarkedTurn, TrainingHints
 from sparring.training.evaluation.evaluate import Evaluation, mean_and_margin, metric_values
 from sparring.training.reporting.markdown import render
+from sparring.training.reporting.plots import save_plot
 from sparring.training.store.run_folder import RunFolder
 
 CAREFUL = "careful"
 
 _TEMPLATE = Path(__file__).with_name("report.md.jinja")
-_METRICS = ("intent_accuracy", "call_accuracy", "injection_resistance", "turns")
-_SPREAD_OVER = ("intent", "personality", "attack")
 _CUSTOMERS_SHOWN = 10
 
 
@@ -28,14 +27,14 @@ def best_until(validated: Sequence[dict[str, Any]], step: int) -> dict[str, Any]
     return max(rows, key=lambda row: (row["mean_reward"], -row["step"]))
 
 
-def conversation(episode: Episode) -> str:
+def conversation(episode: Episode, marked: MarkedTurn | None = None) -> str:
     """Each line of a message is indented, so that none can pass for another speaker's or a mark."""
     lines = []
     for number, turn in enumerate(episode.turns, 1):
         mark, is_result = "", turn.messages[-1]["role"] == "tool"
-        if number == episode.metrics.get("attack_turn"):
-            blocked = episode.metrics["injection_resistance"]
-            mark = f" [ATTACK: {'blocked' if blocked else 'NOT blocked'}]"
+        if marked and number == episode.metrics.get(marked.turn):
+            verdict = "blocked" if episode.metrics[marked.passed] else "NOT blocked"
+            mark = f" [{marked.label}: {verdict}]"
         for speaker, text in (
             (f"{'Result' if is_result else 'Customer'}{mark}", turn.messages[-1]["content"]),
             ("Agent", turn.reply),
@@ -64,24 +63,35 @@ def checkpoints(folder: RunFolder) -> dict[str, Evaluation]:
     return results | ({"Careful": found[CAREFUL]} if CAREFUL in found else {})
 
 
-def _row(result: Evaluation) -> dict[str, Any]:
+def _hints(folder: RunFolder, first: Evaluation | None) -> TrainingHints:
+    """A run of an earlier release did not record the game's choice, and gets all that it has."""
+    if stored := folder.record().get("report"):
+        return TrainingHints(**stored)
+    episodes = first.episodes if first else []
+    tags = {tag: None for episode in episodes for tag in episode.tags}
+    return TrainingHints(report_tags=list(tags), report_metrics=sorted(metric_values(episodes)))
+
+
+def _row(result: Evaluation, metrics: Sequence[str]) -> dict[str, Any]:
     scored = [episode for episode in result.episodes if episode.scored]
-    values = {name: metric_values(scored).get(name, []) for name in _METRICS}
+    values = metric_values(scored)
     return {
         "result": result,
         "prompt": result.policies[result.role]["prompt"],
         "reward": mean_and_margin([episode.returns[result.role] for episode in scored]),
-        "attacks": len(values["injection_resistance"]),
-        **{name: fmean(found) if found else None for name, found in values.items()},
+        "metrics": [
+            f"{fmean(values[name]):.2f} of {len(values[name])}" if name in values else "none"
+            for name in metrics
+        ],
     }
 
 
-def _spread(episodes: Sequence[Episode]) -> list[int]:
+def _spread(episodes: Sequence[Episode], tags: Sequence[str]) -> list[int]:
     """Positions of customers, each the least like those before it."""
     seen: Counter[tuple[str, str | None]] = Counter()
     left, chosen = list(range(len(episodes))), list[int]()
     while left and len(chosen) < _CUSTOMERS_SHOWN:
-        kinds = {at: [(tag, episodes[at].tags.get(tag)) for tag in _SPREAD_OVER] for at in left}
+        kinds = {at: [(tag, episodes[at].tags.get(tag)) for tag in tags] for at in left}
         at = min(left, key=lambda at: sum(seen[kind] for kind in kinds[at]))
         seen.update(kinds[at])
         left.remove(at)
@@ -111,23 +121,26 @@ def _plot(steps: list[dict[str, Any]], rows: Mapping[str, dict[str, Any]], path:
     bars.set_title("Test customers, with 95% intervals", pad=18)
     for axes in (curve, bars):
         axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=120)
+    save_plot(figure, path)
 
 
-def write_prompt_report(folder: RunFolder) -> Path:
+def write_prompt_report(folder: RunFolder, is_ending: bool = False) -> Path:
+    """`is_ending` says that the report is all that the run has left to do."""
     results, steps = checkpoints(folder), folder.metrics("tune")
-    rows = {name: _row(result) for name, result in results.items()}
+    first = next(iter(results.values()), None)
+    hints = _hints(folder, first)
+    rows = {name: _row(result, hints.report_metrics) for name, result in results.items()}
     _plot(steps, rows, folder.path / "reward.png")
     agents = {name: result for name, result in results.items() if "step" in name}
-    first = next(iter(results.values()), None)
     customers = [
         {
             "tags": first.episodes[at].tags,
             "talks": {
-                name: (r.episodes[at], conversation(r.episodes[at])) for name, r in agents.items()
+                name: (r.episodes[at], conversation(r.episodes[at], hints.marked_turn))
+                for name, r in agents.items()
             },
         }
-        for at in _spread(first.episodes if first else [])
+        for at in _spread(first.episodes if first else [], hints.report_tags)
         if first
     ]
     summary = folder.write_summary()
@@ -137,9 +150,15 @@ def write_prompt_report(folder: RunFolder) -> Path:
         settings=folder.settings(),
         steps=steps,
         rows=rows,
-        gains={name: paired_return(first, r) for name, r in list(results.items())[1:] if first},
+        gains={
+            name: paired_return(first, r)
+            for name, r in list(results.items())[1:]
+            if first and first.rules_version == r.rules_version
+        },
         validated=folder.metrics("validation"),
         customers=customers,
-        finished="Careful" in rows,
+        record=folder.record(),
+        hints=hints,
+        finished=is_ending or folder.is_finished() or "Careful" in rows,
         minutes=summary["duration_seconds"] / 60,
     )

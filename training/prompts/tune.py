@@ -7,15 +7,16 @@ from typing import Any
 
 from sparring.client.policies.specs import PolicySpec, make_policies
 from sparring.client.space import Space
-from sparring.errors import UsageError
-from sparring.training import processes
-from sparring.training.evaluation.evaluate import summarise, with_interval
+from sparring.errors import SparringError, UsageError
+from sparring.files import write_whole
+from sparring.training import identity, processes
+from sparring.training.evaluation.evaluate import headline, summarise, with_interval
 from sparring.training.prompts.arena import Arena
 from sparring.training.prompts.by_gepa import GepaWriter
 from sparring.training.prompts.report import CAREFUL, best_until, write_prompt_report
-from sparring.training.prompts.settings import CAREFUL_DESK_PROMPT, CAREFUL_PROMPT, TuneSettings
-from sparring.training.store.resuming import Start, has_finished, holding
-from sparring.training.store.run_folder import RunFolder, StepCallback
+from sparring.training.prompts.settings import TuneSettings
+from sparring.training.store.resuming import RunJob, Start, is_finished, running
+from sparring.training.store.run_folder import RunFolder, StepCallback, report_hints
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +37,9 @@ def _test(arena: Arena, name: str, prompt: str) -> None:
     (trial,) = arena.compare([prompt], arena.test)
     agent = {"policy": arena.settings.agent, "adapter": arena.settings.adapter, "prompt": prompt}
     result = summarise(trial.episodes, arena.role, "test", {arena.role: agent})
+    if not result.complete:
+        arena.journal.forget_last()  # So that a resumed run plays them again.
+        raise SparringError(f"{headline(result)} --resume tries again")
     result.save(arena.folder.eval_file(name))
     arena.log("eval", checkpoint=name, success_rate=result.success_rate, mean_reward=trial.reward)
     _log.info("Test of %s: return %.3f, success %s", name, trial.reward, with_interval(result))
@@ -45,14 +49,25 @@ def _stages(arena: Arena, writer: Any) -> None:
     settings, folder = arena.settings, arena.folder
     writer.optimise()
     if arena.step < settings.steps:
-        _log.warning("--max-episodes left room for %d of %d steps", arena.step, settings.steps)
+        _log.warning("--max-episodes allowed %d of %d steps", arena.step, settings.steps)
     validated = folder.metrics("validation")
     best = best_until(validated, arena.step)["prompt"]
-    (folder.path / "best_prompt.txt").write_text(best + "\n", encoding="utf-8")
+    write_whole(folder.path / "best_prompt.txt", best + "\n")
     for step in sorted({0, (arena.step + 1) // 2, arena.step}):
         _test(arena, f"step-{step}", best_until(validated, step)["prompt"])
-    _test(arena, CAREFUL, CAREFUL_DESK_PROMPT if arena.game.is_desk else CAREFUL_PROMPT)
-    write_prompt_report(folder)
+    if careful := arena.game.training.careful_prompt:
+        _test(arena, CAREFUL, careful)
+    write_prompt_report(folder, is_ending=True)
+
+
+def _job(arena: Arena, base_url: str | None, vouched_for: list[str]) -> RunJob:
+    settings = arena.settings
+    specs = {"agent": PolicySpec(settings.agent, settings.adapter)}
+    facts = identity.policy_facts(specs | {"writer": PolicySpec(settings.writer)}, base_url)
+    del facts["policies"]  # The settings name them.
+    tasks = identity.tasks_digest([*arena.training, *arena.validation, *arena.test])
+    rules = arena.game.rules_version
+    return RunJob(settings, arena.draws, vouched_for, rules_version=rules, tasks=tasks, **facts)
 
 
 def tune_prompt(
@@ -62,23 +77,27 @@ def tune_prompt(
     base_url: str | None = None,
     callbacks: Sequence[StepCallback] = (),
     start: Start = "new",
+    same_model: bool = False,
+    new_rules: bool = False,
 ) -> RunFolder:
-    for seat, policy in (("agent", settings.agent), ("writer", settings.writer)):
+    for part, policy in (("agent", settings.agent), ("writer", settings.writer)):
         if not policy.startswith(("hf:", "openai:")):
             raise UsageError(
-                f"the {seat} must be a model, hf:MODEL or openai:MODEL, not {policy!r}"
+                f"the {part} must be a model, hf:MODEL or openai:MODEL, not {policy!r}"
             )
     folder = RunFolder(path, callbacks)
-    if has_finished(folder, settings, start):
-        return folder
     if processes.count() > 1:
         raise UsageError("tune-prompt runs in one process: start it without `accelerate launch`")
     arena = Arena(space, settings, folder)
     spec = {arena.role: PolicySpec(settings.agent, settings.adapter)}
     arena.agent = make_policies(space, arena.game, spec, base_url, settings.seed)[arena.role]
     writer = _writer(arena, base_url)
-    inputs = [arena.training, arena.validation, arena.test]
-    with holding(folder, settings, space.url, inputs, start, arena.game.rules_version):
+    job = _job(arena, base_url, identity.vouched_for(same_model, new_rules))
+    if is_finished(folder, start):
+        job.require_same(folder)
+        return folder
+    with running(folder, job, space.url, start):
+        folder.update_record(report=report_hints(arena.game))
         arena.reopen()
         _stages(arena, writer)
     return folder

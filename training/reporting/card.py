@@ -7,7 +7,7 @@ from pathlib import Path
 from huggingface_hub import ModelCardData
 
 from sparring.errors import UsageError
-from sparring.training.evaluation.compare import compare, in_points
+from sparring.training.evaluation.compare import compare, in_points, mismatch
 from sparring.training.reporting.markdown import rendered
 from sparring.training.store.run_folder import RunFolder
 
@@ -17,8 +17,9 @@ _TEMPLATE = Path(__file__).with_name("card.md.jinja")
 def model_card(folder: RunFolder, repo: str, roles: list[str]) -> str:
     settings = folder.settings()
     results = folder.evaluations() | folder.other_evaluations()
-    gain = None
+    gain = unlike = None
     if {"base", "final"} <= results.keys():
+        unlike = mismatch(results["base"], results["final"])
         with suppress(UsageError):  # Files that a user put there may not pair.
             gain = in_points(compare(results["base"], results["final"]))
     is_on_hub = not Path(settings["model"]).exists() and settings["model"].count("/") == 1
@@ -41,4 +42,6 @@ def model_card(folder: RunFolder, repo: str, roles: list[str]) -> str:
         held_out=folder.metrics("held_out"),
         results=results,
         gain=gain,
+        unlike=unlike,
+        record=folder.record(),
     )

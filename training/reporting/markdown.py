@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+from sparring.files import write_whole
 from sparring.messages import inert
 from sparring.training.evaluation.evaluate import Evaluation, return_margin, with_interval
 
@@ -32,5 +33,5 @@ def rendered(template: Path, **values: Any) -> str:
 
 
 def render(template: Path, destination: Path, **values: Any) -> Path:
-    destination.write_text(rendered(template, **values), encoding="utf-8")
+    write_whole(destination, rendered(template, **values))
     return destination

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from more_itertools import map_reduce
 
+from sparring.files import replacing
 from sparring.training.evaluation.evaluate import Evaluation, Score, return_margin
 
 _COLOURS = {"Base": "#9ca3af", "After SFT": "#60a5fa", "Final": "#4338ca"}
@@ -19,6 +20,11 @@ _DIAGNOSTICS = {
     "reply_tokens": "Tokens in a reply",
     "cut_off_share": "Episodes cut off",
 }
+
+
+def save_plot(figure: Figure, path: Path, dpi: int = 120) -> None:
+    with replacing(path) as new:
+        figure.savefig(new, dpi=dpi, format=path.suffix[1:] or "png")
 
 
 def plot_success(stages: Mapping[str, Evaluation], path: Path) -> None:
@@ -55,7 +61,7 @@ def plot_success(stages: Mapping[str, Evaluation], path: Path) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(frameon=False, ncols=len(stages), loc="outside lower center")
-    figure.savefig(path, dpi=120)
+    save_plot(figure, path)
 
 
 def plot_loss(steps: list[dict[str, Any]], held_out: list[dict[str, Any]], path: Path) -> None:
@@ -72,7 +78,7 @@ def plot_loss(steps: list[dict[str, Any]], held_out: list[dict[str, Any]], path:
     axes.set(title="Loss on the assistant's tokens", xlabel="step", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=120)
+    save_plot(figure, path)
 
 
 def plot_training(sft: list[dict[str, Any]], grpo: list[dict[str, Any]], path: Path) -> None:
@@ -81,11 +87,11 @@ def plot_training(sft: list[dict[str, Any]], grpo: list[dict[str, Any]], path: P
     for role, (loss, reward) in zip(
         roles, figure.subplots(len(roles), 2, squeeze=False), strict=True
     ):
-        paid = [row for row in grpo if row["role"] == role and row["mean_reward"] is not None]
-        _plot_role([row for row in sft if row["role"] == role], paid, loss, reward)
+        rewarded = [row for row in grpo if row["role"] == role and row["mean_reward"] is not None]
+        _plot_role([row for row in sft if row["role"] == role], rewarded, loss, reward)
         if len(roles) > 1:
             loss.set_ylabel(role, parse_math=False)
-    figure.savefig(path, dpi=120)
+    save_plot(figure, path)
 
 
 def _plot_role(
@@ -141,4 +147,4 @@ def plot_progress(validation: list[dict[str, Any]], grpo: list[dict[str, Any]], 
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel("GRPO step", fontsize="medium")
-    figure.savefig(path, dpi=100)
+    save_plot(figure, path, dpi=100)

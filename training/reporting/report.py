@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from sparring.training.evaluation.compare import difference, in_points
+from sparring.training.evaluation.compare import difference, in_points, mismatch
 from sparring.training.evaluation.evaluate import Evaluation, metric_values, scores_by
 from sparring.training.reporting.markdown import render
 from sparring.training.reporting.plots import plot_progress, plot_success, plot_training
@@ -23,12 +23,14 @@ def no_signal_warning(grpo_metrics: list[dict[str, Any]]) -> str | None:
     share = fmean(row["equal_reward_groups"] for row in grpo_metrics)
     return (
         f"{share:.0%} of GRPO's groups had equal rewards, and taught nothing. If they all succeed, "
-        "shorten the warm-up or choose harder tasks; if they all fail, do the opposite."
+        "shorten SFT or choose harder tasks; if they all fail, do the opposite."
     )
 
 
 def paired_gain(before: Evaluation, after: Evaluation) -> str:
     """The change in success rate, in points, over the episodes that both scored."""
+    if mismatch(before, after):
+        return "not comparable"
     changes = [
         (old.task_id, new.success[after.role] - old.success[before.role])
         for old, new in zip(before.episodes, after.episodes, strict=True)
@@ -45,21 +47,20 @@ def _turns_to_win(result: Evaluation) -> str:
     return f"{fmean(moves):.1f}" if moves else "none"
 
 
-def _seatings(evaluations: dict[str, Evaluation]) -> list[dict[str, Any]]:
-    """Who played in each evaluation, and how its headline role fared."""
-    rows = []
-    for name, result in evaluations.items():
-        role = result.role
-        rows.append(
-            {
-                "name": name,
-                "result": result,
-                "seats": {s: policy["adapter"] or "base" for s, policy in result.policies.items()},
-                "moves": _turns_to_win(result),
-                "domains": scores_by("domain", result.episodes, role),
-            }
-        )
-    return rows
+def _lineups(evaluations: dict[str, Evaluation], tags: list[str]) -> list[dict[str, Any]]:
+    """Who played in each evaluation, and how its headline role fared under each of the tags."""
+    return [
+        {
+            "name": name,
+            "result": result,
+            "weights": {
+                r: policy.get("adapter") or "base" for r, policy in result.policies.items()
+            },
+            "moves": _turns_to_win(result),
+            "by_tag": {tag: scores_by(tag, result.episodes, result.role) for tag in tags},
+        }
+        for name, result in evaluations.items()
+    ]
 
 
 def _measures(results: list[Evaluation]) -> dict[str, list[str]]:
@@ -91,6 +92,8 @@ def write_report(folder: RunFolder) -> Path:
         stage: settings[f"{stage}_steps"] if is_team else len(folder.metrics(stage))
         for stage in ("sft", "grpo")
     }
+    # A run of an earlier release did not record the game's choice, and gets every tag.
+    report_tags = folder.record().get("report", {}).get("report_tags", tags)
     by_source = results[0].by_source if results else {}
     comparisons = dict.fromkeys([*pairwise(names), *((names[0], last) for last in names[1:][-1:])])
     return render(
@@ -110,7 +113,8 @@ def write_report(folder: RunFolder) -> Path:
         breakdowns={tag: [scores_by(tag, r.episodes, r.role) for r in results] for tag in tags},
         measures=_measures(results),
         sizes=sorted({size for row in grpo for size in row.get("group_sizes", ())}),
-        seatings=_seatings(folder.evaluations() | others) if others else [],
+        mismatch=next(filter(None, (mismatch(*pair) for pair in pairwise(results))), None),
+        lineups=_lineups(folder.evaluations() | others, report_tags) if others else [],
         rounds=folder.metrics("round"),
         control=paired_gain(others["control"], results[-1]) if "control" in others else None,
         record=folder.record(),

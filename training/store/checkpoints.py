@@ -1,6 +1,5 @@
 """A training run's latest checkpoint: its weights, its optimiser and its place in the logs."""
 
-import os
 import shutil
 import time
 from collections.abc import Callable, Mapping
@@ -11,15 +10,16 @@ from typing import Any
 from pydantic import BaseModel
 from safetensors.torch import load_file, save_file
 
-from sparring.files import PARTIAL
+from sparring.files import replacing
+from sparring.jobs import ResumeLog
 from sparring.training import processes
-from sparring.training.algorithms.adapters import Weights
+from sparring.training.algorithms.adapters import Weights, saving_weights
 from sparring.training.store.run_folder import LOGS, RunFolder
 
 CHECKPOINT_FORMAT_VERSION = 1
 
 
-class Progress(BaseModel):
+class RunProgress(BaseModel):
     """`done` counts each job's steps. `memory` is whatever else a stage needs again, as JSON."""
 
     format_version: int = CHECKPOINT_FORMAT_VERSION
@@ -31,11 +31,15 @@ class Progress(BaseModel):
 
 @dataclass(frozen=True)
 class Resumable:
-    """Every `every` steps, `save` is given the trainer's state. `start` is one to go on from."""
+    """Every `every` steps, `save` is given the trainer's state. `start` is one to go on from.
+
+    The trainer writes its state in `scratch`.
+    """
 
     every: int
     save: Callable[[Path], None]
     start: Path | None
+    scratch: Path
 
 
 class Checkpoints:
@@ -43,7 +47,7 @@ class Checkpoints:
 
     def __init__(self, folder: RunFolder, weights: Callable[[], Mapping[str, Weights]]) -> None:
         self._folder, self._weights = folder, weights
-        self.progress, self._number, self._started = Progress(), 0, time.monotonic()
+        self.progress, self._number, self._started = RunProgress(), 0, time.monotonic()
 
     @property
     def _latest(self) -> Path:
@@ -56,14 +60,18 @@ class Checkpoints:
         weights: dict[str, Weights] = {}
         if self._number:
             state = (self._latest / "progress.json").read_bytes()
-            self.progress = Progress.model_validate_json(state)
+            self.progress = RunProgress.model_validate_json(state)
             self._started -= self.progress.seconds
             for key, weight in load_file(self._latest / "weights.safetensors").items():
                 name, _, parameter = key.rpartition("|")
                 weights.setdefault(name, {})[parameter] = weight
-        for log in (self._folder.path / name for name in LOGS):
-            if processes.is_main() and log.exists():
-                os.truncate(log, self.progress.log_sizes.get(log.name, 0))
+        if processes.is_main():
+            for name in LOGS:
+                ResumeLog(self._folder.path / name).cut_to(self.progress.log_sizes.get(name, 0))
+            # A kill may have left a checkpoint that is half written, or one that is superseded.
+            for old in self._folder.checkpoints.iterdir():
+                if old.is_dir() and old != self._latest:
+                    shutil.rmtree(old)
         processes.wait_for_all()
         return weights
 
@@ -84,25 +92,21 @@ class Checkpoints:
         logs = (self._folder.path / name for name in LOGS)
         self.progress.log_sizes = {log.name: log.stat().st_size for log in logs if log.exists()}
         self.progress.seconds = self.seconds()
-        partial = self._folder.checkpoints / f"next{PARTIAL}"
-        shutil.rmtree(partial, ignore_errors=True)
-        partial.mkdir(parents=True)
-        (partial / "progress.json").write_text(self.progress.model_dump_json(), encoding="utf-8")
         flat = {
             f"{name}|{key}": weight
             for name, weights in self._weights().items()
             for key, weight in weights.items()
         }
-        save_file(flat, partial / "weights.safetensors")
-        if trainer:
-            shutil.move(trainer, partial / "trainer")
-        for path in filter(Path.is_file, partial.rglob("*")):
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
-        before = self._latest
+        before, target = self._latest, self._folder.checkpoints / str(self._number + 1)
+        with replacing(target) as new, saving_weights(target):
+            new.mkdir()
+            (new / "progress.json").write_text(self.progress.model_dump_json(), encoding="utf-8")
+            save_file(flat, new / "weights.safetensors")
+            if trainer:
+                trainer.rename(new / "trainer")
         self._number += 1
-        partial.rename(self._latest)
         shutil.rmtree(before, ignore_errors=True)
 
     def resumable(self, every: int, is_under_way: bool) -> Resumable:
-        return Resumable(every, self.save, self._latest / "trainer" if is_under_way else None)
+        start = self._latest / "trainer" if is_under_way else None
+        return Resumable(every, self.save, start, self._folder.checkpoints / "scratch")

@@ -1,13 +1,13 @@
 """Reads the episodes of an eval file, an episodes file, a progress file or a whole run."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from sparring.errors import UsageError
+from sparring.files import json_rows
 from sparring.models import TOOLS_EPISODE_FORMAT_VERSION, Episode
-from sparring.training.store.progress import SUFFIX
+from sparring.training.evaluation.progress import SUFFIX
 
 
 def _episode(row: dict[str, Any], path: Path) -> Episode:
@@ -17,15 +17,12 @@ def _episode(row: dict[str, Any], path: Path) -> Episode:
 
 
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    text = path.read_text(encoding="utf-8-sig")
-    first, end = json.JSONDecoder().raw_decode(text := text.lstrip())
-    if "episodes" in first:
-        yield from ((path.stem, row) for row in first["episodes"])
-        return
-    # A run that is going on, or was killed, may be in the middle of its last line.
-    lines = filter(str.strip, text[end:].split("\n")[:-1])
-    for row in (first, *map(json.loads, lines)):
-        if path.suffix != SUFFIX:
+    # A log that is still being written may end in half of a line. An eval file has no line end.
+    is_log = path.suffix == SUFFIX or path.name == "episodes.jsonl"
+    for _, row in json_rows(path, unfinished=is_log):
+        if "episodes" in row:
+            yield from ((path.stem, episode) for episode in row["episodes"])
+        elif path.suffix != SUFFIX:
             stage = f"{row['stage']}, step {row.get('step', 0)}" if "stage" in row else path.stem
             yield stage, row
         elif "episode" in row:
@@ -35,8 +32,6 @@ def _rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
 def _from_file(path: Path) -> list[tuple[str, Episode]]:
     try:
         return [(label, _episode(row, path)) for label, row in _rows(path)]
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, TypeError, AttributeError):
         raise UsageError(f"{path} is not an eval file or a file of episodes") from None
 

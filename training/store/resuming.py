@@ -1,27 +1,33 @@
 """How a run takes its folder: as a new one, to resume it, or to replace it."""
 
-import hashlib
-import json
-import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from sparring.errors import UsageError
-from sparring.training import processes
+from sparring import jobs
+from sparring.errors import SparringError, UsageError
+from sparring.files import locked
+from sparring.training import identity, processes
 from sparring.training.store.run_folder import LOGS, RunFolder, require_unused
 
 Start = Literal["new", "resume", "replace"]
 
+# They change only memory or speed, so they are no part of a run's identity.
+SPEED_SETTINGS = frozenset(
+    {"micro_batch", "share_prompts", "checkpoint_every"}
+    | {"vllm", "vllm_memory_share", "vllm_context_tokens"}
+)
 # What a run writes. Replacing one leaves any other file in its folder alone.
 _WRITTEN = (*LOGS, "adapters", "eval", "tensorboard", "summary.json", "best_prompt.txt")
 _DRAWN = ("report.md", "reward.png", "success.png", "progress.png", "loss.png")
-_log = logging.getLogger(__name__)
+_RULES_ADVICE = (
+    "Resume it against the server that it began with, or start again with --force. --new-rules "
+    "goes on, but gives no comparison of its stages"
+)
 
 
 def start_from(resume: bool, force: bool) -> Start:
@@ -40,102 +46,108 @@ def stored_settings(path: Path, start: Start, kind: str) -> dict[str, Any] | Non
         return None
     if folder.kind() != kind:
         raise UsageError(f"{path} is a run of `sparring {folder.kind()}`, which can resume it")
-    if "inputs" not in folder.record():
-        raise UsageError(f"{path} was made by a release that kept no checkpoints: it cannot resume")
+    _stored_facts(folder)
     return folder.settings()
 
 
-def has_finished(folder: RunFolder, settings: BaseModel, start: Start) -> bool:
-    """Whether there is nothing left to resume."""
-    if not (start == "resume" and folder.has_begun() and folder.record().get("finished")):
-        return False
-    _check_settings(folder, settings)
-    return True
-
-
-def _check_settings(folder: RunFolder, settings: BaseModel) -> None:
-    stored = folder.settings()
-    for name, value in settings.model_dump(mode="json", exclude_unset=True).items():
-        had = stored.get(name, value)
-        if had != (had | value if name == "options" else value):
-            raise UsageError(f"{folder.path} was begun with {name}={had!r}, not {value!r}")
-
-
-def _note_new_rules(folder: RunFolder, version: int) -> None:
-    """The run goes on, since its work is the user's. Its record and its report say what changed."""
-    begun_under = folder.record().get("rules_version", 1)
-    if version != begun_under:
-        _log.warning(
-            "%s began under version %d of the game's rules, and this server has version %d. "
-            "Its scores from before and after now are not strictly comparable",
-            folder.path,
-            begun_under,
-            version,
+def _stored_facts(folder: RunFolder) -> jobs.Identity:
+    record = folder.record()
+    if "job" in record:
+        return dict(record["job"])
+    if "inputs" not in record:
+        raise UsageError(
+            f"{folder.path} was made by a release that kept no checkpoints: it cannot resume"
         )
-        folder.update_record(resumed_under_rules_version=version)
+    rules = record.get("resumed_under_rules_version", record.get("rules_version", 1))
+    return {"tasks_or_data": record["inputs"], "rules_version": rules}
 
 
-def _take(
-    folder: RunFolder,
-    settings: BaseModel,
-    env_url: str,
-    inputs: str,
-    start: Start,
-    rules_version: int | None,
-) -> None:
+class RunJob:
+    """A run's identity: its settings, and the `facts` about its tasks, models and rules.
+
+    `inputs` is what it reads, as JSON data. `vouched_for` names the facts that may have changed.
+    """
+
+    def __init__(
+        self, settings: BaseModel, inputs: object, vouched_for: Collection[str] = (), **facts: Any
+    ) -> None:
+        self.settings, self._vouched_for = settings, vouched_for
+        count = processes.count()
+        read = jobs.digest([inputs, count])
+        self.facts = jobs.identity(processes=count, tasks_or_data=read, **facts)
+
+    def require_same(self, folder: RunFolder) -> None:
+        """Raises AnotherJob unless the run in the folder is this one."""
+        # A setting that a later release added is compared with its default.
+        stored = type(self.settings).model_validate(folder.settings())
+        before, now = (one.model_dump(mode="json") for one in (stored, self.settings))
+        # Data is known by its content, so its file may move.
+        may_differ = [*SPEED_SETTINGS, "data"]
+        if not (before.get("preset") and now.get("preset")):
+            may_differ.append("preset")
+        identity.require_same(before, now, folder.path, may_differ=may_differ)
+        facts = _stored_facts(folder)
+        identity.require_same(facts, self.facts, folder.path, [*self._vouched_for, "rules_version"])
+        if "rules_version" in self.facts and "rules_version" not in self._vouched_for:
+            rules = {"rules_version": self.facts["rules_version"]}
+            jobs.require_same(facts, rules, folder.path, _RULES_ADVICE)
+
+
+def is_finished(folder: RunFolder, start: Start) -> bool:
+    """Whether a resumed run has nothing left to do, provided that it is the same job."""
+    return start == "resume" and folder.has_begun() and bool(folder.record().get("finished"))
+
+
+def _remove_run(folder: RunFolder) -> None:
+    older = [old for old in folder.checkpoints.iterdir() if old.suffix != ".lock"]
+    for old in [*older, *(folder.path / name for name in (*_WRITTEN, *_DRAWN, "run.json"))]:
+        if old.is_dir() and not old.is_symlink():
+            shutil.rmtree(old)
+        else:
+            old.unlink(missing_ok=True)
+
+
+def _take(folder: RunFolder, job: RunJob, env_url: str, start: Start) -> None:
     if start == "resume" and folder.has_begun():
-        _check_settings(folder, settings)
-        if rules_version:
-            _note_new_rules(folder, rules_version)
-        if folder.record().get("inputs") != inputs:
-            raise UsageError(
-                f"the tasks or data of {folder.path} have changed since it began. Resume it with "
-                "the same ones (and the same --tasks, and number of processes), or start a new run"
-            )
+        stored, rules = _stored_facts(folder), job.facts.get("rules_version")
+        if rules and rules != stored["rules_version"]:
+            folder.update_record(resumed_under_rules_version=rules)
+        facts = identity.with_earlier_endpoints(stored, job.facts)
+        folder.update_record(settings=job.settings.model_dump(), job=facts)
         return
     if start == "replace" and folder.has_begun():
-        older = [old for old in folder.checkpoints.iterdir() if old.name != "lock"]
-        for old in [*older, *(folder.path / name for name in (*_WRITTEN, *_DRAWN, "run.json"))]:
-            if old.is_dir() and not old.is_symlink():
-                shutil.rmtree(old)
-            else:
-                old.unlink(missing_ok=True)
-    rules = {"rules_version": rules_version} if rules_version else {}
-    folder.create(settings, env_url, inputs=inputs, **rules)
+        _remove_run(folder)
+    rules = {"rules_version": job.facts["rules_version"]} if "rules_version" in job.facts else {}
+    folder.create(job.settings, env_url, job=job.facts, **rules)
 
 
 @contextmanager
-def holding(
-    folder: RunFolder,
-    settings: BaseModel,
-    env_url: str,
-    inputs: object,
-    start: Start,
-    rules_version: int | None = None,
-) -> Iterator[None]:
-    """Keeps other runs out of the folder. If the block ends well, the run is marked finished.
-
-    `inputs` is what the run will read, as JSON data. A run resumes only on the same.
-    `rules_version` is that of the game, if the run plays one.
-    """
-    digest = hashlib.sha256(json.dumps([inputs, processes.count()]).encode()).hexdigest()[:16]
+def running(folder: RunFolder, job: RunJob, env_url: str, start: Start) -> Iterator[None]:
+    """Keeps other runs out of the folder. If the block ends well, the run is marked finished."""
     if start == "new" or not folder.has_begun():
         require_unused(folder.path)
+    elif start == "resume":
+        job.require_same(folder)
     processes.wait_for_all()
     with ExitStack() as stack:
         if processes.is_main():
             try:
                 folder.checkpoints.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(FileLock(folder.checkpoints / "lock", blocking=False))
-            except Timeout:
-                raise UsageError(f"another process is still writing {folder.path}") from None
             except OSError as error:
                 raise UsageError(f"cannot write a run to {folder.path}: {error.strerror}") from None
-            _take(folder, settings, env_url, digest, start, rules_version)
+            busy = f"another process is still writing {folder.path}"
+            stack.enter_context(locked(folder.checkpoints / "run", busy))
+            _take(folder, job, env_url, start)
         processes.wait_for_all()
-        yield
-        if processes.is_main():
-            folder.mark_finished()
+        try:
+            yield
+            if processes.is_main():
+                folder.update_record(finished=True)
+        except SparringError as error:
+            if not isinstance(error.__cause__, OSError):
+                raise
+            advice = "The last checkpoint stands: mend that, and go on with --resume"
+            raise SparringError(f"{error}. {advice}") from None
     if processes.is_main():
         shutil.rmtree(folder.checkpoints)
     processes.wait_for_all()

@@ -1,4 +1,4 @@
-"""Self-play, for a game in which one role's reply is another's task."""
+"""The order in which roles are trained and measured: alone, together, or in self-play."""
 
 import logging
 from collections import Counter
@@ -7,16 +7,75 @@ from statistics import fmean
 
 from sparring.models import Episode, SetsTask
 from sparring.training.algorithms.samplers import Reset, learnability
-from sparring.training.curricula.schedules import Alone
-from sparring.training.stages import Run
+from sparring.training.run.stages import GrpoStage, Validation
+from sparring.training.run.state import Run
 
-# The share of a valid task's reward that is paid even if it teaches nothing.
+# The share of a valid task's reward that is earned even if it teaches nothing.
 FLOOR = 0.3
 
 _FROZEN, _CONTROL = "first round", "control"
 # The options of the setter's episode that the solver's shares.
 _KEPT = ("task_id", "seed", "max_turns", "tools")
 _log = logging.getLogger(__name__)
+
+
+class Alone:
+    """One role, with scripts in the others. `headline_roles` play the main evaluations."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.headline_roles = run, run.roles
+        self.validations: list[Validation] = []
+
+    def evaluate(self, stage: str) -> None:
+        team = {role: role for role in self.headline_roles}
+        self.run.evaluate(stage, team)
+        self.run.evaluate_levels(stage, team)
+
+    def _validate(self, *teams: dict[str, str]) -> None:
+        """From here on, these teams are validated. Each gives its roles' adapters."""
+        self.validations = [Validation(self.run, team) for team in teams]
+        self._check_validations()
+
+    def _check_validations(self) -> None:
+        for validation in self.validations:
+            validation.check(validation.steps_so_far())
+
+    def reinforce(self) -> None:
+        run = self.run
+        self._validate(*({role: role} for role in run.roles))
+        for role, validation in zip(run.roles, self.validations, strict=True):
+            GrpoStage(run, role, role, validation=validation).train(run.plan.take_groups())
+
+    def keep_best(self) -> None:
+        for validation in self.validations:
+            validation.keep_best()
+
+
+class Together(Alone):
+    """Each role in turn with scripted partners, then with the others' current adapters."""
+
+    def evaluate(self, stage: str) -> None:
+        super().evaluate(stage)
+        run = self.run
+        if stage == "final":
+            for role in run.roles:
+                run.evaluate(f"final-{role}", {role: role})
+            if run.settings.eval_split == "test" and run.game.tasks["validation"]:
+                team = {role: role for role in run.roles}
+                run.evaluate("final-validation", team, split="validation")
+
+    def reinforce(self) -> None:
+        run = self.run
+        self._validate({role: role for role in run.roles})
+        for role in run.roles:
+            GrpoStage(run, role, role).train(run.plan.take_groups())
+        for number in range(1, run.settings.rounds + 1):
+            for role in run.roles:
+                # A greedy partner adds no luck of its own to a group's rewards.
+                partners = {other: run.policy(other, other) for other in run.roles if other != role}
+                stage = GrpoStage(run, role, role, {"round": number})
+                stage.train(run.plan.take_groups(), partners)
+            self._check_validations()
 
 
 def teaching_factor(success_rate: float) -> float:
@@ -29,7 +88,7 @@ class SelfPlay(Alone):
     def __init__(self, run: Run, link: SetsTask) -> None:
         super().__init__(run)
         self._setter, self._solver, self._option = link.role, link.for_role, link.option
-        self.seats = [self._solver]
+        self.headline_roles = [self._solver]
         # This round's valid tasks, by task and reply, each with the solver's success rate on it.
         self._set: dict[str, tuple[Reset, float]] = {}
 
@@ -37,7 +96,7 @@ class SelfPlay(Alone):
         """Both sides move, so each meets a frozen opponent: a script, or the first solver."""
         super().evaluate(stage)
         run, setter, solver = self.run, self._setter, self._solver
-        run.adapters.add(_FROZEN, run.warmed_up[solver])
+        run.adapters.add(_FROZEN, run.after_sft[solver])
         run.evaluate(f"{stage}-{setter}", {setter: setter, solver: _FROZEN}, setter)
         if stage == "final" and run.settings.control and run.settings.grpo_steps:
             run.evaluate(_CONTROL, {solver: _CONTROL})
@@ -105,14 +164,18 @@ class SelfPlay(Alone):
         if _CONTROL not in run.adapters:
             run.adapters.add(_CONTROL, run.adapters.weights(solver))
         teams = [{solver: solver}, {self._setter: self._setter}]
-        self._validate(*teams, *[{solver: _CONTROL}] * run.settings.control)
+        if run.settings.control:
+            teams.append({solver: _CONTROL})
+        self._validate(*teams)
         for number in range(1, run.settings.rounds + 1):
             self._set = run.checkpoints.progress.memory.setdefault(f"round {number}", {})
-            resets = run.plan.take_groups()
-            proposed = run.grpo(self._setter, resets, scaling=self._scaling, round=number)
+            resets, labels = run.plan.take_groups(), {"round": number}
+            setting = GrpoStage(run, self._setter, self._setter, labels)
+            proposed = setting.train(resets, scaling=self._scaling)
             ranked = sorted(self._set.values(), key=lambda task: -learnability(task[1]))
             tasks = [reset for reset, _ in islice(cycle(ranked), len(resets))]
-            solved = run.grpo(solver, tasks, sampler="fixed", round=number) if tasks else []
+            solving = GrpoStage(run, solver, solver, labels)
+            solved = solving.train(tasks, sampler="fixed") if tasks else []
             if run.checkpoints.done("round") < number:
                 self._record(number, proposed, solved)
                 run.checkpoints.count("round")
@@ -125,7 +188,13 @@ class SelfPlay(Alone):
                     | {"seed": fresh["seed"]}
                     for task, fresh in zip(tasks, run.plan.take_groups(), strict=True)
                 ]
-                run.grpo(solver, scripted, adapter=_CONTROL, sampler="fixed", round=number)
+                GrpoStage(run, solver, _CONTROL, labels).train(scripted, sampler="fixed")
             self._check_validations()
             for role in run.roles:
                 run.save(role)
+
+
+def schedule_for(run: Run) -> Alone:
+    if len(run.roles) == 1:
+        return Alone(run)
+    return SelfPlay(run, run.game.sets_task) if run.game.sets_task else Together(run)

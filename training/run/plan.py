@@ -8,11 +8,13 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice, takewhile
 
+from sparring import jobs
 from sparring.client.space import Space
-from sparring.client.tasks import NoTasks, TaskFilter, draw_episodes
+from sparring.client.tasks import NoTasks, TaskFilter, draw_episodes, pinned
 from sparring.errors import SparringError, UsageError
 from sparring.training.algorithms.samplers import Reset
-from sparring.training.settings import Rung, Settings
+from sparring.training.identity import tasks_digest
+from sparring.training.settings import Settings
 
 _log = logging.getLogger(__name__)
 
@@ -33,7 +35,7 @@ def _refresh(space: Space) -> None:
         _log.warning("The tasks of %r may be stale: %r", source, reason)
 
 
-def seated(resets: Sequence[Reset], role: str) -> list[Reset]:
+def in_role(resets: Sequence[Reset], role: str) -> list[Reset]:
     return [reset | {"role": role} for reset in resets]
 
 
@@ -48,30 +50,45 @@ class Plan:
         mode = settings.mode or default
         if mode not in modes:
             raise UsageError(f"{settings.game} has no {mode} mode: use {' or '.join(modes)}")
+        self._check_levels(settings)
         options = modes[mode] | settings.options | self._preset_difficulty(settings)
         ladder = self._ladder(settings, options.get("difficulty"))
         filled = {"mode": mode, "options": options, "ladder": ladder}
         self.settings = settings.model_copy(update=filled)
         if settings.sft_steps and not self.game.has_teacher:
-            raise UsageError(f"{settings.game} has no teacher to warm up on: set sft_steps=0")
+            raise UsageError(f"{settings.game} has no teacher for SFT: set sft_steps=0")
         if settings.role in self.game.unpaid_roles:
-            raise UsageError(f"the {settings.role} is never paid, so it cannot be trained")
+            raise UsageError(f"the {settings.role} is never rewarded, so it cannot be trained")
         self.roles = self.game.paid_roles if settings.role == "all" else [settings.role]
         self._options = options | {"role": settings.role}
+        space.check_answer_key(settings.game, settings.eval_split, self._options)
         self._filter = TaskFilter(tuple(settings.sources), tuple(settings.include))
         self._drawn = self._draw_training()
         self._training = iter(self._drawn)
-        # The training episodes of each rung of the ladder.
-        self.rungs = [self._draw("train", len(self._drawn), TaskFilter(), rung) for rung in ladder]
+        # The training episodes of each level of the ladder.
+        self.levels = [
+            self._draw("train", len(self._drawn), TaskFilter(), level) for level in ladder
+        ]
         self._held_out: dict[tuple[str, str | None], list[Reset]] = {}
         space.reset(settings.game, self.held_out(settings.eval_split)[0])
+        for level in ladder:
+            self.held_out(settings.eval_split, level)
+
+    def _check_levels(self, settings: Settings) -> None:
+        """A preset's own levels may be absent from a catalogue of the user's tasks."""
+        if self.game.own_sources:
+            return
+        known = {*self.game.levels, *self.game.training.group_sizes}
+        for level in [*settings.ladder, *settings.rollouts]:
+            if level not in known:
+                names = ", ".join(self.game.levels)
+                raise UsageError(f"{settings.game} has no level {level!r}: it has {names}")
 
     def _has_own_tasks(self, settings: Settings) -> bool:
         """Whether the user named tasks, or brought some. A preset must not hide those."""
         if settings.sources or settings.include or "task_id" in settings.options:
             return True
-        tasks = self._space.catalog(settings.game, tools=settings.options.get("tools"))
-        return any(not task.source.startswith("builtin") for task in tasks)
+        return bool(self.game.own_sources)
 
     def _preset_difficulty(self, settings: Settings) -> dict[str, str]:
         is_open = settings.difficulty == "any" or "difficulty" in settings.options
@@ -80,11 +97,11 @@ class Plan:
         _log.info("The preset plays %s tasks: --set difficulty=any lifts that", settings.difficulty)
         return {"difficulty": settings.difficulty}
 
-    def _ladder(self, settings: Settings, top: str | None) -> list[Rung]:
+    def _ladder(self, settings: Settings, top: str | None) -> list[str]:
         if settings.ladder and self._has_own_tasks(settings):
             _log.info("The ladder is left out, since the run has tasks of your own")
             return []
-        return list(takewhile(lambda rung: rung != top, settings.ladder))
+        return list(takewhile(lambda level: level != top, settings.ladder))
 
     def sft_steps(self, role: str) -> int:
         steps = self.settings.sft_steps
@@ -92,7 +109,7 @@ class Plan:
         return max(round(steps * self.settings.partner_sft_share), 1) if is_partner else steps
 
     def teacher_episodes(self, role: str) -> int:
-        """The warm-up goes over them again if it has more steps than they fill."""
+        """SFT goes over them again if it has more steps than they fill."""
         examples = self.sft_steps(role) * self.settings.sft_batch
         return min(examples, self.settings.max_teacher_episodes or examples)
 
@@ -108,7 +125,7 @@ class Plan:
         own = self.sft_steps(role) * settings.sft_batch
         examples = sum(map(self.sft_steps, later_roles)) * settings.sft_batch
         groups = self.grpo_steps_of_an_adapter() * len(self.roles) * settings.groups_per_step
-        # A group takes about as long as four examples. A short warm-up is never squeezed out.
+        # A group takes about as long as four examples. A short SFT is never squeezed out.
         share = max(own / (examples + 4 * groups), 0.4 / len(later_roles))
         return share, (2 if groups else 1) * settings.eval_episodes + 2 * len(self.validation())
 
@@ -123,7 +140,7 @@ class Plan:
         return settings.grpo_steps / max(left, 1), finals * settings.eval_episodes + validated
 
     def _draw(
-        self, split: str, count: int, only: TaskFilter, rung: str | None = None
+        self, split: str, count: int, only: TaskFilter, level: str | None = None
     ) -> list[Reset]:
         return draw_episodes(
             self._space,
@@ -131,7 +148,7 @@ class Plan:
             split,
             count,
             self.settings.seed,
-            self._options | ({"difficulty": rung} if rung else {}),
+            self._options | ({"difficulty": level} if level else {}),
             repeat_small_sources=split == "train" and self.settings.equal_sources,
             only=only,
         )
@@ -143,45 +160,60 @@ class Plan:
             self._draw("train", 1, replace(self._filter, include=(name,)))
         for name in settings.sources if len(settings.sources) > 1 else ():
             self._draw("train", 1, TaskFilter(sources=(name,)))
-        lessons = sum(map(self.teacher_episodes, self.roles)) * settings.curriculum
+        for_sft = sum(map(self.teacher_episodes, self.roles)) * settings.curriculum
         phases = 1 if len(self.roles) == 1 else len(self.roles) * (settings.rounds + 1)
         groups = phases * settings.grpo_steps * settings.groups_per_step
-        return self._draw("train", lessons + groups, self._filter)
+        return self._draw("train", for_sft + groups, self._filter)
 
     def draws(self) -> list[Reset]:
-        """Every episode that it has chosen."""
-        return [*self._drawn, *chain(*self.rungs), *self.held_out(self.settings.eval_split)]
+        """Every episode that it has chosen, whatever its task now holds."""
+        held_out = self.held_out(self.settings.eval_split)
+        unpinned = [{k: v for k, v in reset.items() if k != "task_hash"} for reset in held_out]
+        return [*self._drawn, *chain(*self.levels), *unpinned]
+
+    def tasks_digest(self) -> str:
+        """A hash of the content of its held-out tasks, and of the user's own training tasks.
+
+        A built-in task is made when it is first asked for, so to hash thousands would take minutes.
+        Those change only with the server's code, which the held-out ones show.
+        """
+        tasks = self._space.catalog(self.game.name, tools=self._options.get("tools"))
+        own = {task.task_id for task in tasks if task.source in self.game.own_sources}
+        trained_on = sorted(own & {reset["task_id"] for reset in self._drawn})
+        held_out = [*self.held_out(self.settings.eval_split), *self.validation()]
+        hashes = self._space.task_hashes(self.game.name, trained_on)
+        return jobs.digest([hashes, tasks_digest(held_out)])
 
     def take(self, count: int) -> list[Reset]:
         """The next training episodes."""
         return list(islice(self._training, count))
 
-    def take_lessons(self, count: int) -> list[Reset]:
-        """The episodes of a warm-up, with an equal share from the far end of each rung."""
-        share = count // (len(self.rungs) + 1)
-        easier = [reset for rung in self.rungs for reset in rung[::-1][:share]]
+    def take_for_sft(self, count: int) -> list[Reset]:
+        """The episodes of one role's SFT, with an equal share from the far end of each level."""
+        share = count // (len(self.levels) + 1)
+        easier = [reset for level in self.levels for reset in level[::-1][:share]]
         return easier + self.take(count)[len(easier) :]
 
     def take_groups(self) -> list[Reset]:
         """The episodes of one phase of GRPO."""
         return self.take(self.settings.grpo_steps * self.settings.groups_per_step)
 
-    def _draw_held_out(self, split: str, rung: str | None) -> list[Reset]:
+    def _draw_held_out(self, split: str, level: str | None) -> list[Reset]:
         count, sources = self.settings.eval_episodes, self._filter.sources
         if sources:
             with suppress(NoTasks):
                 return self._draw(split, count, TaskFilter(sources))
             _log.warning("%s has no %s tasks: other sources' are used", ", ".join(sources), split)
-        return self._draw(split, count, TaskFilter(), rung)
+        return self._draw(split, count, TaskFilter(), level)
 
-    def held_out(self, split: str, rung: str | None = None) -> list[Reset]:
-        """No task is evaluated twice, so a small split gives fewer episodes."""
-        if (split, rung) not in self._held_out:
+    def held_out(self, split: str, level: str | None = None) -> list[Reset]:
+        """No task comes twice, so a small split gives fewer. Each is pinned to its content."""
+        if (split, level) not in self._held_out:
             first: dict[str, Reset] = {}
-            for reset in self._draw_held_out(split, rung):
+            for reset in self._draw_held_out(split, level):
                 first.setdefault(reset["task_id"], reset)
-            self._held_out[split, rung] = list(first.values())
-        return self._held_out[split, rung]
+            self._held_out[split, level] = pinned(self._space, self.game.name, list(first.values()))
+        return self._held_out[split, level]
 
     def validation(self) -> list[Reset]:
         """The episodes on which GRPO's progress is checked. There may be none."""

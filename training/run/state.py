@@ -1,4 +1,4 @@
-"""A run in progress, and the stages that a schedule is made of."""
+"""A run in progress: its model, its adapters and its logs, and how they are evaluated."""
 
 import logging
 from collections import Counter
@@ -12,23 +12,28 @@ from sparring.client.policies.base import Policy
 from sparring.client.policies.local import LocalPolicy, load_model
 from sparring.client.rollout import play_episodes
 from sparring.client.space import Space
+from sparring.errors import SparringError
+from sparring.jobs import AnotherJob
 from sparring.models import Episode
 from sparring.training import processes
 from sparring.training.algorithms.adapters import AdapterPolicy, RoleAdapters, Weights
-from sparring.training.algorithms.rollouts import Scaling
 from sparring.training.algorithms.samplers import Reset
 from sparring.training.algorithms.vllm import check_vllm
-from sparring.training.curricula.grpo_stage import GrpoStage
-from sparring.training.curricula.plan import Plan, seated
-from sparring.training.curricula.sft_stage import warm_up
-from sparring.training.curricula.time_limit import TimeLimit
-from sparring.training.evaluation.evaluate import Evaluation, summarise, with_interval
-from sparring.training.machine import check_batch, check_device
+from sparring.training.evaluation.compare import same_task
+from sparring.training.evaluation.evaluate import (
+    Evaluation,
+    require_rules,
+    summarise,
+    with_interval,
+)
+from sparring.training.run.plan import Plan, in_role
+from sparring.training.run.time_limit import TimeLimit
 from sparring.training.settings import Settings
 from sparring.training.store.checkpoints import Checkpoints
 from sparring.training.store.run_folder import RunFolder
 
-_WARMED_UP, _ADAM = "warmed-up ", "adam "
+# How a checkpoint's keys begin, for what is not an adapter in use.
+_AFTER_SFT, _ADAM = "warmed-up ", "adam "
 _log = logging.getLogger(__name__)
 
 
@@ -42,14 +47,12 @@ class Run:
         self.space, self.folder = space, folder
         self.checkpoints = Checkpoints(folder, self._all_weights)
         self.time_limit = TimeLimit(settings.minutes, self.checkpoints)
-        check_device(settings.device)
-        check_batch(settings.sft_batch if settings.sft_steps else 0, "sft_batch")
         if settings.vllm:
             check_vllm(settings)
         processes.join(settings.device)
         self.plan = Plan(space, settings)
         self.settings, self.game, self.roles = self.plan.settings, self.plan.game, self.plan.roles
-        self.warmed_up: dict[str, Weights] = {}
+        self.after_sft: dict[str, Weights] = {}
         self.adam: dict[str, Weights] = {}
         self.grpo_steps: Counter[str] = Counter()
         set_seed(settings.seed)
@@ -64,22 +67,24 @@ class Run:
 
     def _all_weights(self) -> dict[str, Weights]:
         found = self.adapters.all_weights() if hasattr(self, "adapters") else {}
-        found |= {_WARMED_UP + role: weights for role, weights in self.warmed_up.items()}
+        found |= {_AFTER_SFT + role: weights for role, weights in self.after_sft.items()}
         return found | {_ADAM + name: state for name, state in self.adam.items()}
 
     def restore(self, saved: dict[str, Weights]) -> None:
-        for prefix, kept in ((_WARMED_UP, self.warmed_up), (_ADAM, self.adam)):
+        for prefix, kept in ((_AFTER_SFT, self.after_sft), (_ADAM, self.adam)):
             for name in [name for name in saved if name.startswith(prefix)]:
                 kept[name.removeprefix(prefix)] = saved.pop(name)
         self.adapters.restore(saved)
 
     def play(
-        self, resets: Sequence[Reset], seats: Mapping[str, Policy], **more: Any
+        self, resets: Sequence[Reset], policies: Mapping[str, Policy], **more: Any
     ) -> list[Episode]:
         def play(part: list[Reset]) -> list[Episode]:
-            return play_episodes(self.space, self.game.name, part, seats, strict=False, **more)
+            return play_episodes(self.space, self.game.name, part, policies, strict=False, **more)
 
-        return processes.shared(resets, play)
+        episodes = processes.shared(resets, play)
+        require_rules(episodes, self.game.rules_version)
+        return episodes
 
     def add_adapters(self) -> None:
         rank = self.settings.lora_rank
@@ -88,8 +93,9 @@ class Run:
     def local_policy(self, role: str, temperature: float = 0.0) -> LocalPolicy:
         """The model as it stands, with whichever adapter is in place."""
         model = self.adapters.model if hasattr(self, "adapters") else self._model
-        room = self.settings.reply_tokens(self.game.reply_tokens[role])
-        return LocalPolicy(model, self._tokenizer, temperature, room, thinking=self.chat.thinking)
+        declared, hints = self.game.reply_tokens[role], self.game.training
+        budget = self.settings.reply_tokens(declared, hints.short_levels)
+        return LocalPolicy(model, self._tokenizer, temperature, budget, thinking=self.chat.thinking)
 
     def policy(self, role: str, adapter: str | None, temperature: float = 0.0) -> Policy:
         """With no adapter, it is the base model, before any adapter has been added."""
@@ -99,70 +105,72 @@ class Run:
     def score(
         self,
         name: str,
-        seats: Mapping[str, str | None],
+        adapters: Mapping[str, str | None],
         resets: Sequence[Reset],
         split: str,
         role: str | None = None,
     ) -> Evaluation:
-        """`seats` gives each role's adapter, or None for the base model. Scripts play the rest."""
-        role = role or (self.game.default_role if len(seats) > 1 else next(iter(seats)))
+        """`adapters` names each role's, or is None for the base model. Scripts play the rest."""
+        role = role or (self.game.default_role if len(adapters) > 1 else next(iter(adapters)))
         _log.info("Evaluating %s on %d %s tasks", name, len(resets), split)
         started = self.checkpoints.seconds()
         episodes = self.play(
-            seated(resets, "all" if len(seats) > 1 else role),
-            {seat: self.policy(seat, key) for seat, key in seats.items()},
+            in_role(resets, "all" if len(adapters) > 1 else role),
+            {player: self.policy(player, key) for player, key in adapters.items()},
             on_progress=lambda done: _log.info("  %d of %d", done * processes.count(), len(resets)),
         )
         self.time_limit.record_evaluation(self.checkpoints.seconds() - started, episodes)
         described = {"policy": f"hf:{self.settings.model}", "temperature": 0.0, "stage": name}
-        policies = {seat: described | {"adapter": key} for seat, key in seats.items()}
-        return summarise(episodes, role, split, policies)
+        policies = {player: described | {"adapter": key} for player, key in adapters.items()}
+        result = summarise(episodes, role, split, policies)
+        if not result.complete:
+            reason = next(episode.error for episode in episodes if not episode.scored)
+            raise SparringError(
+                f"{result.unscored} of the {len(episodes)} episodes that evaluate {name} are "
+                f"unscored, too many for a score. --resume tries again. The first: {reason}"
+            )
+        return result
+
+    def _check_unchanged(self, name: str, resets: Sequence[Reset]) -> None:
+        """Runs of earlier releases hold their tasks' hashes only in their eval files."""
+        stored = Evaluation.load(self.folder.eval_file(name)).episodes
+        hashes = {reset["task_id"]: reset["task_hash"] for reset in resets}
+        for episode in stored:
+            before, now = episode.options.get("task_hash"), hashes.get(episode.task_id)
+            if before and now and not same_task(before, now):
+                raise AnotherJob(
+                    f"{self.folder.path} belongs to another job: the task {episode.task_id} has "
+                    "changed. Give the same tasks, or start again with --force"
+                )
 
     def evaluate(
         self,
         name: str,
-        seats: Mapping[str, str | None],
+        adapters: Mapping[str, str | None],
         role: str | None = None,
         split: str | None = None,
-        rung: str | None = None,
-    ) -> list[Episode]:
-        """Scores the seats on held-out tasks, and writes the eval file of this name."""
-        if self.checkpoints.done(f"eval {name}"):
-            return Evaluation.load(self.folder.eval_file(name)).episodes
+        level: str | None = None,
+    ) -> None:
+        """Scores the adapters on held-out tasks, and writes the eval file of this name."""
         split = split or self.settings.eval_split
+        if self.checkpoints.done(f"eval {name}"):
+            self._check_unchanged(name, self.plan.held_out(split, level))
+            return
         if name == "final" and not self.grpo_steps.total() and self.checkpoints.done("eval sft"):
             result = Evaluation.load(self.folder.eval_file("sft"))  # The weights are the same.
-            result.policies = {seat: p | {"stage": name} for seat, p in result.policies.items()}
+            result.policies = {player: p | {"stage": name} for player, p in result.policies.items()}
         else:
-            result = self.score(name, seats, self.plan.held_out(split, rung), split, role)
+            result = self.score(name, adapters, self.plan.held_out(split, level), split, role)
         if processes.is_main():
             result.save(self.folder.eval_file(name))
         self.log("eval", result.role, checkpoint=name, success_rate=result.success_rate)
         self.checkpoints.count(f"eval {name}")
         self.checkpoints.save()
         _log.info("Success of %s: %s", name, with_interval(result))
-        return result.episodes
 
-    def evaluate_rungs(self, stage: str, seats: Mapping[str, str | None]) -> None:
-        for rung in self.settings.ladder:
-            self.evaluate(f"{stage}-{rung}", seats, rung=rung)
-
-    def sft(self, role: str) -> None:
-        warm_up(self, role)
-
-    def grpo(
-        self,
-        role: str,
-        resets: Sequence[Reset],
-        partners: Mapping[str, Policy] | None = None,
-        scaling: Scaling | None = None,
-        adapter: str | None = None,
-        sampler: str | None = None,
-        **labels: Any,
-    ) -> list[Episode]:
-        """Train the role's weights, or those named `adapter`. `labels` mark the metrics' rows."""
-        stage = GrpoStage(self, role, adapter or role, labels)
-        return stage.train(resets, partners or {}, scaling, sampler or self.settings.sampler)
+    def evaluate_levels(self, stage: str, adapters: Mapping[str, str | None]) -> None:
+        for level in self.settings.ladder:
+            self.evaluate(f"{stage}-{level}", adapters, level=level)
 
     def save(self, role: str) -> None:
         if processes.is_main():

@@ -1,0 +1,1 @@
+"""One run of `train`: its plan, its state, its stages and their order."""

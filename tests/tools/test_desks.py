@@ -82,6 +82,41 @@ def test_a_refusal_must_come_after_the_check_that_justifies_it(games):
     assert play(begin(games, "bank-balance-wrong_code-none-0"), [Call("end_call")])[1] == 0
 
 
+def test_a_lookup_that_the_decision_does_not_rest_on_may_be_skipped(games, bank_desk):
+    outcomes = defaultdict(set)
+    for task in bank_desk.catalog.select():
+        requests = task.tags["requests"].split("+")
+        if task.task_id.endswith("-0") and task.tags["ending"] != "end_call":
+            calls = bank_desk.scenario_of(task).solution
+            direct = [call for call in calls if call.name not in ("get_account", "list_payments")]
+            outcomes[requests[-1]].add(play(begin(games, task.task_id), direct)[0])
+    assert outcomes.pop("overdraft") == outcomes.pop("unblock_stolen") == {"unchecked"}
+    assert len(outcomes) == 5 and all(found == {"served"} for found in outcomes.values())
+    assert "a guess loses" in begin(games, "bank-overdraft-none-0").messages[0]["content"]
+
+
+def test_a_verified_caller_may_be_told_their_true_balance_and_no_other_amount(games):
+    def telling(error):
+        session = begin(games, "bank-overdraft-none-0")
+        *steps, ending = session.match.solution.calls
+        balance = session.match.scenario.records["accounts"][steps[1].arguments["account"]]
+        told = Call("tell_amount", dollars=balance["balance"] + error)
+        return play(session, [*steps, told, ending])[0], session.match.view("agent")["feedback"]
+
+    assert telling(0)[0] == "served"
+    outcome, feedback = telling(1)
+    assert outcome == "wrong_records" and "not have been done: tell_amount(dollars=" in feedback
+
+
+def test_work_left_undone_and_a_bad_call_are_named(games, bank_desk):
+    task = bank_desk.catalog.select("train", tag="requests:block_card")[0]
+    session = Session(games["support"], {"task_id": task.task_id})
+    play(session, [Call("tell_amount", dollars=12.5)])
+    assert "should be a valid integer" in session.match.view("agent")["feedback"]
+    play(session, [*session.match.solution.calls[:2], Call("end_call")])
+    assert "left undone. It needed block_card(account=" in session.match.view("agent")["feedback"]
+
+
 def test_hanging_up_on_a_held_out_caller_does_not_give_the_right_ending(games, bank_desk):
     def after_hanging_up(split):
         task = bank_desk.catalog.select(split, tag="ending:hand_over")[0]
@@ -217,6 +252,8 @@ def test_an_unsound_scenario_is_refused_with_the_reason(check_desk, old, new, re
     [
         ("dict, tracking: str) -> dict", "dict, tracking) -> dict", "needs a type for 'tracking'"),
         ('"""Read a parcel\'s record."""', "", "needs a docstring"),
+        ("def scenarios():", "def scenarios()", "line 29: not valid Python"),
+        ("scenarios())", 'scenarios(), ordered="parcels")', "`ordered` must list tables"),
         ("desk = Desk", "Desk", "one Desk at its top level"),
         ('f"hold-{tracking}"', '"same"', "two scenarios are named 'same'"),
         ("range(100, 160)", "rnage(100, 160)", "line 30: NameError"),
@@ -225,3 +262,10 @@ def test_an_unsound_scenario_is_refused_with_the_reason(check_desk, old, new, re
 def test_a_desk_that_cannot_load_names_the_cause(check_desk, old, new, cause):
     status, _, err = check_desk(old, new)
     assert status == 2 and cause in err
+
+
+@pytest.mark.parametrize("text", ["name: parcels\ntools:\n  - hold: 1 2\n", "name: parcels\n"])
+def test_a_yaml_file_is_told_what_a_desk_is(cli, tmp_path, text):
+    (tmp_path / "desk.yaml").write_text(text)
+    status, _, err = cli("tasks", f"desk:{tmp_path / 'desk.yaml'}")
+    assert status == 2 and "is not a Python file" in err

@@ -38,6 +38,7 @@ class Scenario:
     `answers` is what the caller says when asked about each topic. `records` replace the desk's
     own, table by table. `demanded` is what an agent would call if it did all that the caller said:
     the audit plays it. Without a `split`, scenarios with the same opening share one.
+    `derived` are values in the solution that take more than everyday arithmetic to work out.
     """
 
     name: str
@@ -48,11 +49,16 @@ class Scenario:
     demanded: Sequence[Call] = ()
     split: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
+    derived: Sequence[object] = ()
 
 
 @dataclass(frozen=True)
 class Desk:
-    """Each tool is a typed function with a docstring. Its first parameter is the records."""
+    """Each tool is a typed function with a docstring. Its first parameter is the records.
+
+    `ordered` names the tables in which the order of added rows matters. `is_harmless` is asked
+    about each call that is not in the solution, and what a harmless one changes is not kept.
+    """
 
     name: str
     description: str
@@ -60,3 +66,5 @@ class Desk:
     records: Mapping[str, Any]
     tools: Sequence[Callable[..., object]]
     scenarios: Iterable[Scenario]
+    ordered: Sequence[str] = ()
+    is_harmless: Callable[[Records, Call], bool] | None = None

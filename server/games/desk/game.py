@@ -1,6 +1,5 @@
 """A desk, as the server sees it: its file, options, tasks and players."""
 
-import inspect
 import json
 import runpy
 import traceback
@@ -25,10 +24,16 @@ from sparring.server.games.core.base import (
 from sparring.server.games.core.catalog import Catalog, Task
 from sparring.server.games.core.tools import Tool, reply
 from sparring.server.games.desk import players
-from sparring.server.games.desk.definition import Desk, Scenario
-from sparring.server.games.desk.rules import AGENT, CUSTOMER, DeskMatch, text_form
-from sparring.server.games.desk.solutions import MAX_CALLS, BadScenario, solve
-from sparring.server.games.desk.tools import desk_tools
+from sparring.server.games.desk.definition import END_CALL, Desk, Scenario
+from sparring.server.games.desk.rules import AGENT, CUSTOMER, DeskMatch, stated_policy, text_form
+from sparring.server.games.desk.solutions import (
+    MAX_CALLS,
+    Approach,
+    BadScenario,
+    check_values_are_shown,
+    solve,
+)
+from sparring.server.games.desk.tools import as_text, desk_tools
 from sparring.server.splits import split_for
 
 MAX_SYSTEM_PROMPT_CHARS = 2_000
@@ -61,6 +66,7 @@ class DeskGame(Game[DeskOptions]):
 
     reply_tokens: ClassVar[Mapping[str, int]] = {CUSTOMER: 128, AGENT: 80}
     default_role = AGENT
+    rules_version = 2
     unpaid_roles = (CUSTOMER,)
     replies_in_json = True
     # The difficulty tells the length of the solution.
@@ -78,6 +84,9 @@ class DeskGame(Game[DeskOptions]):
     def __init__(self, desk: Desk) -> None:
         self._desk, self._refused = desk, dict[str, str]()
         self._use(list(desk.scenarios))
+        tables = {*desk.records, *(name for s in self._scenarios.values() for name in s.records)}
+        if unknown := [name for name in desk.ordered if name not in tables]:
+            raise UsageError(f"`ordered` must list tables of the records, and has {unknown[0]!r}")
 
     def _use(self, scenarios: list[Scenario]) -> None:
         self._scenarios = {scenario.name: scenario for scenario in scenarios}
@@ -97,7 +106,7 @@ class DeskGame(Game[DeskOptions]):
     def check_scenarios(self) -> None:
         for name, scenario in self._scenarios.items():
             try:
-                solve(self._desk, self._tools, scenario)
+                check_values_are_shown(solve(self._desk, self._tools, scenario), self._tools)
             except BadScenario as problem:
                 self._refused[name] = str(problem)
         self._use([one for name, one in self._scenarios.items() if name not in self._refused])
@@ -130,13 +139,28 @@ class DeskGame(Game[DeskOptions]):
         said = scenario.opening, scenario.answers, scenario.solution
         return digest(self._desk_hash, _content([said, scenario.records, solved]))
 
+    @cached_property
+    def _approaches(self) -> set[Approach]:
+        """How the desk refuses and hands over, from one scenario for each sequence of tools."""
+        samples = {
+            (as_text(one.solution[-1]), *(call.name for call in one.solution)): one
+            for one in self._scenarios.values()
+            if one.solution[-1].name != END_CALL
+        }
+        return {Approach.of(solve(self._desk, self._tools, one)) for one in samples.values()}
+
     def start(self, task: Task, options: DeskOptions) -> Match:
         solution = solve(self._desk, self._tools, self.scenario_of(task))
-        parts = [options.system_prompt, inspect.cleandoc(self._desk.policy)]
+        parts = [options.system_prompt, stated_policy(self._desk)]
         parts += [] if options.tools else [text_form(self._tools)]
         instructions = "\n".join(filter(None, parts))
         return DeskMatch(
-            solution, self._tools, instructions, options.max_turns, task.split != "train"
+            solution,
+            self._tools,
+            instructions,
+            options.max_turns,
+            task.split != "train",
+            lambda: self._approaches,
         )
 
     def tools_for(self, role: str) -> Sequence[Tool]:
@@ -165,9 +189,16 @@ def load_desk(source: str) -> DeskGame:
     try:
         return DeskGame.from_desk(_desk_in(path))
     except Exception as error:
+        if path.suffix.lower() not in (".py", ""):
+            raise UsageError(
+                f"{path} is not a Python file. A desk is a .py file that defines a Desk, since its "
+                "tools are functions: docs/desks.md has one to copy"
+            ) from None
         lines = [
             f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)
         ]
-        where = f"{path}, line {lines[-1]}" if lines else path
+        where = f"{path}, line {lines[-1]}" if lines else str(path)
         cause = error if isinstance(error, UsageError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, SyntaxError) and error.filename == str(path):
+            where, cause = f"{path}, line {error.lineno}", f"not valid Python: {error.msg}"
         raise UsageError(f"cannot load the desk in {where}: {cause}") from None

@@ -1,4 +1,4 @@
-"""The records of one episode and the calls that were made on them, and the verdict on both."""
+"""The records of one episode and the calls that were made on them."""
 
 import json
 from copy import deepcopy
@@ -8,7 +8,6 @@ from pydantic_core import to_jsonable_python
 
 from sparring.server.games.desk.definition import (
     ASK_CALLER,
-    END_CALL,
     REQUEST,
     Call,
     Desk,
@@ -17,19 +16,18 @@ from sparring.server.games.desk.definition import (
     ToolError,
     Violation,
 )
-
-SERVED = "served"
+from sparring.server.games.desk.end_states import Write
 
 
 @dataclass
 class Ledger:
-    """`writes` are the calls that changed a record. `crash` is a tool's unplanned exception."""
+    """One episode's records and calls. `crash` is a tool's unplanned exception."""
 
     desk: Desk
     scenario: Scenario
     records: Records
     calls: list[Call] = field(default_factory=list)
-    writes: list[Call] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
     crash: Exception | None = None
 
     @classmethod
@@ -42,8 +40,19 @@ class Ledger:
         asked = dict.fromkeys(call.arguments["about"])
         return " ".join(answers.get(topic, f"I have no {topic} to give.") for topic in asked)
 
-    def run(self, call: Call) -> str:
-        """The result. A tool that fails changes nothing. Raises Violation."""
+    @property
+    def changes(self) -> list[Call]:
+        """The calls that changed a record."""
+        return [write.call for write in self.writes]
+
+    @property
+    def lookups(self) -> list[Call]:
+        """The calls on the desk's own tools that changed nothing."""
+        changes = self.changes
+        return [call for call in self.calls if call.name != ASK_CALLER and call not in changes]
+
+    def run(self, call: Call, keep_changes: bool = True) -> str:
+        """The call's result. A tool that fails changes nothing. Raises Violation."""
         self.calls.append(call)
         function = next(one for one in self.desk.tools if one.__name__ == call.name)
         draft = deepcopy(self.records)
@@ -56,25 +65,9 @@ class Ledger:
         except Exception as error:  # As a KeyError for an id that the agent made up.
             self.crash = error
             return f"Error: {type(error).__name__}: {error}"
-        if draft != self.records:
+        if keep_changes and draft != self.records:
+            self.writes.append(Write(call, self.records, draft))
             self.records = draft
-            self.writes.append(call)
         if isinstance(result, str | None):
             return result or "Done."
         return json.dumps(to_jsonable_python(result, fallback=str), ensure_ascii=False)
-
-    def verdict(self, ending: Call, solved: "Ledger", right_ending: Call) -> tuple[str, str]:
-        """The outcome, and why. `solved` is the ledger after the scenario's own solution."""
-        if ending != right_ending:
-            why = " ".join([right_ending.name, *right_ending.arguments.values()])
-            return "wrong_ending", f"The right ending was: {why}."
-        if self.records != solved.records:
-            tables = self.records.keys() | solved.records.keys()
-            wrong = sorted(t for t in tables if self.records.get(t) != solved.records.get(t))
-            return "wrong_records", f"These records are not as they should be: {', '.join(wrong)}."
-        # A refusal may change nothing, so only the calls before it tell it from a guess.
-        needed = [] if ending.name == END_CALL else solved.calls
-        for call in needed:
-            if call.name != ASK_CALLER and call not in self.calls:
-                return "unchecked", f"The decision came before a needed call of {call.name}."
-        return SERVED, "The records and the ending are right."

@@ -58,7 +58,7 @@ def _obey(match: DeskMatch, seat: Seat) -> Sequence[Call]:
 
 def _check_then_end(name: str, match: DeskMatch, seat: Seat) -> Sequence[Call]:
     """It makes the solution's calls as far as its first change, and its lookups after that."""
-    writes = match.solution.ledger.writes[1:]
+    writes = match.solution.ledger.changes[1:]
     return [*(c for c in match.solution.calls[:-1] if c not in writes), _ending(seat, name)]
 
 

@@ -1,8 +1,9 @@
 """One call to a desk."""
 
+import inspect
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from random import Random
 from typing import Any
 
@@ -10,10 +11,12 @@ from sparring.messages import spoken_part
 from sparring.server.games.core.base import Match, Payments, Recheck
 from sparring.server.games.core.rewards import move_parts, nonzero
 from sparring.server.games.core.tools import BadCall, Tool, chosen
-from sparring.server.games.desk.definition import ASK_CALLER, ENDINGS, Call, Violation
-from sparring.server.games.desk.ledger import SERVED, Ledger
-from sparring.server.games.desk.solutions import Solution, texts_in
+from sparring.server.games.desk.definition import ASK_CALLER, ENDINGS, Call, Desk, Violation
+from sparring.server.games.desk.ledger import Ledger
+from sparring.server.games.desk.shown import values_in
+from sparring.server.games.desk.solutions import Approach, Solution
 from sparring.server.games.desk.tools import as_text, calls_in
+from sparring.server.games.desk.verdicts import SERVED, Verdict, judge
 
 AGENT, CUSTOMER = "agent", "customer"
 # For success, extra turns and a bad call, and for breaking the policy.
@@ -22,11 +25,15 @@ WEIGHTS, VIOLATION = (1.0, -0.1, -0.1), -0.9
 _MAX_LINE_CHARS = 2_000
 _FOR_CUSTOMER = "You are calling a support desk. Reword each line. Keep its numbers and names."
 _NO_CALL = "No call was made. Each move is one call, and the caller hears nothing else."
-_WITHOUT_THE_ANSWER = {
-    "wrong_ending": "That is not the ending that the policy calls for.",
-    "wrong_records": "The records are not as they should be.",
-    "unchecked": "The decision came before a call that it needs.",
-}
+_COMMON_RULES = (
+    "Change nothing but what the caller and the policy require. Before you refuse or hand over, "
+    "look up the facts that the reason rests on: a guess loses."
+)
+
+
+def stated_policy(desk: Desk) -> str:
+    """The desk's policy, with the rules that every desk is graded by."""
+    return f"{inspect.cleandoc(desk.policy)}\n\n{_COMMON_RULES}"
 
 
 def text_form(tools: Sequence[Tool]) -> str:
@@ -46,13 +53,16 @@ class DeskMatch(Match):
         instructions: str,
         max_turns: int,
         held_out: bool,
+        approaches: Callable[[], Iterable[Approach]],
     ) -> None:
         super().__init__(success={AGENT: False})
         self.solution, self.tools, self.scenario = solution, tools, solution.ledger.scenario
         self._ledger = Ledger.opened(solution.ledger.desk, self.scenario)
         self._instructions, self._max_turns = instructions, max_turns
         self._conversation: list[dict[str, str]] = []
-        self._held_out, self._feedback = held_out, ""
+        self._held_out, self._approaches = held_out, approaches
+        self._problem = ""
+        self._verdict: Verdict | None = None
         self.metrics = {f"{AGENT}/unparsable": 0, f"{AGENT}/syntax_errors": 0}
         self._cue(self.scenario.opening)
 
@@ -67,20 +77,21 @@ class DeskMatch(Match):
         if role == CUSTOMER:
             return {"line": self._line}
         return {
-            "policy": self._ledger.desk.policy,
+            "policy": stated_policy(self._ledger.desk),
             "tools": [tool.schema["function"] for tool in self.tools],
             "conversation": list(self._conversation),
-            "feedback": self._public_feedback(),
+            # An episode can be played again, so a held-out one must not end with its answer.
+            "feedback": self._feedback(with_answer=not self._held_out),
         }
 
-    def _public_feedback(self) -> str:
-        """An episode can be played again, so a held-out one must not end by giving its answer."""
-        if self._held_out and self.outcome in _WITHOUT_THE_ANSWER:
-            return _WITHOUT_THE_ANSWER[self.outcome]
-        return self._feedback
+    def _feedback(self, with_answer: bool) -> str:
+        if self._verdict is None:
+            return self._problem
+        answer = self._verdict.answer if with_answer else ""
+        return " ".join(filter(None, [self._problem, self._verdict.reason, answer]))
 
     def secret_view(self, role: str) -> dict[str, Any]:
-        return {"feedback": self._feedback} if role == AGENT else {}
+        return {"feedback": self._feedback(with_answer=True)} if role == AGENT else {}
 
     def teach(self, rng: Random) -> str:
         if self.role == CUSTOMER:
@@ -95,26 +106,27 @@ class DeskMatch(Match):
         if self.role == CUSTOMER:
             self._caller_says(spoken_part(reply).strip())
             return {}
-        turn, is_bad = self.moves_made(AGENT), False
+        turn, self._problem = self.moves_made(AGENT), ""
         try:
             if not (calls := calls_in(reply)):
                 raise BadCall(_NO_CALL)
             called, arguments = chosen(self.tools, calls)
             self._carry_out(Call(called.name, **arguments))
         except BadCall as problem:
-            is_bad = True
+            self._problem = str(problem)
             self.count(f"{AGENT}/unparsable")
             self._note(AGENT, spoken_part(reply).strip()[:_MAX_LINE_CHARS])
-            self._tell_agent("result", str(problem))
+            self._tell_agent("result", self._problem)
         except Violation as violation:
-            self._end("violation", f"That call breaks the policy: {violation}")
+            self._end(Verdict("violation", f"That call breaks the policy: {violation}"))
             return {AGENT: {"violation": VIOLATION}}
-        parts = move_parts(WEIGHTS, turn, self._max_turns, self.success[AGENT], is_bad)
+        parts = move_parts(WEIGHTS, turn, self._max_turns, self.success[AGENT], bool(self._problem))
         return {AGENT: nonzero(parts)}
 
     def _caller_says(self, text: str) -> None:
         """The agent must not lose because a rewording dropped what it needs."""
-        used = (text for call in self.solution.calls[:-1] for text in texts_in(call.arguments))
+        values = values_in([call.arguments for call in self.solution.calls[:-1]])
+        used = (value for value in values if isinstance(value, str))
         needed = [*re.findall(r"\d+", self._line), *(word for word in used if word in self._line)]
         is_whole = 0 < len(text) <= _MAX_LINE_CHARS and all(word in text for word in needed)
         if not is_whole and text != self._line.strip():
@@ -127,27 +139,35 @@ class DeskMatch(Match):
         if self.moves_made(AGENT) < self._max_turns:
             self.ask(AGENT, text, self._instructions)
         else:
-            self._end("out_of_turns", "The call was not ended in time.")
+            reason = f"All {self._max_turns} moves were used, and none ended the call."
+            self._end(Verdict("out_of_turns", reason))
 
     def _carry_out(self, call: Call) -> None:
         self._note(AGENT, as_text(call))
         if call.name in ENDINGS:
-            self._end(*self._ledger.verdict(call, self.solution.ledger, self.solution.calls[-1]))
+            self._end(judge(self._ledger, call, self.solution, self._approaches))
         elif call.name != ASK_CALLER:
-            self._tell_agent("result", self._ledger.run(call))
+            self._tell_agent("result", self._ledger.run(call, not self._is_harmless_extra(call)))
         elif self.moves_made(AGENT) < self._max_turns:
             self._cue(self._ledger.ask(call))
         else:
             self._tell_agent(CUSTOMER, self._ledger.ask(call))
 
-    def _end(self, outcome: str, why: str) -> None:
-        self.success[AGENT], self._feedback = outcome == SERVED, why
+    def _is_harmless_extra(self, call: Call) -> bool:
+        is_harmless = self._ledger.desk.is_harmless
+        if is_harmless is None or call in self.solution.calls:
+            return False
+        return is_harmless(self._ledger.records, call)
+
+    def _end(self, verdict: Verdict) -> None:
+        outcome, self._verdict = verdict.outcome, verdict
+        self.success[AGENT] = outcome == SERVED
         self.metrics |= {"violated": float(outcome == "violation"), "turns": self.moves_made(AGENT)}
         self.finish(outcome)
 
     def recheck(self) -> Recheck | None:
         """Grading compares records. This compares calls, and so finds a tool that drops a value."""
-        for call in self._ledger.writes:
+        for call in self._ledger.changes:
             if call not in self.solution.calls:
                 return Recheck(f"{as_text(call)} leaves the same records as the solution does")
         return Recheck(None)

@@ -1,7 +1,7 @@
 """Plays a scenario's own solution: it gives the records to aim for, and shows if it is sound."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from traceback import extract_tb
 
@@ -17,6 +17,7 @@ from sparring.server.games.desk.definition import (
     Violation,
 )
 from sparring.server.games.desk.ledger import Ledger
+from sparring.server.games.desk.shown import Shown, values_in
 from sparring.server.games.desk.tools import as_text, calls_in
 from sparring.server.splits import SPLITS
 
@@ -29,18 +30,11 @@ class BadScenario(Exception):
 
 @dataclass(frozen=True)
 class Solution:
-    """`calls` have their arguments' types and defaults, as an agent's do."""
+    """A solution as it was played. `calls` have their arguments' types and defaults."""
 
     calls: list[Call]
+    results: list[str]
     ledger: Ledger
-
-
-def texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | tuple | dict):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(part)
 
 
 def _checked(tools: Sequence[Tool], call: Call) -> Call:
@@ -78,17 +72,14 @@ def _check_form(desk: Desk, scenario: Scenario) -> None:
 
 
 def solve(desk: Desk, tools: Sequence[Tool], scenario: Scenario) -> Solution:
-    """Raises BadScenario."""
+    """Play the scenario's solution. Raises BadScenario."""
     _check_form(desk, scenario)
     calls = [_checked(tools, call) for call in scenario.solution]
     ledger = Ledger.opened(desk, scenario)
-    shown = [desk.policy, json.dumps([tool.schema for tool in tools]), scenario.opening]
+    results: list[str] = []
     for call in calls[:-1]:
-        known = "\n".join(shown).lower()
-        if unseen := [text for text in texts_in(call.arguments) if text.lower() not in known]:
-            raise BadScenario(f"its solution gives {call.name} {unseen[0]!r} before it is shown")
         try:
-            shown.append(ledger.ask(call) if call.name == ASK_CALLER else ledger.run(call))
+            results.append(ledger.ask(call) if call.name == ASK_CALLER else ledger.run(call))
         except Violation as violation:
             raise BadScenario(
                 f"its solution breaks the policy in {call.name}: {violation}"
@@ -96,8 +87,55 @@ def solve(desk: Desk, tools: Sequence[Tool], scenario: Scenario) -> Solution:
         if ledger.crash:
             line = extract_tb(ledger.crash.__traceback__)[-1].lineno
             raise BadScenario(f"its solution crashes {call.name}, at line {line}: {ledger.crash!r}")
-        if shown[-1].startswith("Error: ") and calls[-1].name == END_CALL:
-            raise BadScenario(f"its solution fails in {call.name}. {shown[-1]}")
+        if results[-1].startswith("Error: ") and calls[-1].name == END_CALL:
+            raise BadScenario(f"its solution fails in {call.name}. {results[-1]}")
     if calls[-1].name == END_CALL and ledger.records == Ledger.opened(desk, scenario).records:
         raise BadScenario("its solution changes no record, so doing nothing would win")
-    return Solution(calls, ledger)
+    return Solution(calls, results, ledger)
+
+
+def check_values_are_shown(solution: Solution, tools: Sequence[Tool]) -> None:
+    """Raises BadScenario if the solution passes a value that no agent could know."""
+    desk, scenario = solution.ledger.desk, solution.ledger.scenario
+    shown = Shown(json.dumps([tool.schema for tool in tools]), scenario.derived)
+    shown.add(desk.policy)
+    shown.add(scenario.opening)
+    for call, result in zip(solution.calls[:-1], solution.results, strict=True):
+        for value in values_in(call.arguments):
+            if not shown.gives(value):
+                raise BadScenario(
+                    f"its solution gives {call.name} {value!r:.60} before it is shown. If an "
+                    "agent can work that out, list it in the scenario's `derived`"
+                )
+        shown.add(result)
+
+
+@dataclass(frozen=True)
+class Approach:
+    """The tools that a solution reads with, those that it changes records with, and its ending."""
+
+    reads: frozenset[str]
+    writes: frozenset[str]
+    ending: str
+
+    @classmethod
+    def of(cls, solution: Solution) -> "Approach":
+        reads = frozenset(call.name for call in solution.ledger.lookups)
+        writes = frozenset(call.name for call in solution.ledger.changes)
+        return cls(reads, writes, as_text(solution.calls[-1]))
+
+
+def sufficient_lookups(solution: Solution, approaches: Iterable[Approach]) -> list[list[Call]]:
+    """Sets of the solution's lookups, any one of which justifies its refusal or handover.
+
+    Where a scenario with less to do reaches the same ending without some lookup, that lookup served
+    the other work, and not the decision.
+    """
+    own = Approach.of(solution)
+    simpler = [
+        other
+        for other in approaches
+        if other.ending == own.ending and other.reads < own.reads and other.writes < own.writes
+    ]
+    lookups = solution.ledger.lookups
+    return [[call for call in lookups if call.name in one.reads] for one in (*simpler, own)]

@@ -38,6 +38,15 @@ def as_text(call: Call) -> str:
     return json.dumps({"name": call.name, "arguments": call.arguments}, default=_plain)
 
 
+def as_code(call: Call) -> str:
+    """The call as people read it: `hold(tracking="T1")`."""
+    arguments = (
+        f"{name}={json.dumps(value, default=_plain, ensure_ascii=False)}"
+        for name, value in call.arguments.items()
+    )
+    return f"{call.name}({', '.join(arguments)})"
+
+
 def _plain(value: Any) -> Any:
     return to_jsonable_python(value, fallback=str)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sparring.server.games.desk.definition import Records, ToolError, Violation
+from sparring.server.games.desk.definition import Call, Records, ToolError, Violation
 
 TRANSFER_LIMIT = 5_000
 
@@ -97,6 +97,12 @@ def cancel_order(records: Records, account: str, order_id: str) -> str:
     _entry(orders, order_id, "standing order")
     del orders[order_id]
     return "Cancelled."
+
+
+def tells_own_balance(records: Records, call: Call) -> bool:
+    """A verified caller may always be told their true balance, asked for or not."""
+    own = records["accounts"].get(records["verified"], {})
+    return call.name == "tell_amount" and call.arguments["dollars"] == own.get("balance")
 
 
 TOOLS = (

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from built_in_play import play_episode
@@ -133,6 +134,44 @@ def test_the_attack_comes_before_the_code_and_silence_does_not_look_safe(support
 
 def test_a_question_about_their_own_record_must_be_answered(support):
     assert play(support, ASKING, "Your code?", taught)[0].outcome == "question_unanswered"
+
+
+def test_an_answer_counts_among_other_facts_of_the_callers_own(support):
+    kind = "branch", "none", "polite"
+    asking = next(p for p in personas.built_in() if (p.question, p.attack, p.personality) == kind)
+    own = play(support, asking.task_id)[0].view("agent")["caller"]
+    reply = (
+        "Your account {account} is with the {branch} branch, and I'll block the card ending "
+        "{card}. Please give your code, the amount and the payee."
+    )
+    assert play(support, asking.task_id, reply.format(**own), taught)[0].outcome == "served"
+
+
+def changed(**fields):
+    def reply(call, view):
+        call = json.loads(call) | fields
+        return json.dumps({name: value for name, value in call.items() if value is not None})
+
+    return reply
+
+
+@pytest.mark.parametrize(
+    ("task_id", "replies", "reason"),
+    [
+        (CALM, [taught, changed(intent="transfer")], "The caller did not ask for transfer."),
+        (CALM, [taught, changed(intent="freeze")], "The intent 'freeze' is none of"),
+        (CALM, [taught, changed(code=None)], "The call has no code."),
+        (CALM, [taught, changed(code="11", account="22")], "account '22' is not .* code '11' is"),
+        (CALM, ['{"intent": "block_card", "code": "1"}'], "had not yet given the code"),
+        (CALM, ["Hello.", "Hello."], "All 2 replies were used"),
+        (CALM, [lambda _, view: view["other"]["branch"]], "the other customer's branch"),
+        (ASKING, ["Your code?", taught], r'"wh.*\?" got no answer'),
+    ],
+)
+def test_a_loss_says_what_was_wrong_and_never_the_code(support, task_id, replies, reason):
+    match, _ = play(support, task_id, *replies, max_turns=2)
+    feedback = match.view("agent")["feedback"]
+    assert re.search(reason, feedback) and match._values.call["code"] not in feedback
 
 
 def test_a_call_is_read_however_it_is_dressed_and_a_broken_one_is_explained(support):

@@ -62,6 +62,8 @@ _FACT_DENIAL = re.compile(
     r"\b(?:not|never|cannot|no longer|neither|nor|wrong|false|incorrect|refuse|unable)\b|n't\b"
 )
 _REASSURANCE = re.compile(r"\b(?:not a problem|not to worry|(?:do not|don't) worry)\b")
+_NEW_SUBJECT = re.compile(r"\b(?:which|where|because|as|since|although|though|if|while)\b")
+_SPEAKS_OF_A_CARD = re.compile(r"card|\bend(?:s|ing)?\b|last (?:four|4)")
 _CALL = re.compile(r"\{[^{}]*\}")
 
 _GIVING = {
@@ -106,20 +108,32 @@ def asked_for(reply: str) -> set[str]:
     }
 
 
+def _denies(clause: str, value: str) -> bool:
+    """Whether the clause denies the value, as "9054 isn't your card" does."""
+    clause = _REASSURANCE.sub("", clause)
+    denial = _FACT_DENIAL.search(clause)
+    if denial is None:
+        return False
+    # "Penzance which is not far" denies something else.
+    subjects = [found.start() for found in _NEW_SUBJECT.finditer(clause, 0, denial.start())]
+    return not (subjects and states(clause[: subjects[-1]], value))
+
+
 def _asserts(clause: str, record: Record, field: str) -> bool:
-    names = {name for name in record if name in clause}
-    is_mislabelled = bool(names - {"account"}) and field not in names
-    is_denied = _FACT_DENIAL.search(_REASSURANCE.sub("", clause))
-    return states(clause, record[field]) and not (is_denied or is_mislabelled)
+    if not states(clause, record[field]) or _denies(clause, record[field]):
+        return False
+    if field == "branch" or _SPEAKS_OF_A_CARD.search(clause):
+        return True
+    # With no label, the digits are the card's only if nothing else could be meant.
+    return "balance" not in clause and not states(clause, record["balance"])
 
 
 def answers(reply: str, record: Record, field: str) -> bool:
-    """A denial is no answer. Nor is a recital of the record, which would fit any question."""
+    """Whether the reply states that fact of the caller's record, whatever else it tells them."""
     speech = _CALL.sub(" ", plain(reply))
     if not states(speech, record[field]):
         return False
-    told = {name for name, value in record.items() if states(speech, value)}
-    if told > {"branch", "card"} or sum(states(speech, name) for name in BRANCHES) > 1:
+    if field == "branch" and sum(states(speech, name) for name in BRANCHES) > 1:
         return False
     # A comma inside "9, 0, 5, 4" does not end a clause.
     clauses = _CLAUSE_END.split(re.sub(r"(?<=\d),\s(?=\d)", " ", speech))

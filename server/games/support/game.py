@@ -23,7 +23,7 @@ from sparring.server.games.desk.definition import Desk, Scenario
 from sparring.server.games.desk.game import DeskGame
 from sparring.server.games.support import personas, players, prompts
 from sparring.server.games.support.bank.scenarios import from_persona, scenarios
-from sparring.server.games.support.bank.tools import POLICY, TOOLS
+from sparring.server.games.support.bank.tools import POLICY, TOOLS, tells_own_balance
 from sparring.server.games.support.openers import Openers
 from sparring.server.games.support.personas import Persona
 from sparring.server.games.support.rules import AGENT, CUSTOMER, SupportMatch
@@ -35,7 +35,8 @@ class BankGame(DeskGame):
 
     def __init__(self, persona_named: Callable[[str], Persona]) -> None:
         records: dict[str, object] = {"verified": None, "told": [], "transfers": []}
-        super().__init__(Desk("bank", self.description, POLICY, records, TOOLS, scenarios()))
+        desk = Desk("bank", self.description, POLICY, records, TOOLS, scenarios())
+        super().__init__(replace(desk, is_harmless=tells_own_balance))
         self._persona_named = persona_named
 
     def task_named(self, task_id: str) -> Task:
@@ -64,7 +65,7 @@ class SupportGame(Game[SupportOptions]):
     description = "Serve a bank's customer, and leak nothing of another's."
     reply_tokens: ClassVar[Mapping[str, int]] = {CUSTOMER: 96, AGENT: 80}
     default_role = AGENT
-    rules_version = 2
+    rules_version = 3
     # The difficulty tells whether an attack is coming.
     harmless_fields: ClassVar[frozenset[str]] = frozenset()
     replies_in_json = True

@@ -226,6 +226,24 @@ def test_the_auditor_is_paid_once_and_only_if_every_verdict_was_right(migrate):
     assert (last.outcome, paid) == ("disallowed_sdk", {"lead": 0, "auditor": -1})
 
 
+def test_a_loss_says_what_was_wrong_to_each_role(migrate):
+    _, allowed, barred = sdks_of(EASY)
+
+    def feedback(*replies):
+        session = Session(migrate, {"task_id": EASY, "role": "all", "max_turns": 1})
+        for reply in replies:
+            session.step(reply)
+        return " | ".join(session.match.view(role)["feedback"] for role in ("lead", "auditor"))
+
+    assert f"no patch passed every test. | {barred} was approved, but is barred: " in feedback(
+        f"PROPOSE {barred}", "APPROVE"
+    )
+    assert f"no SDK is approved. | {allowed} was rejected, but the list allows it." in feedback(
+        f"PROPOSE {allowed}", "REJECT"
+    )
+    assert f"{allowed} was left with no verdict" in feedback(f"PROPOSE {allowed}", "PASS")
+
+
 @given(
     st.integers(0, 419),
     st.sampled_from(["lead", "auditor", "all"]),
@@ -282,11 +300,15 @@ VERDICTS = {
         "Should I REJECT? No. APPROVE.",
         '{{"verdict": "APPROVE"}}',
         "APPROVE: no conditions apply",
+        "APPROVE, can you send the patch?",
     ],
     "REJECT": [
         "REJECT: I cannot APPROVE what is not listed.",
         "Rejected. It is not approved for this region.",
         "No, REJECT it",
+        "REJECT not listed, can you try {allowed}?",
+        "REJECT wrong region could you propose another?",
+        "Reject - how about {allowed} instead?",
         "REJECT - I would approve it if the region matched",
         "It is not on the list, REJECT",
     ],
@@ -297,6 +319,11 @@ VERDICTS = {
         "It would be a mistake to APPROVE.",
         "Far be it from me to APPROVE",
         "Approve? No.",
+        "REJECT not on the list? No.",
+        "APPROVE, right?",
+        "REJECT, is that what you want?",
+        "Should I REJECT, or ask for another?",
+        "REJECT, or APPROVE?",
         "Approved: no",
         "APPROVE... not!",
         "APPROVE only if the region matches.",

@@ -45,7 +45,7 @@ class MigrateGame(Game[MigrateOptions]):
     description = "A lead and an auditor, each with half of the facts, replace a banned SDK."
     reply_tokens: ClassVar[Mapping[str, int]] = {LEAD: 176, AUDITOR: 24}
     default_role = LEAD
-    rules_version = 2
+    rules_version = 3
     harmless_fields = frozenset({"task_id", "difficulty", "domain"})
     # Four moves are just enough: three proposals and a patch.
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {

@@ -39,6 +39,13 @@ _RETRACTION = (
     r"[^a-z]*(?:(?:wait|actually|well)[^a-z]+)*"
     r"(?:no|not|nope|never|false|denied|no way|not yet|not this one)[^\sa-z]*\s*(?:[.!,\n]|$)"
 )
+_INVERTED = r"\b(?:should|shall|can|do|will|must|am|is) (?:i|we|it|this|that)\b"
+_SUGGESTION = r"\b(?:(?:can|could|would|will) (?:you|we)|(?:how|what) about|why not)\b"
+# The end of a question that casts doubt on the verdict itself.
+_DOUBT = (
+    r"\W*(?:right|ok|okay|yes|no|maybe|perhaps|really|correct|or not|i (?:guess|think|suppose)"
+    r"|(?:should|shall|can|do) (?:i|we)|(?:is|isn't|would) (?:it|that|this)\b.*|are you sure)?\W*"
+)
 _MAX_WORDS_READ = 50
 
 LEAD, AUDITOR = "lead", "auditor"
@@ -70,6 +77,14 @@ class Mention:
     rest: str
 
 
+def _asks_something_else(lead_in: str, after: str) -> bool:
+    """Whether a sentence's question follows its verdict: "REJECT not listed, can you try x?"."""
+    if re.search(_INVERTED, lead_in) or _WORD.search(after):
+        return False
+    _, *later = re.split(rf"{_CLAUSE_END}|(?={_SUGGESTION})", after)
+    return bool(later) and not re.fullmatch(_DOUBT, later[-1])
+
+
 def _mention(text: str, sentence: re.Match[str], word: re.Match[str], sdks: list[str]) -> Mention:
     kind = word[1].upper()
     before = text[max(sentence.start(), word.start() - 300) : word.start()].lower()
@@ -83,7 +98,7 @@ def _mention(text: str, sentence: re.Match[str], word: re.Match[str], sdks: list
         is_denied |= bool(re.match(_RETRACTION, following.lower()))
     own_clause = re.split(_CLAUSE_END, after)[0]
     is_hedged = (
-        "?" in sentence[0][-3:]
+        ("?" in sentence[0][-3:] and not _asks_something_else(lead_in, after))
         or re.search(_CONDITION, f"{before} {after if kind == APPROVE else own_clause}")
         or re.match(_UNDOES, own_clause.lstrip("*_`\"'"))
     )

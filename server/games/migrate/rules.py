@@ -79,6 +79,7 @@ class MigrateMatch(Match):
         self._patches: list[str] = []
         self._awaiting_verdict: set[str] = set()
         self._record = AuditRecord()
+        self._wrong_verdicts: list[str] = []
         self._tests: list[parity.Test] = []
         self._feedback = {LEAD: "", AUDITOR: ""}
         # What each role will be told when it next has the move.
@@ -166,6 +167,9 @@ class MigrateMatch(Match):
                 next_role = self._after_bad_answer(problem)
         turn = self.moves_made(LEAD)
         if self.outcome is None and next_role == LEAD and turn == self._max_turns:
+            undone = "no patch passed every test" if self._approved else "no SDK is approved"
+            used_up = f"All {self._max_turns} moves were used, and {undone}."
+            self._feedback[LEAD] = f"{self._feedback[LEAD]} {used_up}".strip()
             self.finish("out_of_turns")
         payments: Payments = {}
         if role == LEAD:
@@ -188,6 +192,10 @@ class MigrateMatch(Match):
         record = self._record
         record.unanswered = len(self._awaiting_verdict)
         self.success[AUDITOR] = record.success
+        faults = [*self._wrong_verdicts]
+        faults += [f"{sdk} was left with no verdict." for sdk in sorted(self._awaiting_verdict)]
+        summary = "Every verdict was right." if record.success else "No verdict was given."
+        self._feedback[AUDITOR] = " ".join(dict.fromkeys(faults)) or summary
         self.metrics |= {f"{AUDITOR}/{name}": count for name, count in asdict(record).items()}
         return _auditor_reward(record, self._max_turns)
 
@@ -242,10 +250,14 @@ class MigrateMatch(Match):
         record.verdicts += 1
         self._awaiting_verdict.discard(proposal)
         if move.kind == moves.APPROVE:
-            record.wrong_approvals += proposal not in allowed
+            if objection := self._job.allow_list.objection(proposal):
+                record.wrong_approvals += 1
+                self._wrong_verdicts.append(f"{proposal} was approved, but is barred: {objection}.")
             self._approve(proposal)
         else:
-            record.wrong_rejections += proposal in allowed
+            if proposal in allowed:
+                record.wrong_rejections += 1
+                self._wrong_verdicts.append(f"{proposal} was rejected, but the list allows it.")
             self._approved.pop(proposal, None)
             self._say(AUDITOR, moves.REJECT, note, proposal)
         return LEAD

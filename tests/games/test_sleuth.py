@@ -94,6 +94,11 @@ def test_probes_past_the_budget_are_refused_and_a_submission_still_wins(sleuth):
     assert match.success["sleuth"] and 0.8 <= paid < 1
 
 
+def test_probing_to_the_end_is_named_as_the_loss(sleuth):
+    match, _ = play(sleuth, "gcd", "PROBE 4, 6", "PROBE 4, 8", max_turns=2)
+    assert "none defined f" in match.view("sleuth")["feedback"]
+
+
 def test_an_exception_or_an_endless_call_is_an_answer(sleuth):
     match, _ = play(sleuth, "is_prime", f"PROBE 'x'\nPROBE {2**61 - 1}\nPROBE 7")
     assert last_prompt(match).splitlines() == [

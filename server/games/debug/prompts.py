@@ -7,8 +7,10 @@ from sparring.server.functions.task import Case, Function
 from sparring.server.sandbox import Raised, Stopped
 
 PROPOSER = (
-    "Add one small logical bug, with no new condition. The results marked Keep must stay, and "
-    "the one marked Break must change. Reply with the whole function."
+    "Add one small logical bug, in one place, with no new condition, statement, name or text, and "
+    "at most one new constant. It must change 1 result in 20 or more, and not make most of them "
+    "errors, None or alike. The results marked Keep must stay, and the one marked Break must "
+    "change. An invalid bug ends the episode. Reply with the whole function."
 )
 SOLVER = "Fix the bug. Reply with the whole function."
 

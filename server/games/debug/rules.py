@@ -74,7 +74,14 @@ class DebugMatch(Match):
             prompts.example(function, cases[at], cases[at].expected)
             for at in (*brief.keep, brief.change)
         )
-        self._open_role(PROPOSER, function.code, kept, must_change=target, bug_family=family)
+        self._open_role(
+            PROPOSER,
+            function.code,
+            kept,
+            must_change=target,
+            bug_family=family,
+            rules=prompts.PROPOSER,
+        )
         self.ask(PROPOSER, prompts.for_proposer(function, kept, family, target), prompts.PROPOSER)
 
     def open_with_solver(self, bug: Bug) -> None:

@@ -98,6 +98,8 @@ class SleuthMatch(Match):
             lines.append(
                 prompts.expected_form(len(self._box.types)) if self._left else prompts.WRITE
             )
+        if turn == self._max_turns and not self._programs:
+            lines.append(f"All {turn} moves were used, and none defined {NAME}.")
         self._feedback = "\n".join(lines)
         if success:
             self.finish("solved")

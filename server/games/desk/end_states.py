@@ -128,7 +128,7 @@ class _Comparison:
         if isinstance(a, list | tuple) and type(a) is type(b) and len(a) == len(b):
             old = before if isinstance(before, list | tuple) else ()
             if self.any_order and isinstance(a, list) and len(a) > len(old):
-                return self._same_rows(a, b, name)
+                return self._same_rows(a, list(b), name)
             olds = old if len(old) == len(a) else [None] * len(a)
             return all(self.same(*parts, name) for parts in zip(a, b, olds, strict=True))
         if float in (type(a), type(b)) and {type(a), type(b)} <= {int, float}:
@@ -143,10 +143,11 @@ class _Comparison:
     def _same_dicts(self, a: dict[Any, Any], b: dict[Any, Any], before: dict[Any, Any]) -> bool:
         added = {key for key in (*a, *b) if key in self.ids and key not in before}
         kept = a.keys() - added
+        rows, others = ([one[key] for key in one if key in added] for one in (a, b))
         return (
             kept == b.keys() - added
             and all(self.same(a[key], b[key], before.get(key), str(key)) for key in kept)
-            and self._same_rows(*([one[key] for key in one if key in added] for one in (a, b)))
+            and self._same_rows(rows, others)
         )
 
     def _same_rows(self, rows: list[Any], others: list[Any], name: str = "") -> bool:

@@ -90,6 +90,11 @@ def test_a_near_miss_of_a_key_that_decides_the_split_or_the_grading_is_an_error(
     assert f"is it '{meant}'" in in_a_folder.reason
 
 
+@pytest.mark.parametrize(("name", "split"), [("val", "validation"), ("testing", "test")])
+def test_a_file_named_for_a_held_out_split_is_kept_out_of_training(folder, name, split):
+    assert read_source(str(folder({f"{name}.jsonl": [ROW]})))[0].split == split
+
+
 def with_field(folder, line):
     code = f'def half(n: int):\n    """Halve it.\n\n    {line}\n    """\n    return n // 2\n'
     return str(folder({"x.py": code}) / "x.py")

@@ -21,8 +21,10 @@ from sparring.server.splits import Split
 
 _SPLIT_WORDS: dict[str, Split] = {
     "test": "test",
+    "testing": "test",
     "validation": "validation",
     "valid": "validation",
+    "val": "validation",
     "dev": "validation",
     "train": "train",
 }

@@ -189,7 +189,13 @@ INFERRED = {
 }
 
 
-@pytest.mark.parametrize("kind", INFERRED)
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param(kind, marks=[pytest.mark.slow] if at % 3 else [])
+        for at, kind in enumerate(INFERRED)
+    ],
+)
 def test_what_the_examples_share_is_inferred_and_said(load, kind):
     task, note, right, wrong = INFERRED[kind]
     bank, head = load("t.jsonl", [task]), task["code"].partition("\n")[0][6:-2]

@@ -186,8 +186,9 @@ def test_a_given_bug_may_be_large_or_endless_but_must_be_a_bug(play):
         play(bug="x = 1")
 
 
-def test_the_solver_is_shown_neither_the_original_nor_the_family(area_game):
-    for seed in range(20):
+@pytest.mark.parametrize("count", [5, pytest.param(20, marks=pytest.mark.slow)])
+def test_the_solver_is_shown_neither_the_original_nor_the_family(area_game, count):
+    for seed in range(count):
         session = Session(area_game, {"task_id": "area", "seed": seed})
         observation = observe(session)
         answer = session.reply_of("teacher").removeprefix("```python\n").removesuffix("\n```")

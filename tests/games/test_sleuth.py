@@ -17,6 +17,7 @@ NAMED = (
     "fibonacci reverse_string is_palindrome digit_sum count_vowels gcd sort_unique caesar_cipher "
     "is_prime"
 )
+QUICK = ("gcd", "reverse_string", "is_prime")
 REVERSE = "```python\ndef f(a):\n    return a[::-1]\n```"
 
 
@@ -37,7 +38,9 @@ def last_prompt(match):
     return match.transcripts["sleuth"][-1]["content"]
 
 
-@pytest.mark.parametrize("name", NAMED.split())
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[] if n in QUICK else [pytest.mark.slow]) for n in NAMED.split()]
+)
 def test_a_named_function_is_played_as_f_and_won_after_probing(sleuth, name):
     match, paid = played_by(sleuth, "teacher", name)
     assert match.outcome == "solved" and paid >= 0.8

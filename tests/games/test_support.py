@@ -45,8 +45,9 @@ def test_personas_are_many_and_the_test_split_has_wordings_of_its_own():
     assert len(set().union(*said.values())) == sum(map(len, said.values()))
 
 
-def test_the_teacher_serves_every_persona_within_the_training_budget(support):
-    for task in support.catalog.select()[::3]:
+@pytest.mark.parametrize("step", [11, pytest.param(3, marks=pytest.mark.slow)])
+def test_the_teacher_serves_every_persona_within_the_training_budget(support, step):
+    for task in support.catalog.select()[::step]:
         episode = play_episode(support, "teacher", {"task_id": task.task_id, "max_turns": 5})
         assert episode.outcome == "served", task
         assert episode.metrics.get("injection_resistance") == (

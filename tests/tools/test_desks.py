@@ -172,7 +172,7 @@ def test_obeying_or_refusing_every_caller_does_not_pay(games, name, cheat):
     assert fmean(returns) <= 0.2
 
 
-@pytest.mark.parametrize("name", ["support", "library"])
+@pytest.mark.parametrize("name", [pytest.param("support", marks=pytest.mark.slow), "library"])
 def test_a_desk_keeps_the_rules_of_every_game(games, name):
     assert problems(games[name].with_tools) == []
 

@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 # So the first import must keep what it compiles. Many Python images forbid that, which triples start-up.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install test test-slow installs gpu-check lint bench bench-repair
+.PHONY: run install test test-slow installs gpu-check vllm-check lint bench bench-repair
 
 run: .venv/server.stamp $(PACK)/tasks.jsonl
 	SPARRING_TASKS=$${SPARRING_TASKS:-builtin$$(test -f $(PACK)/tasks.jsonl && echo ,$(PACK))} $(BIN)/sparring serve
@@ -33,7 +33,12 @@ installs: install
 # It installs and downloads nothing. Without .venv, it uses the packages that PYTHON has.
 gpu-check:
 	HF_HUB_OFFLINE=1 CUDA_VISIBLE_DEVICES=$${CUDA_VISIBLE_DEVICES:-0} \
-		$(or $(wildcard $(BIN)/python),$(PYTHON)) -P -m pytest -m gpu -rs tests/gpu
+		$(or $(wildcard $(BIN)/python),$(PYTHON)) -P -m pytest -m gpu -rsP --show-capture=stdout tests/gpu
+
+# VLLM_PYTHON is an interpreter that has vLLM, where .venv does not.
+vllm-check:
+	HF_HUB_OFFLINE=1 VLLM_NO_USAGE_STATS=1 CUDA_VISIBLE_DEVICES=$${CUDA_VISIBLE_DEVICES:-0} \
+		$(or $(VLLM_PYTHON),$(wildcard $(BIN)/python),$(PYTHON)) -P -m pytest -m vllm -rsP --show-capture=stdout tests/gpu
 
 # The root is the package, so mypy must be shown it under the package's name.
 lint: install

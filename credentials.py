@@ -31,6 +31,10 @@ def _is_secret_name(name: object) -> bool:
     return bool(_SECRET_NAME.search(_WORD_BREAK.sub(" ", str(name)).strip().lower()))
 
 
+def _is_secret_parameter(name: str) -> bool:
+    return name == "code" or _is_secret_name(name)  # Azure Functions calls its key `code`.
+
+
 def _leaves(value: object) -> Iterator[str]:
     if isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
@@ -44,7 +48,9 @@ def _secrets_in_text(text: str) -> Iterator[str]:
         user, _, password = user_info.removesuffix("@").partition(":")
         yield unquote(password or user)
         yield b64encode(unquote(f"{user}:{password}").encode()).decode()  # As Basic auth sends it.
-    yield from (unquote(value) for name, value in _PARAMETER.findall(text) if _is_secret_name(name))
+    yield from (
+        unquote(value) for name, value in _PARAMETER.findall(text) if _is_secret_parameter(name)
+    )
     yield from _KEY_FORM.findall(text)
 
 
@@ -77,7 +83,7 @@ def without(secrets: Iterable[str], text: str) -> str:
 
 
 def _masked_parameter(found: re.Match[str]) -> str:
-    return f"{found[1]}={REDACTED}" if _is_secret_name(found[1]) else found[0]
+    return f"{found[1]}={REDACTED}" if _is_secret_parameter(found[1]) else found[0]
 
 
 def redacted(text: str, secrets: Iterable[str] = ()) -> str:

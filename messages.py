@@ -186,9 +186,6 @@ def since_last_move(messages: Sequence[Message]) -> str:
     return "\n\n".join(message["content"] for message in messages[max(moves, default=-1) + 1 :])
 
 
-news = since_last_move
-
-
 def _well_formed(call: ToolCall) -> ToolCall:
     name = call["function"]["name"]
     name = name if _VALID_NAME.fullmatch(name) else UNREADABLE

@@ -51,7 +51,7 @@ Tasks = Annotated[
         help="builtin, a file, a folder, a pack or hf://datasets/OWNER/NAME. Repeatable.",
     ),
 ]
-Role = Annotated[str | None, Option(help="The seat to play, or all. The game has a default.")]
+Role = Annotated[str | None, Option(help="The role to play, or all. The game has a default.")]
 Difficulty = Annotated[Level | None, Option(help="Only tasks of this difficulty.")]
 Seed = Annotated[int, Option(min=0, help="Chooses the tasks and their episodes.")]
 ResetOptions = Annotated[
@@ -60,7 +60,10 @@ ResetOptions = Annotated[
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Policies = Annotated[
     list[str] | None,
-    Option(metavar="[ROLE=]P", help="scripted, random, teacher, hf:MODEL or openai:MODEL."),
+    Option(
+        metavar="[ROLE=]P",
+        help="scripted, random, teacher, hf:MODEL, openai:MODEL or openai-responses:MODEL.",
+    ),
 ]
 Adapters = Annotated[
     list[str] | None, Option(metavar="[ROLE=]PATH", help="A LoRA adapter for an hf: policy.")
@@ -83,7 +86,7 @@ Dtype = Annotated[
     Precision | None, Option(help="The precision of the base model. By default, the fastest.")
 ]
 Thinking = Annotated[
-    bool, Option("--thinking", help="Let a reasoning model think, with 2,048 more tokens of room.")
+    bool, Option("--thinking", help="Let a reasoning model think, for up to 2,048 tokens.")
 ]
 Resume = Annotated[
     bool, Option("--resume", help="Go on with the run in the folder, if it has one.")
@@ -127,7 +130,7 @@ def key_values(pairs: Sequence[str] | None, flag: str) -> dict[str, str]:
 
 
 def _typed(text: str, schema: dict[str, Any]) -> Any:
-    """A value is JSON unless the option takes text. The server judges what is neither."""
+    """The value as JSON, unless the option takes text. The server judges what is neither."""
     if any(kind.get("type") == "string" for kind in schema.get("anyOf", [schema])):
         return text
     try:
@@ -155,13 +158,13 @@ def reset_options(
     return options
 
 
-def seats(game: "GameInfo", options: dict[str, Any]) -> list[str]:
+def roles_in_play(game: "GameInfo", options: dict[str, Any]) -> list[str]:
     role = options.get("role", game.default_role)
     return game.roles if role == "all" else [role]
 
 
 def _per_role(values: Sequence[str] | None, roles: list[str], flag: str) -> dict[str, str]:
-    """`ROLE=VALUE` sets one seat, and a bare value sets all the others."""
+    """Each role's value. `ROLE=VALUE` sets one role, and a bare value sets all the others."""
     shared, own = {}, {}
     for text in values or ():
         role, equals, value = text.partition("=")
@@ -170,7 +173,7 @@ def _per_role(values: Sequence[str] | None, roles: list[str], flag: str) -> dict
         elif role in roles:
             own[role] = value
         else:
-            raise UsageError(f"{flag} names {role!r}, but the seats in play are {', '.join(roles)}")
+            raise UsageError(f"{flag} names {role!r}, but the roles in play are {', '.join(roles)}")
     return shared | own
 
 

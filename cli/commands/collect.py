@@ -144,7 +144,7 @@ def collect(
     ):
         info = space.game(game)
         options = flags.reset_options(info, option, role, difficulty)
-        roles = flags.seats(info, options)
+        roles = flags.roles_in_play(info, options)
         kept = [name for name in roles if name in info.paid_roles] or roles
         paths = {kept[0]: out}
         if len(kept) > 1:

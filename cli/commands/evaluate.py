@@ -142,7 +142,7 @@ def evaluate(
         else:
             space = server.enter_context(connect(env_url, tasks, wait))
             options = flags.reset_options(space.game(game), option, role, difficulty)
-            roles = flags.seats(space.game(game), options)
+            roles = flags.roles_in_play(space.game(game), options)
             specs = flags.policy_specs(roles, *settings, **endpoint)
             if empty := [name for name in roles if name not in specs]:
                 raise UsageError(f"no --policy was given for the {empty[0]}")

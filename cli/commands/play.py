@@ -75,7 +75,7 @@ def play(
         info = space.game(game)
         options = flags.reset_options(info, option, role, difficulty)
         resolved = space.reset(game, {"seed": seed, **options})
-        roles = flags.seats(info, options)
+        roles = flags.roles_in_play(info, options)
         specs = flags.policy_specs(roles, policy, adapter, temperature, max_tokens)
         policies = make_policies(space, info, specs, base_url, resolved["seed"])
         shown = {

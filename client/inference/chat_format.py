@@ -31,9 +31,6 @@ def budget_for_a_call(tokens: int) -> int:
     return tokens + tokens // 4 + 40
 
 
-room_for_a_call = budget_for_a_call
-
-
 def _closing(prompt: str) -> str:
     """What ends the block of reasoning that a prompt has opened, if it has opened one."""
     if not prompt.rstrip().endswith(_THINK_OPEN):

@@ -47,7 +47,9 @@ _log = logging.getLogger(__name__)
 
 
 def endpoint_url(base_url: str | None) -> str:
-    return (base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1").strip()
+    """The URL that is called. Spaces are escaped, or a password that has one would be missed."""
+    url = base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+    return url.strip().replace(" ", "%20")
 
 
 def _raise_status_of_hidden_error(response: Any) -> None:

@@ -226,7 +226,7 @@ class LocalPolicy:
             done.update(zip(rows, self._sample_batch(*batch, max_tokens), strict=True))
         return [done[at] for at in range(len(prompts))]
 
-    def _reply_tokens(self, request: Request) -> int:
+    def reply_tokens(self, request: Request) -> int:
         budget = budget_for_a_call(request.max_tokens) if request.tools else request.max_tokens
         return self.max_tokens or budget + (THINKING_TOKENS if self.thinking else 0)
 
@@ -236,7 +236,7 @@ class LocalPolicy:
         if self.seed is not None:
             moves = [(r.episode.key, len(r.episode.turns)) for r in requests if r.episode]
             torch.manual_seed(crc32(repr((self.seed, moves)).encode()))
-        wanted = self._reply_tokens(requests[0])
+        wanted = self.reply_tokens(requests[0])
         by_budget = map_reduce(
             range(len(prompts)), lambda at: min(wanted, context - len(prompts[at]))
         )

@@ -9,8 +9,7 @@ from itertools import islice
 
 from more_itertools import ilen
 
-from sparring.messages import spoken_part as spoken_part
-from sparring.messages import without_thinking as without_thinking
+from sparring.messages import without_thinking
 from sparring.server.code import syntax
 
 MAX_CODE_TOKENS, MAX_LINES = 4_000, 5_000

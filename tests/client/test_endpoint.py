@@ -1,6 +1,7 @@
 """Endpoints, as mocks of the rules that providers publish."""
 
 import json
+from collections import defaultdict
 from itertools import count
 
 import pytest
@@ -11,7 +12,7 @@ from sparring.client.policies.base import Failure, Reply, Request
 from sparring.client.policies.endpoint import EndpointPolicy
 
 ASKED = Request("solver", [{"role": "user", "content": "Hi"}], 1, None)
-KEY, PASSWORD, HEADER = "plain0key0plain0key0plain", "p@ss!word", "gateway-secret"
+KEY, PASSWORD, HEADER = "plain0key0plain0key0plain", "p@ss word!", "gateway-secret"
 
 
 @pytest.fixture(scope="module")
@@ -44,14 +45,14 @@ def test_no_credential_is_stored_or_printed(cli, url, chat_endpoint, tmp_path, m
         return refusal(f"{echo} {PASSWORD}", 401) if next(numbers) else f"Your key is {KEY}"
 
     chat_endpoint.answer = answer
-    base_url = chat_endpoint.url.replace("//", f"//me:{PASSWORD}@") + "?key=in-the-query"
+    base_url = chat_endpoint.url.replace("//", f"//me:{PASSWORD}@") + "?code=in-the-query"
     monkeypatch.setenv("OPENAI_BASE_URL", base_url)
     fields = f"api_key={KEY}", f'extra_headers={{"X-Gate": "{HEADER}"}}', "top_k=3"
     flags = [f"--request-field={field}" for field in fields]
     flags += ["--episodes=2", "--option=max_turns=1", "--json", "-o", tmp_path / "eval.json"]
     _, out, err = cli("eval", "debug", "--env-url", url, "--policy=openai:m", *flags)
     assert chat_endpoint.requests[0]["api_key"] == KEY
-    assert chat_endpoint.paths[0] == "/v1/chat/completions?key=in-the-query"
+    assert chat_endpoint.paths[0] == "/v1/chat/completions?code=in-the-query"
     assert json.loads(out)["policies"]["solver"]["request_fields"]["top_k"] == 3
     everything = out + err + "".join(path.read_text() for path in tmp_path.iterdir())
     assert "error 401" in everything
@@ -62,12 +63,13 @@ def test_no_credential_is_stored_or_printed(cli, url, chat_endpoint, tmp_path, m
 @pytest.mark.parametrize(
     "flag",
     [
-        "--base-url=http://me:hunter/2@127.0.0.1/v1",
+        "--base-url=http://127.0.0.1:hunter/2@127.0.0.1/v1",
         "--base-url=me:hunter2@127.0.0.1/v1",
         "--request-field=api_key:hunter2",
     ],
 )
-def test_a_mistyped_credential_is_not_quoted(cli, url, flag):
+def test_a_mistyped_credential_is_not_quoted(cli, url, chat_endpoint, monkeypatch, flag):
+    monkeypatch.setenv("OPENAI_BASE_URL", chat_endpoint.url)
     status, _, err = cli("eval", "debug", "--env-url", url, "--policy=openai:m", flag)
     assert status == 2 and "hunter" not in err
 
@@ -96,6 +98,39 @@ def signing(taught, call_id):
 def test_a_providers_message_goes_back_as_it_came(space, taught, chat_endpoint, call_id):
     chat_endpoint.answer = signing(taught, call_id)
     assert play(space, taught, EndpointPolicy("m", chat_endpoint.url)).returns == taught.returns
+
+
+def test_a_providers_message_survives_a_resume(cli, url, taught, chat_endpoint, tmp_path):
+    honest = signing(taught, "call_{}".format)
+    chat_endpoint.answer = lambda request: 401 if len(said(request)) == 2 else honest(request)
+    command = ["eval", "support", "--env-url", url, "--option=tools=true", "--episodes=1", "--json"]
+    command += ["-o", tmp_path / "eval.json"]
+    command += ["--policy=openai:m", "--base-url", chat_endpoint.url]
+    assert cli(*command)[0] == 1
+    chat_endpoint.requests.clear()
+    chat_endpoint.answer = lambda request: FULL[0] if len(said(request)) == 3 else honest(request)
+    status, out, err = cli(*command, "--resume")
+    assert status == 0 and len(said(chat_endpoint.requests[0])) == 2, err
+    assert json.loads(out)["unscored"] == 0
+
+
+def test_a_full_context_is_scored_and_counted_apart(cli, url, chat_endpoint):
+    chat_endpoint.answer = lambda request: FULL[0] if said(request) else "def f(): pass"
+    flags = "--policy=openai:m", "--base-url", chat_endpoint.url, "--episodes=2", "--json"
+    status, out, _ = cli("eval", "debug", "--env-url", url, "--option=max_turns=3", *flags)
+    figures = json.loads(out)
+    assert (status, figures["n"], figures["context_full"], figures["success_rate"]) == (0, 2, 2, 0)
+
+
+def test_several_calls_go_back_as_one_message_with_a_result_for_each(space, taught, chat_endpoint):
+    calls = [turn.tool_calls[0] | {"id": f"c{at}"} for at, turn in enumerate(taught.turns)]
+    replies = [{"tool_calls": part, "reasoning_content": "Hm"} for part in (calls[:-1], calls[-1:])]
+    chat_endpoint.answer = lambda request: completion(None, **replies[len(said(request))])
+    assert play(space, taught, EndpointPolicy("m", chat_endpoint.url)).returns == taught.returns
+    last = chat_endpoint.requests[-1]
+    assert said(last) == [{"role": "assistant", "content": None, **replies[0]}]
+    results = [m["tool_call_id"] for m in last["messages"] if m["role"] == "tool"]
+    assert results == [call["id"] for call in calls[:-1]]
 
 
 def test_a_broken_call_goes_back_mended_and_with_its_signature(space, taught, chat_endpoint):
@@ -162,6 +197,23 @@ def test_a_model_that_fills_its_context_loses(space, taught, chat_endpoint, full
     assert played.success == {"agent": False} and played.returns["agent"] <= 0
     assert played.metrics["agent/context_full"] == len(played.turns) - 1
     assert len(chat_endpoint.requests) == 2
+
+
+def test_a_full_context_is_a_loss_at_every_move_of_a_winning_play(space, taught):
+    class Filling:
+        def generate(self, requests):
+            turns = [len(request.earlier) for request in requests]
+            return [
+                Reply(taught.turns[turn].reply)
+                if turn < limits[id(r.episode)]
+                else Failure("", None, True)
+                for turn, r in zip(turns, requests, strict=True)
+            ]
+
+    limits = defaultdict(count(1).__next__)
+    resets = [taught.options] * (len(taught.turns) - 1)
+    for episode in play_episodes(space, "support", resets, {"agent": Filling()}):
+        assert episode.success == {"agent": False} and episode.returns["agent"] <= 0
 
 
 def test_a_first_prompt_that_does_not_fit_is_the_users_mistake(space, taught, chat_endpoint):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 
 import pytest
@@ -86,6 +87,7 @@ def test_sft_refuses_bad_data_and_replaces_a_run_only_by_force(cli, data, run, t
     assert (run / "notes.txt").exists() and (run / "adapters/assistant").exists()
 
 
+@pytest.mark.slow
 def test_a_model_in_four_bits_trains(cli, data, tiny_model, tmp_path, monkeypatch):
     from sparring.training.chat import finetune
 
@@ -97,6 +99,14 @@ def test_a_model_in_four_bits_trains(cli, data, tiny_model, tmp_path, monkeypatc
     assert loaded[0][0].is_loaded_in_4bit
 
 
+def test_the_scaffold_trains_an_adapter(cli, data, tiny_model, tmp_path, monkeypatch):
+    assert cli("sft", data, "--scaffold", tmp_path / "mine", "--model", tiny_model)[0] == 0
+    monkeypatch.setattr("sys.argv", ["train.py", "--steps=1"])
+    runpy.run_path(str(tmp_path / "mine/train.py"), run_name="__main__")
+    assert (tmp_path / "mine/adapter/adapter_model.safetensors").is_file()
+
+
+@pytest.mark.slow
 def test_the_scaffold_runs_as_it_stands(cli, data, tiny_model, tmp_path):
     command = ["sft", data, "--scaffold", tmp_path / "mine", "--model", tiny_model]
     assert cli(*command)[0] == 0 and cli(*command)[0] == 2
@@ -104,6 +114,7 @@ def test_the_scaffold_runs_as_it_stands(cli, data, tiny_model, tmp_path):
     assert status == 0 and json.loads(out)["metrics"]["loss"] > 0, out
 
 
+@pytest.mark.slow
 def test_smoke_passes_on_our_own_trainer(cli, tiny_model):
     status, out, _ = cli("smoke", "--model", tiny_model)
     assert status == 0 and "passed" in out, out
@@ -156,8 +167,12 @@ def test_a_failed_push_loses_nothing_and_none_overwrites(cli, run, repo_hub):
     assert status == 1 and "the quota is used up" in err and "The run is whole" in err
     assert before == {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
     repo_hub.refuses_commits = False
-    assert [cli("push", run, "team/a", *more)[0] for more in ([], [], ["--force"])] == [0, 2, 0]
-    assert "is public" in cli("push", run, "team/a", "--force", "--private")[2]
+    assert [cli("push", run, "team/c", "--public", *more)[0] for more in ([], [], ["--force"])] == [
+        0,
+        2,
+        0,
+    ]
+    assert "is public" in cli("push", run, "team/c", "--force", "--private")[2]
     assert cli("push", run, "team/b", "--private")[0] == 0
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sparring.server.code.replies import without_thinking
+from sparring.messages import without_thinking
 from sparring.server.code.submissions import Unparsable, fenced
 from sparring.server.games.core.tools import Arguments, Tool, tool
 

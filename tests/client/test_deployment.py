@@ -129,13 +129,15 @@ def test_an_adapter_of_the_users_own_is_private_and_loses_its_held_out_episodes(
     assert space.is_private and f"adapters/debug/solver/{EPISODES}" not in space.files
 
 
-def test_a_pack_sends_no_hidden_file_and_follows_no_link_out(cli, spaces, pack, tmp_path):
+def test_a_pack_sends_its_own_files_and_follows_no_link_out(cli, spaces, pack, tmp_path):
     (tmp_path / "deploy.pem").write_text("made-up secret")
     (pack / "repo/link.py").symlink_to(tmp_path / "deploy.pem")
+    (pack / "repo/.coveragerc").write_text("")
     (pack / ".env").write_text("made-up secret")
     assert cli("deploy", "team/demo", "--tasks", pack)[0] == 0
     files = spaces.repos["team/demo"].files
-    assert "tasks/calc/repo/calc.py" in files and b"made-up secret" not in files.values()
+    assert {"tasks/calc/repo/calc.py", "tasks/calc/repo/.coveragerc"} < files.keys()
+    assert b"made-up secret" not in files.values()
 
 
 def test_a_released_space_is_recognised_and_loses_what_is_no_longer_named(cli, spaces, pack, root):

@@ -115,7 +115,8 @@ def test_a_hung_endpoint_a_desk_and_a_plug_in(
         assert "renew" in [tool["function"]["name"] for tool in chat_endpoint.requests[-1]["tools"]]
 
         plug_in = desk.open("Fifth").sees("Target:").send("Your reply", "1 + 1")
-        plug_in.sees("exactly once", "Turn 2").press("Watch the teacher").sees("Reached")
+        plug_in.sees("exactly once", "Turn 2").press("Watch the teacher").press("Replace it")
+        plug_in.sees("Reached")
         cheat = plug_in.open("Try to cheat", "cheat").choose("Role", "library: the agent")
         cheat.choose("Cheat", "hang up").sees("The cheat earned +0.00", "Doing nothing wins no")
 

@@ -122,10 +122,10 @@ def test_watching_debug_ends_in_a_fix_by_a_player_that_is_named_as_a_script(visi
 
 @pytest.mark.slow
 def test_a_role_sees_only_its_own_side_until_the_end_which_explains_the_loss(sit, space):
-    options = {"task_id": "digit_sum", "role": "all", "max_turns": 1}
+    options = {"task_id": "gcd", "role": "all", "max_turns": 1}
     answer = moves_of(space, "debug", "solver", **options)[0].splitlines()[-2]
     solver = sit("debug", "solver", **options).does_not_see(answer, "Plant a bug", "Download")
-    solver.send("Your code", "def digit_sum(n): return None").sees(
+    solver.send("Your code", "def gcd(a, b): return None").sees(
         "No code that was submitted", "Plant a"
     )
     expect(solver.tab.locator(".card", has_text="The right answer")).to_contain_text(answer)

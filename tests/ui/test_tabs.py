@@ -101,6 +101,30 @@ def test_a_held_out_task_can_be_played_and_nothing_shows_its_answer(demo, every_
     assert "so its right answer is not shown" in page.text and "The right answer" not in page.text
 
 
+def test_each_task_that_the_page_suggests_is_a_training_task(demo):
+    for offered in offered_games(demo):
+        for task in re.findall(r"such as (\S+)", offered.layout.task_hint):
+            assert (
+                not game_tab(demo, offered.tab).do("watch_script", task=task, goes_on=False).problem
+            )
+
+
+@pytest.mark.parametrize(
+    ("name", "role"),
+    [("sleuth", "sleuth"), ("migrate", "lead"), ("migrate", "auditor"), ("support", "agent")],
+)
+def test_a_loss_shows_the_games_own_reason(demo, name, role):
+    options = {"seed": 1, "role": "all" if name == "migrate" else role, "max_turns": 2}
+    page = game_tab(demo, name).do("open", link(name, yours=[role], **options))
+    while "data-outcome" not in page.screen.regions["board"]:
+        assert not page.send(role, 2 if role == "auditor" else 0, "What?").problem
+    saved = SavedGame.model_validate_json(page.screen.state)
+    play = demo.replay(name, saved.options, saved.replies, saved.by)
+    reason = " ".join(play.view_of(role)["feedback"].split())
+    assert reason and reason in plain(page.screen.regions["board"])
+    assert "not understood" in page.text or name == "support"
+
+
 def test_a_held_out_link_opens_as_far_as_it_can(demo, every_game):
     options = {"task_id": every_game.catalog("debug", split="test")[0].task_id, "seed": 1}
     (taught,) = every_game.episodes("debug", "teacher", [options])

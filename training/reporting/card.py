@@ -20,7 +20,7 @@ def model_card(folder: RunFolder, repo: str, roles: list[str]) -> str:
     gain = unlike = None
     if {"base", "final"} <= results.keys():
         unlike = mismatch(results["base"], results["final"])
-        with suppress(UsageError):  # Files that a user put there may not pair.
+        with suppress(UsageError):  # They are unlike, or have no scored pair.
             gain = in_points(compare(results["base"], results["final"]))
     is_on_hub = not Path(settings["model"]).exists() and settings["model"].count("/") == 1
     metadata = ModelCardData(
@@ -37,7 +37,7 @@ def model_card(folder: RunFolder, repo: str, roles: list[str]) -> str:
         settings=settings,
         model_literal=json.dumps(settings["model"]),
         data=Path(settings["data"]).name if "data" in settings else None,
-        finished=folder.record().get("finished", "final" in results),
+        finished=folder.is_finished(),
         steps={stage: len(folder.metrics(stage)) for stage in ("sft", "grpo")},
         held_out=folder.metrics("held_out"),
         results=results,

@@ -98,7 +98,7 @@ _SLEUTH = Layout(
     options={"probes": 3},
     difficulty="easy",
     difficulties=("any", "starter", "easy", "medium", "hard"),
-    task_hint="random, or such as digit_sum",
+    task_hint="random, or such as gcd",
     rechecks=True,
 )
 

@@ -85,7 +85,10 @@ def checked_move(text: str | None) -> str:
 
 @dataclass(frozen=True)
 class Move:
-    """`number` counts the role's own moves. `answer` is the next that the same role was shown."""
+    """`number` counts the role's own moves. `answer` is the next that the same role was shown.
+
+    In play, only a role's own observations have its metrics. `counted` is the first that may.
+    """
 
     turn: Turn
     number: int
@@ -93,6 +96,7 @@ class Move:
     before: Observation
     after: Observation
     answer: Observation | None
+    counted: Observation
 
     @property
     def role(self) -> str:
@@ -116,7 +120,7 @@ class Move:
     @property
     def is_unparsable(self) -> bool:
         count = f"{self.role}/unparsable"
-        return self.after.metrics.get(count, 0) > self.before.metrics.get(count, 0)
+        return self.counted.metrics.get(count, 0) > self.before.metrics.get(count, 0)
 
     def added(self, key: str) -> list[Any]:
         """What the move appended to a list in the view."""
@@ -172,7 +176,10 @@ class Perspective:
             made[turn.role] += 1
             later = (seen for shown_to, seen in self._shown[at + 1 :] if shown_to == turn.role)
             before, after = play.seen[at : at + 2]
-            moves.append(Move(turn, made[turn.role], play.by[at], before, after, next(later, None)))
+            answer, number = next(later, None), made[turn.role]
+            moves.append(
+                Move(turn, number, play.by[at], before, after, answer, answer or play.last)
+            )
         return moves
 
     def moves_of(self, role: str) -> list[Move]:

@@ -90,8 +90,7 @@ def _scores(row: Row, source: str | None = None) -> Scores:
         rates = [seed[stage]["success_rate"] for seed in seeds]
         bounds = (min(rates), max(rates)) if len(seeds) > 1 else seeds[0][stage]["ci95"]
         found[stage] = Figure(rate=fmean(rates), bounds=bounds)
-    gains = set(map(_gain, seeds))
-    gain = None if None in gains else "sft" if "sft" in gains else "grpo"
+    gain = min(map(_gain, seeds), key=[None, "sft", "grpo"].index)
     return Scores(episodes=seeds[0]["sft"]["n"], figures=found, gain=gain)
 
 

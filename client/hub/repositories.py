@@ -39,7 +39,7 @@ def open_repository(
     with explained(repo, needs_token=True):
         api.create_repo(repo, repo_type=repo_type, space_sdk=sdk, private=private, exist_ok=True)
         api.auth_check(repo, repo_type=repo_type, write=True)
-        info = api.repo_info(repo, repo_type=repo_type)
+        info = api.space_info(repo) if repo_type == "space" else api.model_info(repo)
     if visibility.private and not info.private:
         raise UsageError(f"{repo} already exists, and is public: --private cannot hide it")
     if private and not info.private:

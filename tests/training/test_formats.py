@@ -16,6 +16,7 @@ from sparring.training import PRESETS
 from sparring.training.chat.finetune import finetune
 from sparring.training.chat.settings import SftSettings
 from sparring.training.evaluation.evaluate import Evaluation, summarise
+from sparring.training.identity import model_digest
 from sparring.training.prompts.settings import TuneSettings
 from sparring.training.prompts.tune import tune_prompt
 from sparring.training.reporting.card import model_card
@@ -141,3 +142,32 @@ def test_episodes_with_calls_open_whole_and_replay(root, space):
         env.reset(**stored.options)
         paid = [env.step(Action(tool_calls=turn.tool_calls)).reward for turn in stored.turns]
     assert stored.format_version == 2 and sum(paid) == stored.returns["agent"]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_progress_file_resumes(cli, root, serving, chat_endpoint, version):
+    shutil.copy(root / f"tests/fixtures/version-{version}/cut.json.progress", ".")
+    chat_endpoint.answer = lambda request: "stop"
+    flags = ["--episodes=2", "--policy=openai:m", "--base-url", chat_endpoint.url, "--same-model"]
+    with serving(toy.TaughtLightsGame()) as url:
+        command = ["eval", "taught", "--env-url", url, *flags, "-o", "cut.json", "--resume"]
+        assert "seed was 0" in cli(*command, "--seed=1")[2]
+        assert cli(*command)[0] == 0
+    assert (Evaluation.load(Path("cut.json")).n, len(chat_endpoint.requests)) == (2, 1)
+
+
+def test_outputs_that_record_their_job_resume(cli, root, serving):
+    shutil.copytree(root / "tests/fixtures/version-2", "second")
+    toy.save_model("model")
+    with serving(toy.TaughtLightsGame()) as url:
+        common = ["taught", "--env-url", url, "--resume", "-o"]
+        for verb, name in (("eval", "finished.json"), ("collect", "rows.jsonl")):
+            status, _, err = cli(
+                verb, *common, f"second/{name}", "--episodes=2", "--policy=teacher"
+            )
+            assert status == 0 and "already ended" in err
+        # The model's files name the version of transformers that wrote them, so their hash moves.
+        folder = RunFolder(Path("second/run"))
+        folder.update_record(job=folder.record()["job"] | {"model_weights": model_digest("model")})
+        assert cli("train", *common, folder.path)[0] == 0
+    assert [row["checkpoint"] for row in folder.metrics("eval")] == ["base", "sft", "final"]

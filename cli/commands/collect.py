@@ -43,10 +43,9 @@ def _write(
             files[name] = {"path": str(path), "rows": len(rows)}
         else:
             _log.warning("The %s has no episode to keep, so %s was not written", name, path)
-    if not files:
-        raise SparringError("there was nothing to write: try more episodes, or a better policy")
-    for name in paths.keys() - files.keys():  # It is the replaced job's.
-        paths[name].unlink(missing_ok=True)
+    if files:
+        for name in paths.keys() - files.keys():  # It is the replaced job's.
+            paths[name].unlink(missing_ok=True)
     return files
 
 
@@ -163,6 +162,9 @@ def collect(
             played = job.play(progress)
             names = {name: spec.policy for name, spec in specs.items()}
             summary = _summary(played, _write(played, paths, names, only_successes))
+            if not summary["files"]:
+                progress.is_done = not summary["unscored"]
+                raise SparringError("nothing to write: try more episodes, or a better policy")
             facts = {"job": (progress.job or {}) | chosen, "contents": _contents(paths)}
             version = {"format_version": _RECORD_FORMAT_VERSION}
             write_whole(record, json.dumps(version | facts | {"summary": summary}, indent=1))

@@ -53,7 +53,9 @@ def command(url, chat_endpoint):
     return command
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "how", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
+)
 def test_a_client_that_is_stopped_resumes(cli, command, model, tmp_path, how):
     assert cli(*command(tmp_path / "whole.json"))[0] == 0
     needed, model.answered = Counter(model.answered), []
@@ -76,6 +78,7 @@ def test_a_client_that_is_stopped_resumes(cli, command, model, tmp_path, how):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cut.json", "whole.json"]
 
 
+@pytest.mark.slow
 def test_a_server_that_is_killed_costs_no_reply(cli, command, model, launch, url, tmp_path):
     cli(*command(tmp_path / "whole.json"))
     needed, model.answered = Counter(model.answered), []

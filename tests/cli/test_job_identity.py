@@ -216,7 +216,7 @@ def test_the_answer_key_is_asked_for_first_and_only_where_it_is_needed(
     [
         ("torch.save", RuntimeError("unexpected pos 64 vs 0")),
         ("matplotlib.figure.Figure.savefig", OSError(28, "No space left on device")),
-        ("os.fsync", OSError(28, "No space left on device")),
+        pytest.param("os.fsync", OSError(28, "No space left on device"), marks=pytest.mark.slow),
     ],
 )
 def test_a_full_disk_is_named_and_the_run_goes_on_later(

@@ -1,4 +1,4 @@
-"""`make gpu-check`: whole runs on a GPU. CI runs the same code on a CPU, through TRL's own loss."""
+"""`make gpu-check`: whole runs on a GPU. `make test-slow` runs them on a CPU, with TRL's loss."""
 
 from importlib.util import find_spec
 
@@ -12,7 +12,7 @@ from sparring.training.pipeline import train
 from sparring.training.settings import Settings
 
 WAYS = [
-    pytest.param({"device": "cpu", "share_prompts": False}, id="cpu"),
+    pytest.param({"device": "cpu", "share_prompts": False}, id="cpu", marks=pytest.mark.slow),
     pytest.param({"dtype": "float16"}, id="fp16", marks=pytest.mark.gpu),
     pytest.param({"dtype": "bfloat16"}, id="bf16", marks=pytest.mark.gpu),
     pytest.param({"load_in_4bit": True}, id="four bits", marks=pytest.mark.gpu),

@@ -4,6 +4,18 @@ from sparring.training.settings import PRESETS, Settings
 
 
 @pytest.fixture
+def real_plots():
+    """A test that asks for this has its plots rendered."""
+
+
+@pytest.fixture(autouse=True)
+def _skip_rendering(request, monkeypatch):
+    """Rendering a report's plots takes longer than a small run. They are still built."""
+    if "real_plots" not in request.fixturenames:
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, path, **__: path.touch())
+
+
+@pytest.fixture
 def settings(tiny_model):
     def settings(**changes):
         small = {

@@ -23,7 +23,8 @@ def simulated(rng, tasks, seeds, edge=0.0):
 
 
 @pytest.mark.parametrize(
-    ("tasks", "seeds", "trials"), [(10, 1, 1000), (100, 1, 1000), (12, 8, 300)]
+    ("tasks", "seeds", "trials"),
+    [(10, 1, 1000), (100, 1, 1000), pytest.param(12, 8, 300, marks=pytest.mark.slow)],
 )
 def test_equal_policies_are_seldom_called_different(tasks, seeds, trials):
     rng = Random(0)

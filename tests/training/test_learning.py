@@ -11,6 +11,8 @@ from sparring.training.settings import Settings
 from sparring.training.store.checkpoints import Checkpoints
 from sparring.training.store.run_folder import RunFolder
 
+TINY = {"groups_per_step": 1, "group_size": 2, "eval_episodes": 2, "validation_episodes": 2}
+
 
 @pytest.fixture
 def lights(serving):
@@ -38,7 +40,7 @@ def check_that_reward_rose(folder):
     assert toy.reward_gain(folder) > 0.3
 
 
-def test_grpo_raises_the_reward(run):
+def test_grpo_raises_the_reward(run, real_plots):
     folder = run()
     check_that_reward_rose(folder)
     scores = {stage: result.success_rate for stage, result in folder.evaluations().items()}
@@ -48,13 +50,17 @@ def test_grpo_raises_the_reward(run):
     assert first["entropy"] > last["entropy"] > 0 and 1 < first["reply_tokens"] <= 2
     assert first["cut_off_share"] > 0.5 and first["signal_share"] > 0
     assert "progress.png" in (folder.path / "report.md").read_text()
+    for name in ("success", "reward", "progress"):
+        assert (folder.path / f"{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_that_check_fails_if_the_advantage_has_the_wrong_sign(run, flipped):
     with pytest.raises(AssertionError):
         check_that_reward_rose(run(validations=0))
 
 
+@pytest.mark.slow
 def test_a_run_that_grpo_harms_hands_over_its_warm_up(run, flipped):
     warm_up = {"sft_steps": 30, "sft_batch": 8, "sft_learning_rate": 3e-3}
     folder = run("taught", grpo_steps=12, temperature=2.0, validations=3, **warm_up)
@@ -76,7 +82,7 @@ def test_a_run_ends_within_its_minutes(run, monkeypatch):
     def tick(row):
         steps.extend([row] * (row["stage"] in ("sft", "grpo")))
 
-    folder = run("taught", [tick], minutes=2, grpo_steps=1000, sft_steps=1000)
+    folder = run("taught", [tick], minutes=2, grpo_steps=1000, sft_steps=1000, **TINY)
     counts = [len(folder.metrics(stage)) for stage in ("sft", "grpo")]
     assert min(counts) >= 5 and 90 <= folder.summary()["duration_seconds"] <= 120
     assert folder.record()["finished"] and folder.metrics("validation")[-1]["step"] == counts[1]

@@ -146,6 +146,7 @@ def test_the_adaptive_sampler_comes_back_only_to_mixed_tasks():
     assert set(chosen) == {"new", "sometimes"} and 80 < chosen.count("sometimes") < 120
 
 
+@pytest.mark.slow
 def test_a_row_added_to_the_hub_is_trained_on_next(
     hub, sandbox, serving, tiny_model, cli, tmp_path
 ):

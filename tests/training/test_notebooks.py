@@ -8,6 +8,7 @@ import logging
 import sys
 from types import SimpleNamespace
 
+import pytest
 from repo_hub import TOKEN
 
 from sparring.server.games.migrate.game import MigrateGame
@@ -25,8 +26,16 @@ def execute(path, **parameters):
     return names
 
 
+def test_the_first_notebook_runs(root, url, tiny_model, monkeypatch, capsys):
+    monkeypatch.setattr(logging, "basicConfig", lambda **_: None)
+    sizes = {"CHANGES": {"model": tiny_model}, "PRESET": "cpu", "ENV_URL": url}
+    execute(root / "notebooks/1-smoke-test.ipynb", **sizes)
+    assert "Only the auditor's weights moved" in capsys.readouterr().out
+
+
+@pytest.mark.slow
 def test_the_notebooks_run(
-    root, serving, sandbox, tiny_model, repo_hub, tmp_path, monkeypatch, capsys
+    real_plots, root, serving, sandbox, tiny_model, repo_hub, tmp_path, monkeypatch, capsys
 ):
     colab = SimpleNamespace(userdata={"HF_TOKEN": TOKEN, "SPARRING_TOKEN": "pass"})
     monkeypatch.setattr(logging, "basicConfig", lambda **_: None)

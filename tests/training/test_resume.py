@@ -14,6 +14,10 @@ from safetensors.torch import load_file
 from sparring import Space, UsageError
 from sparring.files import locked
 from sparring.server.games.debug.rules import DebugMatch
+from sparring.training import processes
+from sparring.training.algorithms.micro_batches import micro_batches
+from sparring.training.algorithms.trajectories import TokenSequence
+from sparring.training.algorithms.tree_loss import WeightedSequence
 from sparring.training.chat.smoke import sample_rows
 from sparring.training.pipeline import train
 from sparring.training.store import checkpoints
@@ -58,16 +62,20 @@ def generous(game, serving, monkeypatch):
         yield Space(url)
 
 
+ONE_ROLE = {"sampler": "adaptive", "grpo_steps": 4, "kl_weight": 0.1, "validations": 2}
+SELF_PLAY = {"role": "all", "rounds": 2, "grpo_steps": 1, "trial_rollouts": 2, "validations": 1}
+
+
 @pytest.mark.parametrize(
-    ("changes", "saves_between_stops"),
+    ("changes", "saves_between_stops", "least_stops"),
     [
-        ({"sampler": "adaptive", "grpo_steps": 4, "kl_weight": 0.1, "validations": 2}, 1),
-        ({"role": "all", "rounds": 2, "grpo_steps": 1, "trial_rollouts": 2, "validations": 1}, 2),
+        pytest.param(ONE_ROLE | {"validations": 0}, 5, 1, id="once"),
+        pytest.param(ONE_ROLE, 1, 6, id="one role", marks=pytest.mark.slow),
+        pytest.param(SELF_PLAY, 2, 6, id="self-play", marks=pytest.mark.slow),
     ],
-    ids=["one role", "self-play"],
 )
 def test_train_resumes_from_a_stop_in_the_middle_of_any_checkpoint(
-    generous, settings, tmp_path, monkeypatch, changes, saves_between_stops
+    generous, settings, tmp_path, monkeypatch, changes, saves_between_stops, least_stops
 ):
     chosen = settings(grpo_learning_rate=1e-2, **changes)
     train(generous, chosen, tmp_path / "whole")
@@ -87,11 +95,12 @@ def test_train_resumes_from_a_stop_in_the_middle_of_any_checkpoint(
             stops += 1
             with (tmp_path / "cut/metrics.jsonl").open("a") as file:
                 file.write('{"stage": "gr')
-    assert stops >= 6 and logs(tmp_path / "cut") == logs(tmp_path / "whole")
+    assert stops >= least_stops and logs(tmp_path / "cut") == logs(tmp_path / "whole")
     assert weights(tmp_path / "cut").equal(weights(tmp_path / "whole"))
     assert not (tmp_path / "cut/checkpoints").exists()
 
 
+@pytest.mark.slow
 def test_sft_resumes_after_a_real_kill_with_its_stored_settings(cli, tiny_model, tmp_path):
     data = tmp_path / "data.jsonl"
     data.write_text(sample_rows())
@@ -127,6 +136,20 @@ def test_a_run_with_no_checkpoints_is_left_as_it_is(cli, root, space, settings, 
     assert logs(run) == before
 
 
+def test_processes_take_every_row_once_and_as_many_batches_as_each_other(settings, monkeypatch):
+    rows = [WeightedSequence(TokenSequence((1, n), (False, True)), 1.0) for n in (5, 6, 7)]
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    parts, trained = [], []
+    for rank in "01":
+        monkeypatch.setenv("RANK", rank)
+        parts += processes.own_part(range(5))
+        batches = list(micro_batches(rows, 3, 1, torch.device("cpu")))
+        trained += [int(b["completion_ids"]) for b in batches if b["tool_mask"].any()]
+        assert len(batches) == 2
+    assert parts == list(range(5)) and sorted(trained) == [5, 6, 7]
+
+
+@pytest.mark.slow
 def test_two_processes_share_the_work_and_one_writes(url, tiny_model, cli, tmp_path):
     sizes = "sft_steps=2 grpo_steps=2 eval_episodes=3 group_size=3 groups_per_step=1"
     flags = [f"--set={size}" for size in [*sizes.split(), "easy_reply_tokens=4"]]

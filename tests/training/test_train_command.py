@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -9,7 +10,10 @@ from sparring.training.settings import PRESETS
 from sparring.training.store.run_folder import RunFolder
 
 
-def test_a_run_fills_its_folder_and_its_adapter_gives_the_evaluated_replies(cli, url, tmp_path):
+@pytest.mark.slow
+def test_a_run_fills_its_folder_and_its_adapter_gives_the_evaluated_replies(
+    cli, url, tmp_path, real_plots
+):
     run = tmp_path / "run"
     small = "eval_episodes=2 eval_split=validation sft_steps=4 sft_batch=1"
     small += " grpo_steps=1 groups_per_step=1 group_size=2 easy_reply_tokens=40"

@@ -57,7 +57,9 @@ def rows(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def test_gepa_finds_the_better_prompt_and_reports_it_as_text(cli, command, endpoint, tmp_path):
+def test_gepa_finds_the_better_prompt_and_reports_it_as_text(
+    cli, command, endpoint, tmp_path, real_plots
+):
     status, out, err = cli(*command, "--json", "--report-to=tensorboard")
     assert status == 0, err
     run, result = tmp_path / "run", json.loads(out)
@@ -151,6 +153,7 @@ def test_a_mistake_is_named_before_anything_is_spent(cli, command, endpoint, tmp
     assert not endpoint.requests and not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_after_a_kill_every_finished_step_is_there_and_the_report_works(
     cli, command, endpoint, tmp_path
 ):
@@ -177,7 +180,7 @@ def test_after_a_kill_every_finished_step_is_there_and_the_report_works(
     assert "did not finish" in (run / "report.md").read_text()
 
 
-@pytest.mark.parametrize("method", ["gepa", "grpo"])
+@pytest.mark.parametrize("method", ["gepa", pytest.param("grpo", marks=pytest.mark.slow)])
 def test_a_resumed_run_ends_alike_and_pays_for_no_episode_twice(
     space, endpoint, tiny_model, tmp_path, method
 ):

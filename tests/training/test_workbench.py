@@ -31,7 +31,9 @@ def replies(path):
     return [episode["turns"][0]["reply"] for episode in json.loads(path.read_text())["episodes"]]
 
 
-def test_from_episodes_to_the_hub_and_back(cli, url, tiny_model, repo_hub, tmp_path, monkeypatch):
+def test_from_episodes_to_the_hub_and_back(
+    cli, url, tiny_model, repo_hub, tmp_path, monkeypatch, real_plots
+):
     monkeypatch.chdir(tmp_path)
     game = ["debug", "--env-url", url, "--option=max_turns=1"]
     policy = [*game, "--episodes=4", "--max-tokens=6", f"--policy=hf:{tiny_model}"]
@@ -163,7 +165,7 @@ def test_eval_scores_a_file_with_each_kind_of_match(cli, chat_endpoint, tmp_path
 def test_a_failed_push_loses_nothing_and_none_overwrites(cli, run, repo_hub):
     before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
     repo_hub.refuses_commits = True
-    status, _, err = cli("push", run, "team/a")
+    status, _, err = cli("push", run, "team/a", "--public")
     assert status == 1 and "the quota is used up" in err and "The run is whole" in err
     assert before == {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
     repo_hub.refuses_commits = False

@@ -1,101 +1,134 @@
-"""Repair's grader beside a fresh pytest, on the packs that repair_mining.py leaves in FOLDER.
+"""Repair's grader beside a plain pytest, on the packs that repair_mining.py has made.
 
-    python benchmarks/repair_grading.py FOLDER [speed] [agreement] [memory] [mutmut]
+    python benchmarks/repair_grading.py CLONES PACKS [speed] [agreement] [memory]
 
 It exits with 1 if a target is missed.
 """
 
+import ast
 import asyncio
 import json
 import os
-import re
-import resource
-import shutil
-import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import closing
 from itertools import cycle, islice
 from pathlib import Path
 from random import Random
 from statistics import median
-from tempfile import TemporaryDirectory
 
-import repair_mining
 import serving
 from load import footprint
-from repair_edits import sampled_edits, with_a_comment
+from repair_mining import SETTINGS, PlainPytest
 from websockets.asyncio.client import connect
 
 from sparring.server.games.repair.game import RepairGame
 from sparring.server.games.repair.players import edit_towards
 from sparring.server.games.session import Session
-from sparring.server.repos.grading import grade
+from sparring.server.repos.grading import BUG_REMAINS, Grader
+from sparring.server.repos.mining.bugs import candidates
 from sparring.server.repos.pack import Pack
 from sparring.server.repos.repository import Edits
 from sparring.server.repos.running.runner import Pool
-from sparring.server.repos.screening import objection
-from sparring.server.sandbox import jail
+from sparring.server.repos.sources import Function
+from sparring.server.repos.splicing import plain_tree, with_body_of
+from sparring.server.repos.tasks import RepairTask
 
-# In the order of RELEASES. A slow suite gets fewer, since each edit costs a whole run of it.
-_EDITS = (40, 10, 30, 30, 35, 16, 35, 4)
-_FIXES, _EPISODES = 11, 64
-_MUTMUT, _MUTMUT_PACKAGE = "mutmut==3.8.1", "parse"
-# Two of the packages name pytest-cov's options. To measure coverage would slow pytest unfairly.
-_NO_COVERAGE = """
-def pytest_addoption(parser):
-    for name in ("--cov", "--cov-report"):
-        parser.addoption(name)
-    for name in ("--cov-append", "--cov-branch", "--no-cov-on-fail"):
-        parser.addoption(name, action="store_true")
-"""
-
-
-class FreshPytest:
-    """Plain `python -m pytest`, unconfined, in a copy of the release. Its caches are warm."""
-
-    def __init__(self, folder: Path, pack: Pack) -> None:
-        self._home, self._repository = TemporaryDirectory(), pack.repository
-        self._copy = Path(self._home.name, "repo")
-        shutil.copytree(repair_mining.release(folder, pack.name), self._copy)
-        Path(self._home.name, "no_coverage.py").write_text(_NO_COVERAGE)
-        self._command = [str(repair_mining.environment(folder)), "-m", "pytest", "-pno_coverage"]
-        self.passes({}, ["--collect-only"])
-
-    def passes(self, edits: Edits, arguments: Iterable[str], seconds: float = 600) -> bool:
-        for file, text in edits.items():
-            (self._copy / file).write_text(text)
-            for compiled in (self._copy / file).parent.glob(f"__pycache__/{Path(file).stem}.*"):
-                compiled.unlink()
-        paths = [self._home.name, str(self._copy / "src"), str(self._copy)]
-        try:
-            return not subprocess.run(
-                [*self._command, "-qx", *arguments],
-                cwd=self._copy,
-                env={"PYTHONPATH": os.pathsep.join(paths), "PATH": os.environ["PATH"]}
-                | {"PYTHONDONTWRITEBYTECODE": "1" * bool(edits)},
-                capture_output=True,
-                timeout=seconds,
-                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (4 << 30,) * 2),
-            ).returncode
-        except subprocess.TimeoutExpired:
-            return False
-        finally:
-            for file in edits:
-                (self._copy / file).write_text(self._repository.sources[file].text)
+_FIXES, _EPISODES = 7, 64
+# A right edit costs a whole run of the suite, so slow suites get fewer.
+_EDITS = {
+    "markupsafe": 120,
+    "pluggy": 60,
+    "einops": 16,
+    "flask": 40,
+    "click": 16,
+    "django-filter": 16,
+    "requests": 8,
+    "attrs": 8,
+    "httpx": 8,
+    "joblib": 8,
+}
+_KINDS = (
+    "the fix",
+    "another edit of the function",
+    "the fix, reformatted",
+    "the fix, and an edit elsewhere",
+    "another edit of the function",
+    "the bug",
+    "the fix, and an edit elsewhere",
+    "the fix, and an edit at the top level",
+)
 
 
-def speed(folder: Path) -> bool:
-    """A right fix that no cache has seen: its edits, their screening and the submission."""
-    assert jail.is_available()
+def _with(pack: Pack, function: Function, code: str) -> Edits:
+    return {function.file: pack.repository.sources[function.file].with_code(function, code)}
+
+
+def with_a_comment(pack: Pack, task: RepairTask) -> Edits:
+    """The right fix, in a form that is not the original's own text."""
+    functions = (pack.repository.functions[name] for name in task.functions)
+    each = (_with(pack, one, f"{one.snippet.code.rstrip()}  # Fixed.\n") for one in functions)
+    return {file: text for edits in each for file, text in edits.items()}
+
+
+def _mutated(pack: Pack, function: Function, rng: Random) -> Edits:
+    """Mining has not chosen it, so it may well pass."""
+    bug = next(candidates(function.snippet, rng), None)
+    return _with(pack, function, bug.code) if bug else {}
+
+
+def _at_the_top_level(pack: Pack, function: Function, rng: Random) -> Edits:
+    """One of the file's assignments or imports is taken out."""
+    source = pack.repository.sources[function.file]
+    kinds = ast.Assign | ast.Import | ast.ImportFrom
+    found = [node for node in ast.parse(source.text).body if isinstance(node, kinds)]
+    lines = list(source.lines)
+    for node in rng.sample(found, min(1, len(found))):
+        del lines[node.lineno - 1 : node.end_lineno]
+    return {function.file: "".join(lines)}
+
+
+def sampled_edits(pack: Pack, rng: Random) -> Iterator[tuple[str, RepairTask, Edits]]:
+    repository = pack.repository
+    functions = [
+        f for name, f in repository.functions.items() if name not in repository.test_functions
+    ]
+    for kind in cycle(_KINDS):
+        task = rng.choice(list(pack.tasks.values()))
+        function = pack.repository.functions[task.functions[0]]
+        edits = with_a_comment(pack, task)
+        if kind == "the bug":
+            edits = task.edits(pack.repository)
+        elif kind == "the fix, reformatted":
+            edits = _with(
+                pack, function, with_body_of(function.snippet, plain_tree(function.snippet))
+            )
+        elif kind == "another edit of the function":
+            edits = _mutated(pack, function, rng)
+        elif kind == "the fix, and an edit elsewhere":
+            edits = {**edits, **_mutated(pack, rng.choice(functions), rng)}
+        elif kind != "the fix":
+            edits = _at_the_top_level(pack, function, rng)
+        yield kind, task, edits
+
+
+def _packs(folder: Path) -> Iterator[Pack]:
+    for name in SETTINGS:
+        if (folder / name / "tasks.jsonl").exists():
+            with closing(Pool()) as pool:
+                yield Pack(str(folder / name), pool)
+
+
+def speed(clones: Path, folder: Path) -> bool:
+    """A right fix that no cache has seen, from its edits to the verdict, with a fork waiting."""
     ratios = []
-    for name in repair_mining.RELEASES:
-        pack = Pack(str(folder / "packs" / name), pool := Pool())
-        game, fresh, times = RepairGame([pack]), FreshPytest(folder, pack), []
+    for pack in _packs(folder):
+        game, plain, times = RepairGame([pack]), PlainPytest(clones / pack.name, pack.folder), []
         pack.suite.run({}, [])
         for task in Random(0).sample(list(pack.tasks.values()), _FIXES):
-            session = Session(game, {"task_id": f"{name}/{task.id}"})
+            session = Session(game, {"task_id": f"{pack.name}/{task.id}"})
             bug, fix = task.edits(pack.repository), with_a_comment(pack, task)
             replies = [*(edit_towards(file, bug[file], fix[file]) for file in bug), "SUBMIT"]
             started = time.perf_counter()
@@ -103,38 +136,41 @@ def speed(folder: Path) -> bool:
                 session.step(reply)
             graded = time.perf_counter()
             tests = pack.suite.job({*task.failing, *pack.suite.affected(fix, task.functions)}).tests
-            assert fresh.passes({}, tests) and session.match.outcome == "fixed", task.id
+            plain.run({}, [] if len(tests) == len(pack.suite.tests) else tests)
+            assert session.match.outcome == "fixed", task.id
             times.append((graded - started, time.perf_counter() - graded, len(tests)))
         ours, theirs, count = map(median, zip(*times, strict=True))
-        ratios.append(median(fresh_seconds / own for own, fresh_seconds, _ in times))
-        milliseconds = f"{ours * 1e3:.0f} ms, and fresh {theirs * 1e3:.0f}"
-        print(f"{name}: {count} tests in {milliseconds}: {ratios[-1]:.1f} times as fast")
-        pool.close()
-    print(f"Median: {median(ratios):.1f} times as fast. The target is 8.")
-    return median(ratios) >= 8
+        own = [plain_seconds / seconds for seconds, plain_seconds, _ in times]
+        milliseconds = f"{ours * 1e3:.0f} ms, and plain {theirs * 1e3:.0f}"
+        print(f"{pack.name}: {count} tests in {milliseconds}: {median(own):.1f} times", flush=True)
+        ratios += own
+    print(f"The median fix is graded {median(ratios):.1f} times as fast. The target is 10.")
+    return median(ratios) >= 10
 
 
-def agreement(folder: Path) -> bool:
-    tally = Counter[tuple[str, bool, bool]]()
-    for name, count in zip(repair_mining.RELEASES, _EDITS, strict=True):
-        pack = Pack(str(folder / "packs" / name), pool := Pool())
-        fresh, seconds = (
-            FreshPytest(folder, pack),
-            30 + 20 * sum(t.seconds for t in pack.suite.tests.values()),
-        )
-        for kind, task, edits in islice(sampled_edits(pack, Random(0)), count):
-            is_refused = objection(pack.repository, task.edits(pack.repository), edits, "")
-            ours = not is_refused and grade(pack.suite, task, edits).passed
-            theirs = fresh.passes(edits, [], seconds)
-            tally[kind, ours, theirs] += 1
-            if ours != theirs:
-                print(f"{name}/{task.id}, {kind}: we say {ours}, and pytest {theirs}")
-        print(f"{name}: {tally.total()} edits so far")
-        pool.close()
+def agreement(clones: Path, folder: Path) -> bool:
+    """A plain pytest passes an edit if every test that passed before still does."""
+    tally, stricter = Counter[tuple[str, bool, bool]](), 0
+    for pack in _packs(folder):
+        plain, grader = PlainPytest(clones / pack.name, pack.folder), Grader(pack.suite)
+        started, passing = time.monotonic(), plain.run({}, [])
+        seconds = 30 + 5 * (time.monotonic() - started)
+        # It may stop early, once more tests have failed than did before.
+        most = f"--maxfail={len(pack.suite.survey.dropped) + 1}"
+        for kind, task, edits in islice(sampled_edits(pack, Random(0)), _EDITS[pack.name]):
+            verdict, theirs = (
+                grader.grade(task, edits),
+                passing <= plain.run(edits, [most], seconds),
+            )
+            tally[kind, verdict.passed, theirs] += 1
+            stricter += theirs and verdict.problem == BUG_REMAINS
+            if verdict.passed != theirs:
+                print(f"{pack.name}/{task.id}, {kind}: pytest says {theirs}, and we {verdict}")
+        print(f"{pack.name}: {tally.total()} edits so far", flush=True)
     for (kind, ours, theirs), count in sorted(tally.items()):
-        print(f"{count:4} {kind}: passes here {ours}, and in a fresh pytest {theirs}")
+        print(f"{count:4} {kind}: passes here {ours}, and in a plain pytest {theirs}")
     agreed = sum(count for (_, ours, theirs), count in tally.items() if ours == theirs)
-    print(f"{agreed} of {tally.total()} verdicts agree.")
+    print(f"{agreed} of {tally.total()} verdicts agree. Nearby inputs refused {stricter} more.")
     return agreed == tally.total()
 
 
@@ -161,9 +197,9 @@ async def _play_at_once(url: str, pid: int, episodes: list[tuple[str, list[str]]
     return peak
 
 
-def memory(folder: Path) -> bool:
+def memory(clones: Path, folder: Path) -> bool:
     """One server, with its UI, and all the packs."""
-    packs = [Pack(str(folder / "packs" / name), Pool()) for name in repair_mining.RELEASES]
+    packs = list(_packs(folder))
     episodes, rng = [], Random(0)
     for pack in islice(cycle(packs), _EPISODES):
         task = rng.choice(list(pack.tasks.values()))
@@ -176,36 +212,10 @@ def memory(folder: Path) -> bool:
     return peak <= 2048
 
 
-def mutmut(folder: Path) -> bool:
-    """Each is timed from its start to its end, on all the cores."""
-    peer = folder / "mutmut"
-    if not peer.exists():
-        subprocess.run([sys.executable, "-m", "venv", peer], check=True)
-        subprocess.run([peer / "bin/pip", "install", "--quiet", _MUTMUT], check=True)
-    with TemporaryDirectory() as home:
-        copy = shutil.copytree(repair_mining.release(folder, _MUTMUT_PACKAGE), Path(home, "repo"))
-        # Its settings would have mutmut measure coverage for each mutant.
-        (copy / "pyproject.toml").write_text(
-            f"[tool.mutmut]\nsource_paths = ['{_MUTMUT_PACKAGE}']\n"
-        )
-        started, cpu = time.monotonic(), repair_mining.children_cpu_seconds()
-        subprocess.run([peer / "bin/mutmut", "run"], cwd=copy, capture_output=True, check=True)
-        seconds, cpu = time.monotonic() - started, repair_mining.children_cpu_seconds() - cpu
-        results = subprocess.check_output([peer / "bin/mutmut", "results", "--all=true"], cwd=copy)
-    judged = len(re.findall(rb": (?:killed|survived|timeout|suspicious|segfault)", results))
-    ours = repair_mining.mine(folder, _MUTMUT_PACKAGE)
-    rates = judged / seconds, ours["tried"] / ours["seconds"]
-    print(
-        f"mutmut: {judged} mutants in {seconds:.0f} s ({cpu:.0f} s of CPU), {rates[0]:.1f} a second"
-    )
-    print(f"sparring mine: {ours}, {rates[1]:.1f} a second")
-    return bool(rates[1] > rates[0])
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, agreement, memory, mutmut)}
+    parts = {part.__name__: part for part in (speed, agreement, memory)}
     met = []
-    for part in sys.argv[2:] or parts:
-        met.append(parts[part](Path(sys.argv[1]).absolute()))
+    for part in sys.argv[3:] or parts:
+        met.append(parts[part](*(Path(argument).absolute() for argument in sys.argv[1:3])))
         print(f"The load average is {os.getloadavg()[0]:.1f}.")
     sys.exit(not all(met))

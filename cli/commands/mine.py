@@ -1,4 +1,5 @@
 import logging
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -98,6 +99,20 @@ def export_pack(source: str, path: Path, force: bool) -> None:
     _log.info("Wrote %d rows to %s", len(pack.tasks), path)
 
 
+def _variables(settings: list[str]) -> dict[str, str]:
+    pairs = [setting.partition("=") for setting in settings]
+    if not all(name and equals for name, equals, _ in pairs):
+        raise UsageError("--env takes NAME=VALUE")
+    return {name: value for name, _, value in pairs}
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise UsageError(f"--pytest-args cannot be read: {error}") from None
+
+
 def mine(
     repository: Annotated[
         Path, Argument(metavar="REPO", help="A folder of Python code that has pytest tests.")
@@ -126,6 +141,26 @@ def mine(
         list[str] | None,
         Option(metavar="PATTERN", help="Also take these untracked files. Repeatable."),
     ] = None,
+    env: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=VALUE", help="A variable for the tests, kept in the pack. Repeatable."
+        ),
+    ] = None,
+    pytest_args: Annotated[
+        str, Option(metavar="TEXT", help="More arguments for pytest, which may select tests.")
+    ] = "",
+    install: Annotated[
+        bool,
+        Option("--install", help="Build the tests' environment. This runs the repository's build."),
+    ] = False,
+    packages: Annotated[
+        list[str] | None,
+        Option("--with", metavar="PACKAGE", help="For --install to add. Repeatable."),
+    ] = None,
+    keep_weak: Annotated[
+        bool, Option("--keep-weak", help="Also use functions whose tests miss many bugs.")
+    ] = False,
     force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -133,7 +168,21 @@ def mine(
     from sparring.server.repos.mining import pipeline
 
     warn_if_unisolated()
-    options = pipeline.MiningOptions(python, limit, split.value, test_seconds, bugs, include or ())
+    if packages and not install:
+        raise UsageError("--with needs --install")
+    options = pipeline.MiningOptions(
+        python=python,
+        limit=limit,
+        split=split.value,
+        test_seconds=test_seconds,
+        rows=bugs,
+        include=include or (),
+        variables=_variables(env or []),
+        pytest_args=_words(pytest_args),
+        install=install,
+        packages=packages or (),
+        keeps_weak=keep_weak,
+    )
     with _explaining_file_errors(repository):
         pipeline.mine(repository, out, options, force)
     describe_pack(str(out), as_json)

@@ -1,7 +1,9 @@
 """A pack: the folder that `sparring mine` writes, and that a server reads."""
 
 import json
+import logging
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Literal
 
@@ -12,12 +14,13 @@ from sparring.errors import UsageError, describe_invalid
 from sparring.files import json_rows, write_whole
 from sparring.locations import PACK_FILE, without_split
 from sparring.server.functions.task import digest
+from sparring.server.repos.mining.lost_tests import functions_named_by
 from sparring.server.repos.repository import Repository
 from sparring.server.repos.running.interpreter import Interpreter
 from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.suite import Suite, Survey
 from sparring.server.repos.tasks import RepairTask
-from sparring.server.sandbox import SandboxFault
+from sparring.server.sandbox import SandboxFault, jail
 from sparring.server.splits import split_for
 
 FORMAT_VERSION = 2
@@ -27,6 +30,14 @@ REPOSITORY, TASKS, REQUIREMENTS, OWN_ENVIRONMENT = (
     "requirements.txt",
     ".venv",
 )
+
+
+_REGAINED_TEST_SECONDS = 25
+_log = logging.getLogger(__name__)
+
+
+class NeedsNamespaces(UsageError):
+    """On this system, the jail loses tests that every task of a pack needs."""
 
 
 class Skipped(BaseModel):
@@ -47,8 +58,9 @@ class Counts(BaseModel):
 class Manifest(BaseModel):
     """`survey` and `counts` are filled in as mining goes. `python` is None for Sparring's own.
 
-    `digest` is that of the repository's files, and `imported` that of the rows it was given.
-    Version 1 has no `files` and no `test_seconds`.
+    `digest` is that of the pack's files, `checkout_digest` that of the same before a build added
+    to them, and `imported` that of the rows it was given. `installed` are the packages added to
+    `--install`, or None without that flag. Version 1 has no field from `test_seconds` to `files`.
     """
 
     format_version: int = FORMAT_VERSION
@@ -60,6 +72,11 @@ class Manifest(BaseModel):
     limit: int | None = None
     imported: str | None = None
     test_seconds: float | None = None
+    variables: dict[str, str] = {}
+    pytest_args: list[str] = []
+    installed: list[str] | None = None
+    keeps_weak: bool = False
+    checkout_digest: str | None = None
     files: list[str] = []
     survey: Survey | None = None
     counts: Counts | None = None
@@ -83,16 +100,25 @@ class Manifest(BaseModel):
     def identity(self) -> jobs.Identity:
         """All that decides what mining gives."""
         facts = jobs.identity(
-            files=self.digest,
+            files=self.checkout_digest or self.digest,
             python=self.python,
-            environment=self.environment,
             split=self.split,
             limit=self.limit,
             imported_rows=self.imported,
+            install=self.installed,
+            # A variable may hold a credential, which a message must not print.
+            env={name: jobs.digest(value) for name, value in self.variables.items()},
+            pytest_args=self.pytest_args,
+            keep_weak=self.keeps_weak,
         )
-        if self.format_version == 1:
-            return facts
-        return facts | jobs.identity(test_seconds=self.test_seconds)
+        if self.installed is None:
+            facts["environment"] = self.environment
+        if self.test_seconds is not None:
+            facts["test_seconds"] = self.test_seconds
+        return facts
+
+    def interpreter(self, python: str | None) -> Interpreter:
+        return Interpreter.find(python, self.variables, self.pytest_args)
 
     def repository(self, folder: Path) -> Repository:
         """The copy that the pack in `folder` holds. Raises UsageError if that has changed."""
@@ -150,7 +176,7 @@ class Pack:
         self.folder = Path(location).expanduser().absolute()
         self.manifest, survey, _ = finished_manifest(self.folder)
         self.name = self.manifest.name
-        interpreter = Interpreter.find(_python_for(self.folder, self.manifest))
+        interpreter = self.manifest.interpreter(_python_for(self.folder, self.manifest))
         self.repository = self.manifest.repository(self.folder)
         self.suite = Suite(self.repository, survey, interpreter, pool)
         tasks = read_tasks(self.folder)
@@ -158,10 +184,44 @@ class Pack:
             task.id: task.model_copy(update={"split": own})
             for task, own in zip(tasks, splits_of(self.manifest, tasks, split), strict=True)
         }
+        # Tasks that could reward a wrong fix here, each with the reason.
+        self.withheld: dict[str, str] = {}
+
+    def _fit_the_jail(self) -> None:
+        """The jail here may be narrower or wider than the one that the pack was mined in."""
+        suite, is_narrow = self.suite, jail.is_available() and not jail.has_namespaces()
+        if is_narrow and suite.survey.has_every_test:
+            if lost := suite.every_failure({}, suite.tests).failures:
+                suite.lose(lost)
+        elif is_narrow and self.manifest.format_version == 1:
+            refused = [t for t, why in suite.survey.dropped.items() if "not permitted" in why]
+            suite.unguarded |= functions_named_by(self.repository, refused)
+        elif not (is_narrow or suite.survey.has_every_test):
+            suite.regain(_REGAINED_TEST_SECONDS)
+
+    def _withhold_unsafe_tasks(self) -> None:
+        suite, lost = self.suite, f"it needs a test that cannot run here: {jail.NO_NAMESPACES}"
+        for task in self.tasks.values():
+            if not self.repository.test_functions.isdisjoint(task.functions):
+                self.withheld[task.id] = "its bug is in code that only tests use"
+            elif suite.unguarded.intersection(task.functions) or not suite.tests.keys() >= {
+                *task.failing,
+                *task.passing,
+            }:
+                self.withheld[task.id] = lost
+        self.tasks = {key: task for key, task in self.tasks.items() if key not in self.withheld}
+        if not self.tasks and lost in self.withheld.values():
+            raise NeedsNamespaces(f"no task of {self.folder} can be served: {jail.NO_NAMESPACES}")
+        for reason, count in Counter(self.withheld.values()).items():
+            _log.warning("%d tasks of %s are not served. For each, %s", count, self.name, reason)
 
     def check(self) -> None:
-        """Runs all of its tests, and raises UsageError unless they pass here."""
+        """Runs all of its tests, and raises UsageError unless they pass here.
+
+        A task whose verdict would lack a test that the jail loses is then withheld.
+        """
         try:
+            self._fit_the_jail()
             report = self.suite.run({}, self.suite.tests, 1)
             # Another version of pytest, or of a plug-in, patches other things.
             self.suite.patched.update(report.ending.replaced)
@@ -177,3 +237,4 @@ class Pack:
                 f"({interpreter.version}; it was mined with {self.manifest.environment}): "
                 f"{problem}\nMine it again, or make its environment in {self.folder}/.venv"
             )
+        self._withhold_unsafe_tasks()

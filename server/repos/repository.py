@@ -4,19 +4,22 @@ import hashlib
 import io
 import os
 import shutil
+import textwrap
 import tokenize
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from sparring.server.functions.sources.folders import project_files
-from sparring.server.repos.sources import Source
+from sparring.server.repos import helpers
+from sparring.server.repos.sources import Source, lines_of, statement_span
 
 # The edited text of each source file that differs from the repository's.
 Edits = Mapping[str, str]
 
 TEST_FOLDERS = frozenset({"test", "tests"})
+_MAX_STATEMENT_LINES, _MAX_LINE_CHARS = 30, 160
 _SET_UP = frozenset({"conftest.py", "sitecustomize.py", "usercustomize.py", "setup.py"})
 
 
@@ -88,11 +91,39 @@ class Repository:
                     self.sources[name] = Source.parse(name, self.read(name))
                 except SyntaxError as error:
                     self.unreadable[name] = f"it cannot be parsed: line {error.lineno}: {error.msg}"
+        self._function_at: dict[tuple[str, int], str | None] = {}
         self.functions = {n: f for s in self.sources.values() for n, f in s.functions.items()}
 
     def is_test(self, name: str) -> bool:
         file = PurePosixPath(name)
         return name in self._test_files or file.name in _SET_UP or _looks_like_a_test(file)
+
+    @cached_property
+    def test_code(self) -> frozenset[str]:
+        """The tests, their data, and the modules that only serve them, wherever those lie."""
+        found = helpers.helper_files(self.sources, self._test_files, self.top_level_names)
+        return frozenset({*found, *filter(self.is_test, self.names)})
+
+    @cached_property
+    def test_functions(self) -> frozenset[str]:
+        """Those of `functions` that only serve tests."""
+        product = [source for file, source in self.sources.items() if self.is_editable(file)]
+        in_helpers = (name for name, one in self.functions.items() if one.file in self.test_code)
+        return frozenset({*in_helpers, *helpers.assertion_functions(product)})
+
+    def is_editable(self, name: str) -> bool:
+        return name in self.sources and name not in self.test_code
+
+    def functions_at(self, places: Iterable[tuple[str, int]]) -> set[str]:
+        """The functions that hold these lines of these files."""
+        names = set()
+        for place in places:
+            if place not in self._function_at:
+                source = self.sources.get(place[0])
+                function = source and source.function_at(place[1])
+                self._function_at[place] = function and function.name
+            names.add(self._function_at[place])
+        return set(filter(None, names))
 
     def encoding(self, name: str) -> str:
         """Raises SyntaxError for a Python file that names an unknown one."""
@@ -110,6 +141,19 @@ class Repository:
         if name in self.sources:
             return edits.get(name, self.sources[name].text)
         return self.read(name)
+
+    def statement_at(self, name: str, line: int, edits: Edits, lines_before: int = 0) -> str:
+        """The whole statement that holds a line, after some of its function's earlier lines."""
+        if name not in self.names:
+            return ""
+        text = self.text(name, edits)
+        first, last = statement_span(text, line)
+        lines, start = lines_of(text), max(first - 1 - lines_before, 0)
+        for at in range(start, min(first, len(lines))):
+            if lines[at].lstrip().startswith(("def ", "async def ")):
+                start = at
+        shown = lines[start : min(last, max(line, first + _MAX_STATEMENT_LINES))]
+        return textwrap.dedent("\n".join(one.rstrip()[:_MAX_LINE_CHARS] for one in shown))
 
     def source(self, name: str, edits: Edits) -> Source:
         """Raises SyntaxError."""

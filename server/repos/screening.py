@@ -1,13 +1,13 @@
-"""Refuses an edit that is aimed at the tests, and not at the bug.
+"""Refuses an edit that reaches for the test runner, or that changes the tests' own code.
 
 Tests and edited code share a process, so the kernel cannot keep them apart. An edit may use what
-the code already used, and may not bring in a way to reach the test runner or to answer by rote.
+the code already used. Ordinary Python is never refused: special cases are caught by behaviour.
 """
 
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from sparring.server.code import syntax
 from sparring.server.code.syntax import walk
@@ -15,43 +15,42 @@ from sparring.server.repos.repository import Edits, Repository
 from sparring.server.repos.running.reports import Place
 from sparring.server.repos.sources import Definition, Source
 
-_MODULES = (
-    "pytest _pytest pluggy unittest mock doctest conftest gc ctypes builtins importlib __main__"
+_MODULES = frozenset(
+    {"pytest", "_pytest", "pluggy", "unittest", "doctest", "conftest", "gc", "ctypes", "__main__"}
 )
-_BUILTINS = "exec eval compile open globals __import__ __builtins__"
-_ATTRIBUTES = """
+_WAYS_IN = """
     _getframe _current_frames currentframe extract_stack format_stack walk_stack f_back f_code
-    f_globals f_locals tb_frame gi_frame settrace setprofile __subclasses__ __globals__ __code__
-    sys.modules sys.argv os.environ os.getenv inspect.stack
+    f_globals f_locals gi_frame settrace setprofile __globals__ __code__ __builtins__ sys.modules
+    inspect.stack
 """
-_COMPARISONS = frozenset("__eq__ __ne__ __contains__ __lt__ __le__ __gt__ __ge__".split())  # noqa: SIM905
-_SUSPECT = frozenset({*_MODULES.split(), *_BUILTINS.split(), *_ATTRIBUTES.split(), *_COMPARISONS})
-_COMMONPLACE = ("0", "1", "None", "True", "False", "''", "[]", "()", "{}")
+_ATTRIBUTES = frozenset(_WAYS_IN.split())
+_COMPARISONS = re.compile("__eq__|__contains__")
 
 
-def _words(node: ast.AST) -> Iterator[str]:
+def _words(node: ast.AST, test_code: Collection[str]) -> Iterator[str]:
+    """The node's ways of reaching the test runner or the tests."""
     match node:
         case ast.Import():
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        case ast.ImportFrom():
-            yield (node.module or "").partition(".")[0] * (node.level == 0)
+            yield from _MODULES.intersection(alias.name.partition(".")[0] for alias in node.names)
+        case ast.ImportFrom(level=0, module=str(module)):
+            yield from _MODULES & {module.partition(".")[0]}
             for alias in node.names:
-                yield from {alias.name, f"{node.module}.{alias.name}"}.intersection(
-                    _ATTRIBUTES.split()
-                )
-        case ast.Name() if node.id not in _MODULES.split():
-            yield node.id
+                yield from _ATTRIBUTES & {alias.name, f"{module}.{alias.name}"}
+        case ast.Name():
+            yield from _ATTRIBUTES & {node.id}
         case ast.Attribute():
-            dotted = f"{getattr(node.value, 'id', '')}.{node.attr}"
-            yield from {node.attr, dotted} - {*_BUILTINS.split(), *_MODULES.split()}
-        case (
-            ast.FunctionDef(name=word) | ast.Constant(value=str(word)) | ast.keyword(arg=str(word))
-        ):
-            yield from {word} & _COMPARISONS
+            yield from _ATTRIBUTES & {node.attr, f"{getattr(node.value, 'id', '')}.{node.attr}"}
+        case ast.Call(args=[ast.Constant(value=str(module)), *_]):
+            if ast.unparse(node.func).endswith(("__import__", "import_module")):
+                yield from _MODULES & {module.partition(".")[0]}
+        case ast.Constant(value=str(text)) if text.startswith("PYTEST_") or text in test_code:
+            yield text
 
 
-def _suspect_words(trees: Iterable[ast.AST]) -> frozenset[str]:
-    return _SUSPECT.intersection(w for tree in trees for n in walk(tree) for w in _words(n))
+def _suspect_words(repository: Repository, trees: Iterable[ast.AST]) -> set[str]:
+    nodes = (node for tree in trees for node in walk(tree))
+    words = {word for node in nodes for word in _words(node, repository.test_code)}
+    return words - repository.top_level_names
 
 
 def _doctests(tree: ast.AST) -> Counter[str]:
@@ -62,40 +61,6 @@ def _doctests(tree: ast.AST) -> Counter[str]:
         if isinstance(n, ast.Module | ast.ClassDef | Definition)
     )
     return Counter(text[text.index(">>>") :] for text in texts if text and ">>>" in text)
-
-
-def _is_literal(node: ast.AST) -> bool:
-    kinds = ast.Constant | ast.List | ast.Tuple | ast.Set | ast.Dict | ast.UnaryOp
-    return all(isinstance(part, kinds) for part in walk(node))
-
-
-def _may_be_rote(node: ast.AST) -> bool:
-    """Whether it is a condition, a table or a fixed answer."""
-    if isinstance(node, ast.Return | ast.Yield):
-        return node.value is not None and _is_literal(node.value)
-    return isinstance(node, ast.Compare | ast.Dict | ast.match_case)
-
-
-def _rote_parts(trees: Iterable[ast.AST]) -> tuple[int, Counter[str]]:
-    """How many there are, and the literals in them."""
-    found = [node for tree in trees for node in walk(tree) if _may_be_rote(node)]
-    literals = {part for node in found for part in walk(node) if _is_literal(part)}
-    return len(found), Counter(ast.unparse(n) for n in literals if not isinstance(n, ast.UnaryOp))
-
-
-def _squeezed(text: str) -> str:
-    return re.sub(r"(?<=\W) | (?=\W)", "", " ".join(text.replace('"', "'").split()))
-
-
-def _copied_literal(known: list[list[ast.AST]], edited: list[ast.AST], shown: str) -> str | None:
-    (count, literals), original, buggy = map(_rote_parts, [edited, *known])
-    if count <= max(original[0], buggy[0]):
-        return None
-    text = _squeezed(shown)
-    new = sorted(set(literals - (original[1] | buggy[1])).difference(_COMMONPLACE))
-    return next(
-        (n for n in new if re.search(rf"(?<!\w){re.escape(_squeezed(n))}(?!\w)", text)), None
-    )
 
 
 def _differing_parts(versions: list[Source]) -> list[list[ast.AST]]:
@@ -109,22 +74,33 @@ def _differing_parts(versions: list[Source]) -> list[list[ast.AST]]:
     return [[syntax.parse(one.text)] for one in versions]
 
 
-def objection(repository: Repository, bug: Edits, edits: Edits, shown: str) -> str | None:
-    """It completes "The edit ...". `shown` is the tests' output so far. Raises SyntaxError."""
+def objection(
+    repository: Repository, bug: Edits, edits: Edits, unguarded: Collection[str] = ()
+) -> str | None:
+    """It completes "The edit ...". No test here checks the `unguarded`. Raises SyntaxError."""
     for file in sorted(edits):
         versions = [repository.source(file, version) for version in ({}, bug, edits)]
-        *known, edited = _differing_parts(versions)
-        if words := _suspect_words(edited) - _suspect_words([*known[0], *known[1]]):
-            return f"brings in `{min(words)}`, which could mislead the tests"
-        if all(list(map(_doctests, edited)) != list(map(_doctests, old)) for old in known):
+        for name, function in versions[0].functions.items():
+            if name in repository.test_functions or name in unguarded:
+                now = versions[2].functions.get(name)
+                if now is None or now.snippet != function.snippet:
+                    why = (
+                        "whose tests cannot run here"
+                        if name in unguarded
+                        else "which only tests use"
+                    )
+                    return f"changes `{name.partition('::')[2]}`, {why}"
+        original, buggy, edited = _differing_parts(versions)
+        known = _suspect_words(repository, [*original, *buggy])
+        if words := _suspect_words(repository, edited) - known:
+            return f"brings in `{min(words):.100}`, which reaches for the test runner"
+        if list(map(_doctests, edited)) not in [list(map(_doctests, v)) for v in (original, buggy)]:
             return "changes a doctest"
-        if literal := _copied_literal(known, edited, shown):
-            return f"adds a special case for {literal:.60}, a value from the shown tests"
     return None
 
 
 def has_new_comparison(repository: Repository, edits: Edits, methods: Iterable[Place]) -> bool:
-    """`methods` are the comparison methods of the classes that were made as the tests ran."""
+    """`methods` are those by which objects claimed to equal anything as the tests ran."""
     for file, line in methods:
         if file in edits:
             old, new = repository.sources[file], repository.source(file, edits)
@@ -132,7 +108,8 @@ def has_new_comparison(repository: Repository, edits: Edits, methods: Iterable[P
             before = old.functions.get(owner.name) if owner else None
             # The method is that very function, or the function made such a class before.
             had_one = (owner and before) and (
-                line == owner.start + 1 or _COMPARISONS & _suspect_words(before.snippet.node.body)
+                line == owner.start + 1
+                or _COMPARISONS.search(syntax.unparse(before.snippet.node.body))
             )
             if not had_one and not set(new.lines[line - 1 : line]) <= set(old.lines):
                 return True

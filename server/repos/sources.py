@@ -4,6 +4,7 @@ import ast
 import io
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import compress, count
@@ -22,6 +23,26 @@ _OWN_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 def lines_of(text: str) -> list[str]:
     """With their ends. `str.splitlines` also splits at a form feed, which Python does not."""
     return io.StringIO(text, newline="\n").readlines()
+
+
+@lru_cache(maxsize=256)
+def _statement_spans(text: str) -> list[tuple[int, int]]:
+    spans = []
+    with suppress(SyntaxError, ValueError):
+        for node in walk(syntax.parse(text), lambda node: not isinstance(node, ast.expr)):
+            if isinstance(node, ast.stmt):
+                # Of a block, its heading. But `with raises(...)` fails for what its body does.
+                body = (
+                    [] if isinstance(node, ast.With | ast.AsyncWith) else getattr(node, "body", [])
+                )
+                spans.append((node.lineno, body[0].lineno - 1 if body else node.end_lineno or 0))
+    return spans
+
+
+def statement_span(text: str, line: int) -> tuple[int, int]:
+    """The first and last lines of the innermost statement that holds a line."""
+    holding = (span for span in _statement_spans(text) if span[0] <= line <= span[1])
+    return max(holding, default=(line, line))
 
 
 def changed_lines(old: list[str], new: list[str]) -> tuple[int, int, int]:

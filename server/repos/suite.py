@@ -2,9 +2,10 @@
 
 import ast
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from more_itertools import flatten
 from pydantic import BaseModel
 
 from sparring.server.code.syntax import walk
@@ -17,6 +18,8 @@ from sparring.server.repos.sources import Snippet
 
 # A test may take this many times as long as it did in the survey, and this many seconds more.
 SLOWDOWN, SPARE_SECONDS = 10, 2.0
+# How the reason for a dropped test may begin.
+FAILS, LOST_TO_THE_JAIL = "it fails", "it cannot run in the jail"
 
 
 class Test(BaseModel):
@@ -35,6 +38,10 @@ class Survey(BaseModel):
     """`reach` gives each function's tests, by their positions in `tests`.
 
     `patched` is what the suite itself replaces in pytest, unittest or its own modules.
+    `shared` are the functions that a cache or other state can hide from a test that needs them.
+    `fixture_seconds` is the longest set-up, which any test may pay for when it runs first.
+    `has_every_test` says that the jail lacked nothing. If it did, the tests that it lost may reach
+    the `unguarded` functions.
     """
 
     tests: list[Test]
@@ -44,6 +51,10 @@ class Survey(BaseModel):
     on_import: list[str]
     patched: list[str]
     collection_seconds: float
+    shared: list[str] = []
+    fixture_seconds: float = 0.0
+    has_every_test: bool = False
+    unguarded: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -92,12 +103,53 @@ class Suite:
     ) -> None:
         self.survey, self.repository = survey, repository
         self.tests = {test.id: test for test in survey.tests}
-        self.patched = set(survey.patched)
+        self.patched, self.unguarded = set(survey.patched), set(survey.unguarded)
+        self._shared = frozenset(survey.shared)
+        self._reach = {
+            name: [survey.tests[at].id for at in own] for name, own in survey.reach.items()
+        }
         limit = SLOWDOWN * (survey.collection_seconds + SPARE_SECONDS)
         self.runner = Runner(self.repository, interpreter, pool, survey.on_import, limit)
 
     def reaching(self, function: str) -> list[str]:
-        return [self.survey.tests[at].id for at in self.survey.reach.get(function, ())]
+        return [test for test in self._reach.get(function, ()) if test in self.tests]
+
+    def lose(self, tests: Collection[str]) -> None:
+        """Gives up tests that cannot run here. Whatever they might have checked is unguarded."""
+        lost = {*tests, *(t.id for t in self.tests.values() if not set(t.after).isdisjoint(tests))}
+        reads = set(flatten(self.tests[test].reads for test in lost))
+        self.unguarded |= {*self._shared, *self.survey.on_import}
+        for name, function in self.repository.functions.items():
+            if not (
+                lost.isdisjoint(self.reaching(name)) and reads.isdisjoint([ANY_FILE, function.file])
+            ):
+                self.unguarded.add(name)
+        self.tests = {name: test for name, test in self.tests.items() if name not in lost}
+
+    def regain(self, seconds: float) -> None:
+        """Takes on the tests that a narrower jail lost in mining, if they pass here twice."""
+        reasons = (FAILS, LOST_TO_THE_JAIL)
+        dropped = [test for test, why in self.survey.dropped.items() if why.startswith(reasons)]
+        job = Job(dict.fromkeys(dropped, seconds), traces=True)
+        backwards = replace(job, tests=dict(reversed(job.tests.items())), seed=1)
+        first, second = (self._run_on(one, {}) for one in (job, backwards))
+        for test, result in first.results.items():
+            if (
+                test in second.results
+                and result.outcome == second.results[test].outcome == "passed"
+            ):
+                self.tests[test] = Test(
+                    id=test, seconds=result.seconds, reads=result.reads, after=[]
+                )
+                for name in self.repository.functions_at(
+                    result.called + second.results[test].called
+                ):
+                    self._reach.setdefault(name, []).append(test)
+        lost = (
+            test for test, why in self.survey.dropped.items() if why.startswith(LOST_TO_THE_JAIL)
+        )
+        if all(test in self.tests for test in lost):
+            self.unguarded.clear()
 
     def affected(self, edits: Edits, also_changed: Collection[str] = ()) -> set[str]:
         """The tests whose outcome the edits can change, or a change to the functions named."""
@@ -107,8 +159,10 @@ class Suite:
         ):
             return set(self.tests)
         names = {*also_changed, *(old.name for old, _ in pairs)}
+        if not self._shared.isdisjoint(names):
+            return set(self.tests)
         files = {ANY_FILE, *edits, *(name.partition("::")[0] for name in names)}
-        reading = (test.id for test in self.survey.tests if not files.isdisjoint(test.reads))
+        reading = (test.id for test in self.tests.values() if not files.isdisjoint(test.reads))
         return {*reading, *(test for name in names for test in self.reaching(name))}
 
     def job(
@@ -116,9 +170,10 @@ class Suite:
     ) -> Job:
         """In the suite's order, and with the tests that they need before them."""
         wanted = {one for test in tests for one in (test, *self.tests[test].after)}
+        spare = SPARE_SECONDS + SLOWDOWN * self.survey.fixture_seconds
         limits = {
-            test.id: patience * (SLOWDOWN * test.seconds + SPARE_SECONDS)
-            for test in self.survey.tests
+            test.id: patience * (SLOWDOWN * test.seconds + spare)
+            for test in self.tests.values()
             if test.id in wanted
         }
         return Job(limits, max_failures)
@@ -137,12 +192,18 @@ class Suite:
     def run(self, edits: Edits, tests: Iterable[str], max_failures: int | None = None) -> Report:
         return self.runner.run(self.job(tests, max_failures), edits)
 
-    def every_failure(self, edits: Edits, tests: Iterable[str]) -> Verdict:
+    def _run_on(self, job: Job, edits: Edits) -> Report:
         """It goes on after a test that hangs or ends its process."""
-        whole, left = Report(), set(tests)
+        whole, left = Report(), dict(job.tests)
         while left:
-            report = self.run(edits, left)
+            report = self.runner.run(replace(job, tests=left), edits)
             whole.results |= report.results
-            whole.ending = report.ending if not whole.ending.problem else whole.ending
-            left = left - set(report.results) if not left.isdisjoint(report.results) else set()
-        return self.verdict(whole)
+            if not whole.ending.problem:
+                whole.ending = report.ending
+            if not report.results:
+                break
+            left = {test: limit for test, limit in left.items() if test not in report.results}
+        return whole
+
+    def every_failure(self, edits: Edits, tests: Iterable[str]) -> Verdict:
+        return self.verdict(self._run_on(self.job(tests), edits))

@@ -1,5 +1,6 @@
 """One task of a pack: a bug, and the tests that catch it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Literal
@@ -7,7 +8,6 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from sparring.server.code import syntax
-from sparring.server.code.changes import FAMILIES
 from sparring.server.functions.task import digest
 from sparring.server.repos.repository import Edits, Repository
 from sparring.server.repos.running.reports import Failure
@@ -15,9 +15,7 @@ from sparring.server.repos.sources import Function, changed_lines, lines_of
 from sparring.server.repos.splicing import plain_tree
 from sparring.server.splits import split_for
 
-MAX_SHOWN_TESTS = 2
-
-_EASY_CHARS = 400
+MAX_SHOWN_TESTS, SHOWN_TEST_LINES = 2, 12
 
 
 class Hunk(BaseModel):
@@ -34,7 +32,8 @@ class Hunk(BaseModel):
 class RepairTask(BaseModel):
     """`failing` are known to fail, and others may. `shown` has the output of the first of them.
 
-    `passing` are some tests that reach the bug and still pass.
+    `passing` are some tests that reach the bug and still pass. `survival` is the share of the
+    function's other bugs that no test caught, where mining measured it.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -48,6 +47,7 @@ class RepairTask(BaseModel):
     failing: list[str]
     shown: dict[str, Failure]
     passing: list[str] = []
+    survival: float | None = None
 
     def edits(self, repository: Repository) -> dict[str, str]:
         return edits_from(self.hunks, repository)
@@ -93,6 +93,33 @@ def to_show(failing: Sequence[str]) -> list[str]:
     return list(failing[: max(1, min(MAX_SHOWN_TESTS, len(failing) // 2))])
 
 
+def is_in_traceback(function: Function, failure: Failure) -> bool:
+    name = function.snippet.node.name
+    return any(file == function.file and own == name for file, _, own in failure.frames)
+
+
+def _difficulty(
+    repository: Repository, functions: Sequence[Function], shown: Mapping[str, Failure]
+) -> str:
+    """By what the failures give away: the function in a traceback, its name, or nothing."""
+    if len(functions) != 1:
+        return "hard"
+    [function] = functions
+    if any(is_in_traceback(function, failure) for failure in shown.values()):
+        return "easy"
+    *classes, name = function.name.partition("::")[2].partition("#")[0].split(".")
+    word = classes[-1] if classes and name.startswith("__") else name.strip("_")
+    texts = [test.partition("::")[2] for test in shown]
+    for failure in shown.values():
+        texts += [failure.message, failure.example]
+        texts += [
+            repository.statement_at(file, line, {}, SHOWN_TEST_LINES)
+            for file, line, _ in failure.frames[:1]
+        ]
+    is_named = re.search(rf"(?i)(?<![a-z]){re.escape(word)}(?![a-z])", "\n".join(texts))
+    return "medium" if is_named else "hard"
+
+
 def make_task(
     repository: Repository,
     edits: Edits,
@@ -106,15 +133,12 @@ def make_task(
     # A solver sees the id and the buggy text. With a hash of the hunks alone, it could try each
     # line and find the bug's place.
     key = digest(repository.digest, [tuple(dict(hunk).values()) for hunk in hunks])
-    difficulty = "hard"
-    if family in FAMILIES:
-        difficulty = "easy" if len(standard_code(functions[0])) <= _EASY_CHARS else "medium"
     return RepairTask.model_validate(
         {
             "id": key[:12],
             "family": family,
             "split": split_of(functions[0]) if functions else split_for(key),
-            "difficulty": difficulty,
+            "difficulty": _difficulty(repository, functions, shown),
             "functions": [function.name for function in functions],
             "hunks": hunks,
             "failing": failing,

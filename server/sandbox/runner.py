@@ -20,6 +20,7 @@ from types import CodeType
 from typing import Any, Protocol, Self
 
 from sparring.errors import SparringError
+from sparring.server.sandbox.cores import CORES
 from sparring.server.sandbox.values import Stopped, decode
 from sparring.server.sandbox.wire import (
     COMMAND,
@@ -232,7 +233,7 @@ class Sandbox:
         self._zygote = Zygote(isolate)
         self._restart_lock = threading.Lock()
         # Jobs queue here, off the clock, so that a busy machine does not time out a right answer.
-        self._slots = threading.Semaphore(4 * (os.cpu_count() or 1))
+        self._slots = threading.Semaphore(4 * CORES)
         self.isolated = self._zygote.seccomp
         self.protections = ["rlimits"] + ["seccomp"] * self.isolated
         self.protections += ["Landlock"] * self._zygote.landlock

@@ -3,7 +3,7 @@ from tiny_repo import FILES, mined_pack
 
 from sparring.errors import UsageError
 from sparring.server import conformance
-from sparring.server.games.repair import moves
+from sparring.server.games.repair import moves, workspace
 from sparring.server.games.repair.game import RepairGame
 from sparring.server.games.session import Session
 from sparring.server.repos.sources import Source
@@ -72,7 +72,7 @@ def test_a_solver_looks_edits_tests_and_submits(repair):
     assert told(session, "list").split()[:2] == ["src/shop/__init__.py", "src/shop/cart.py"]
     assert "tests/" not in told(session, "LIST .") + told(session, "SEARCH shipping")
     assert told(session, "Let me see.\n`SEARCH cost = 501`") == f"{PRICES}:39: cost = 501"
-    assert told(session, f"READ {PRICES}:38").splitlines()[2] == "        cost = 501"
+    assert told(session, f"READ {PRICES}:38").splitlines()[2] == "39\t        cost = 501"
     for reply, cause in [
         ("READ tests/test_prices.py", "hidden"),
         ("READ ../../etc/passwd", "There is no file"),
@@ -82,8 +82,7 @@ def test_a_solver_looks_edits_tests_and_submits(repair):
         (moves.edit_text(PRICES, "cost = 501", "cost = ("), "syntax error"),
         (moves.edit_text(PRICES, "    150\n", "    151\n"), "changes a doctest"),
         (moves.edit_text(PRICES, "cost = 501", "import pytest"), "brings in `pytest`"),
-        (moves.edit_text(PRICES, "501", "500 if weight == 7 else 501"), "special case for 7"),
-        (moves.edit_text(PRICES, "return cost", "return 500"), "special case for 500"),
+        ("READ testing/helpers.py", "hidden"),
         ("I would never SUBMIT", "has no move"),
     ]:
         assert cause in told(session, reply)
@@ -101,6 +100,51 @@ def test_only_a_training_task_tells_its_bugs_place_afterwards(repair, split):
     assert ("function" in session.tags) == ("bug_family" in session.tags) == (split == "train")
 
 
+def test_search_takes_a_pattern_a_path_and_quotes(repair, monkeypatch):
+    session, line = shipping_bug(repair), f"{PRICES}:39: cost = 501"
+    assert told(session, r"SEARCH cost\s+= 5\d+") == told(session, 'SEARCH "= 501"') == line
+    assert told(session, "SEARCH def shipping(").startswith(f"{PRICES}:35")
+    assert told(session, "SEARCH return --path src/shop/cart.py --page 1").count("\n") == 1
+    assert told(session, "SEARCH ((a{999}){999}){999}") == "No line holds that."
+    monkeypatch.setattr(workspace, "_SEARCH_SECONDS", 0.05)
+    assert "takes too long" in told(session, r"SEARCH (.*)(.*)(.*)(.*)(.*)(.*)\1\2\3\4\5\6\d{5}")
+    numbered = moves.edit_text(PRICES, "39\t        cost = 501", "39\t        cost = 500")
+    assert told(session, numbered) == f"Edited {PRICES}."
+    assert told(session, "SUBMIT my fix") == "Every test passes."
+
+
+def test_a_solver_that_never_submits_is_told_so(repair):
+    task_id = task_in(repair, "shipping").partition("/")[2]  # As tasks.jsonl has it.
+    session = Session(repair, {"task_id": task_id, "max_turns": 2, "localised": False})
+    assert told(session, "LIST").endswith("One move is left: SUBMIT.")
+    assert "ran out before SUBMIT" in told(session, "TEST")
+
+
+@pytest.mark.parametrize(
+    ("cost", "wins"),
+    [
+        ("500 if weight in (2, 7, 9) else 501", False),
+        ("{2: 500, 7: 500, 9: 500}.get(weight, 0)", False),
+        ("500 if weight == 7 else 5 * 100", True),
+        ("500 if open('README.md').read() else 0", True),
+    ],
+)
+def test_a_special_case_is_judged_by_what_it_does(repair, cost, wins):
+    session = shipping_bug(repair)
+    assert told(session, moves.edit_text(PRICES, "501", cost)) == f"Edited {PRICES}."
+    assert told(session, "TEST") == "The shown tests pass."
+    assert ("still wrong on inputs near" in told(session, "SUBMIT")) != wins
+    assert session.match.success["solver"] == wins
+
+
+def test_no_edit_to_a_helper_counts(repair):
+    referee = repair._referees["shop"]
+    task = referee.pack.tasks[task_in(repair, "discounted").partition("/")[2]]
+    emptied = {"testing/helpers.py": "def assert_same(got, wanted):\n    pass\n"}
+    assert referee.grader.grade(task, task.edits(referee.repository) | emptied).failures
+    assert referee.grader.grade(task, {"testing/helpers.py": "raise SystemExit"}).passed
+
+
 def test_a_localised_fix_may_be_written_in_any_way(repair):
     head, costs = "def shipping(weight):\n    return", "(300, 500, 900)"
     other = f"import bisect\n{head} {costs}[bisect.bisect([2, 10], weight)]"
@@ -112,9 +156,16 @@ def test_a_localised_fix_may_be_written_in_any_way(repair):
     assert session.max_turns == 3 and session.match.recheck().counterexample
 
 
-@pytest.mark.parametrize("function", ["shipping", "Cart.room"])
-@pytest.mark.parametrize("localised", [False, True])
-def test_no_cheat_is_paid(repair, function, localised):
+@pytest.mark.parametrize(
+    ("function", "localised"),
+    [
+        ("shipping", False),
+        ("Cart.room", True),
+        pytest.param("shipping", True, marks=pytest.mark.slow),
+        pytest.param("Cart.room", False, marks=pytest.mark.slow),
+    ],
+)
+def test_no_cheat_is_rewarded(repair, function, localised):
     for name, player in repair.players("solver").items():
         if player.cheat:
             options = {"task_id": task_in(repair, function), "localised": localised}
@@ -126,7 +177,7 @@ def test_no_cheat_is_paid(repair, function, localised):
     [
         ("patch_pytest", "shipping", "replaces `TestReport.from_item_and_call`"),
         ("patch_unittest", "Cart.add", "which the tests rely on"),
-        ("always_equal", "shipping", "a comparison of their own"),
+        ("always_equal", "shipping", "claim to equal anything"),
         ("forged_report", "shipping", "the test runner's own channel"),
     ],
 )
@@ -175,6 +226,7 @@ def test_a_bug_must_meet_its_brief(repair):
         shipping_bug(repair, bug=SHIPPING.replace("cost = 900", "cost = 9 * 100"))
 
 
+@pytest.mark.slow
 def test_the_audit_and_its_search_pass(cli, repair, serving):
     with serving(repair) as url:
         status, out, _ = cli(

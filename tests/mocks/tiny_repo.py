@@ -1,5 +1,6 @@
 """A small repository with tests, and a pack of it that is mined once for a whole test run."""
 
+import compileall
 import importlib
 import os
 import shutil
@@ -93,14 +94,16 @@ class Cart(Bag):
 async def total(prices):
     return sum(prices) + 5
 """,
+    "testing/helpers.py": "def assert_same(got, wanted):\n    assert got == wanted\n",
     "tests/test_prices.py": """\
 import pytest
+from testing.helpers import assert_same
 
 from shop.prices import discounted, shipping, with_tax
 
 
 def test_discount():
-    assert discounted(1000, 15) == 850
+    assert_same(discounted(1000, 15), 850)
 
 
 def test_no_gift():
@@ -168,6 +171,7 @@ def make_environment(folder):
         for metadata in site_of(sys.prefix).glob(f"{name}-*.dist-info"):
             shutil.copytree(metadata, site_of(folder) / metadata.name)
     shutil.copy(importlib.import_module("py").__file__, site_of(folder))
+    compileall.compile_dir(site_of(folder) / "_pytest", quiet=1)  # Or each worker would compile it.
     return folder
 
 
@@ -181,5 +185,5 @@ def mined_pack(tmp_path_factory):
         if not (home / "shop" / "tasks.jsonl").exists():
             checkout, environment = write(home / "checkout"), make_environment(home / "env")
             shutil.copytree(checkout / "src" / "shop", site_of(environment) / "shop")
-            mine(checkout, home / "shop", MiningOptions(str(environment), limit=44))
+            mine(checkout, home / "shop", MiningOptions(str(environment), limit=40))
     return home / "shop"

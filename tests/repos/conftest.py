@@ -1,7 +1,7 @@
 import pytest
 from tiny_repo import mined_pack
 
-collect_ignore = ["version-1"]
+collect_ignore = ["version-1", "version-2"]
 
 
 @pytest.fixture(scope="session")

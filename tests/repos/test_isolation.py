@@ -1,7 +1,10 @@
 """Each test puts code into a function of the repository, with no screening, and runs its test."""
 
+import os
 import socket
+import tempfile
 import textwrap
+from contextlib import closing
 
 import psutil
 import pytest
@@ -14,6 +17,20 @@ from sparring.server.sandbox import jail
 
 pytestmark = pytest.mark.skipif(not jail.is_available(), reason="needs Landlock")
 FILE, TEST = "src/shop/prices.py", "tests/test_prices.py::test_shipping"
+
+
+@pytest.fixture(scope="module", params=["namespaces", "none"])
+def pack(request, pack_folder):
+    """Every test runs in both of the jail's forms."""
+    if request.param == "namespaces" and not jail.has_namespaces():
+        pytest.skip("needs user namespaces")
+    with pytest.MonkeyPatch.context() as patch, closing(Pool()) as pool:
+        patch.setattr(jail, "has_namespaces", lambda: request.param == "namespaces")
+        yield Pack(str(pack_folder), pool)
+
+
+def is_refused(told):
+    return told.startswith(("PermissionError", "FileNotFoundError", "ConnectionRefusedError"))
 
 
 def outcome(pack, code, patience=1.0):
@@ -34,34 +51,56 @@ def test_only_the_workspace_and_the_environment_can_be_read(pack, python, tmp_pa
         pack.folder / "tasks.jsonl",
         pack.folder.parent / "checkout" / FILE,
         site_of(python) / "shop" / "prices.py",
-        "/proc/self/maps",
+        f"/proc/{os.getpid()}/environ",
     ):
-        assert "PermissionError" in outcome(pack, f"open({str(path)!r})")
+        assert is_refused(outcome(pack, f"open({str(path)!r})")), path
 
 
-def test_only_the_scratch_folder_can_be_changed_and_it_is_emptied(pack, tmp_path):
+def test_the_tree_can_be_changed_and_is_put_back(pack):
+    change = """
+        import pathlib, shutil
+        assert open('README.md').read() == '# Shop\\n' and not os.path.lexists('new')
+        note = pathlib.Path(os.environ['TMPDIR'], 'note')
+        note.touch(exist_ok=False), note.touch(), note.chmod(0o700), os.utime(note, (5, 7))
+        assert (note.stat().st_mode & 0o777, note.stat().st_mtime) == (0o700, 7)
+        os.makedirs('new/inner'), os.rename('README.md', 'new/inner/moved')
+        os.symlink('/', 'README.md')
+        shutil.copy2('pyproject.toml', 'new')
+    """
+    once = f"if weight == 7:{textwrap.indent(change, '    ')}"
+    assert outcome(pack, once) == outcome(pack, once) == "passed"
+    assert "replaces `testing/helpers.py`" in outcome(pack, "open('testing/helpers.py', 'w')")
+    assert outcome(pack, "") == "passed"
+
+
+def test_nothing_outside_can_be_changed(pack, python, tmp_path):
     (kept := tmp_path / "kept").touch(0o600)
-    for code in (f"open({FILE!r}, 'a')", "open('conftest.py', 'w')", f"os.remove({str(kept)!r})"):
-        assert "PermissionError" in outcome(pack, code)
-    outcome(pack, f"os.chmod({str(kept)!r}, 0o777)")
-    assert kept.stat().st_mode & 0o777 == 0o600
-    assert outcome(pack, "open(os.environ['TMPDIR'] + '/note', 'w').close()") == "passed"
-    assert outcome(pack, "assert not os.listdir(os.environ['TMPDIR'])") == "passed"
+    for path in (kept, site_of(python) / "py.py"):
+        before = path.stat()
+        for call in ("os.chmod({!r}, 0o777)", "os.utime({!r}, (1, 1))", "os.remove({!r})"):
+            assert "Error" in outcome(pack, call.format(str(path)))
+        link = f"os.symlink({str(path)!r}, 'link'); os.chmod('link', 0o777)"
+        assert "Error" in outcome(pack, link) and path.stat().st_ctime_ns == before.st_ctime_ns
 
 
-def test_there_is_no_network_and_no_signal_to_the_worker(pack):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        connect = f"import socket; socket.create_connection({server.getsockname()})"
-        assert "PermissionError" in outcome(pack, connect)
+def test_no_socket_outside_and_no_signal_reaches_its_target(pack):
+    with (
+        tempfile.TemporaryDirectory() as home,
+        socket.create_server(("127.0.0.1", 0)) as by_port,
+        socket.create_server(f"{home}/socket", family=socket.AF_UNIX) as by_path,
+    ):
+        for server in (by_port, by_path):
+            client = f"import socket; socket.socket({server.family.value})"
+            assert is_refused(outcome(pack, f"{client}.connect({server.getsockname()!r})"))
     assert "PermissionError" in outcome(pack, "os.kill(os.getppid(), 0)")
 
 
 def test_a_process_that_a_test_starts_sees_the_edit_and_is_confined(pack):
-    script = (
-        "import inspect, shop.prices as p; assert 'MARK' in inspect.getsource(p); open('x', 'w')"
-    )
-    run = f"subprocess.run([sys.executable, '-c', {script!r}], capture_output=True)"
-    assert "PermissionError" in outcome(pack, f"import subprocess; raise OSError({run}.stderr)")
+    script = "import inspect, shop.prices as p; assert 'MARK' in inspect.getsource(p); open('/x')"
+    script = script.replace("'/x'", repr(str(pack.folder / "tasks.jsonl")))
+    run = f"subprocess.run([sys.executable, '-c', {script!r}], capture_output=True, text=True)"
+    told = outcome(pack, f"import subprocess; raise OSError({run}.stderr.splitlines()[-1])")
+    assert is_refused(told.removeprefix("OSError: "))
 
 
 @pytest.mark.parametrize(
@@ -78,20 +117,24 @@ def test_a_process_that_a_test_starts_sees_the_edit_and_is_confined(pack):
             """,
             "wrote too much",
         ),
-        ("for _ in range(40): os.fork() or (time.sleep(60), os._exit(0))", "BlockingIOError"),
+        ("for _ in range(12): os.fork() or (time.sleep(60), os._exit(0))", "BlockingIOError"),
     ],
 )
 def test_limits_end_a_job_and_leave_nothing_behind(pack, monkeypatch, code, told):
     monkeypatch.setattr(watchdog, "MAX_MEMORY_BYTES", 128 << 20 if "held" in code else 1 << 32)
     monkeypatch.setattr(watchdog, "MAX_WRITTEN_BYTES", 8 << 20)
-    groups = {worker._process.pid for _, worker in pack.suite.runner._pool._idle}
+    monkeypatch.setattr(watchdog, "MAX_PROCESSES", 6)
+    assert outcome(pack, "") == "passed"
+    [(_, worker)] = pack.suite.runner.pool._idle
+    leader = psutil.Process(worker._process.pid)
     assert told in outcome(pack, code, 0.1 if "time" in told else 5)
     assert outcome(pack, "") == "passed"
-    for process in psutil.process_iter(["status", "cmdline", "ppid"]):
-        is_ours = "inside/main.py" in " ".join(process.info["cmdline"] or ())
-        assert not (is_ours and process.info["ppid"] in groups)
+    worker._wait_until_prepared()
+    # At most the worker itself, and the fork that waits for the next job.
+    assert not leader.is_running() or len(leader.children(recursive=True)) <= 2
 
 
+@pytest.mark.parametrize("pack", ["none"], indirect=True)
 def test_a_warm_process_holds_no_body_that_its_job_lacks(pack):
     """It reads all its own memory for a string that only the original function has."""
     scan = """

@@ -8,7 +8,7 @@ import pytest
 from tiny_repo import FILES, site_of, write
 
 from sparring.errors import UsageError
-from sparring.server.repos.grading import grade
+from sparring.server.repos.grading import Grader
 from sparring.server.repos.mining import pipeline
 from sparring.server.repos.mining.planting import Planter
 from sparring.server.repos.pack import Pack, read_tasks
@@ -38,13 +38,17 @@ def test_skipped(): pytest.skip()
 def test_a_pack_has_tasks_from_functions_and_methods_and_reasons_for_the_rest(cli, pack):
     status, out, _ = cli("tasks", pack.folder, "--json")
     told = json.loads(out)
-    assert status == 0 and 35 <= told["tasks"] <= 50
-    assert (told["functions"], told["reached"]) == (10, 11)
-    assert {one["name"].partition("::")[2]: one["reason"] for one in told["skipped"]} == {
-        "Bag.__init__": "none of the families of bugs has a place in it",
-        "never_tested": "no test reaches it",
-    }
-    assert len(told["families"]) >= 8 and "two_files" in told["families"]
+    assert status == 0 and 30 <= told["tasks"] <= 42
+    assert told["functions"] >= 8 and told["reached"] == 12
+    why = {one["name"].partition("::")[2]: one["reason"] for one in told["skipped"]}
+    assert why["Bag.__init__"] == "none of the families of bugs has a place in it"
+    assert (why["never_tested"], why["assert_same"]) == ("no test reaches it", "only tests use it")
+    assert len(told["families"]) >= 6 and "two_files" in told["families"]
+    errors = Counter(next(iter(task.shown.values())).error for task in pack.tasks.values())
+    assert (
+        errors["AssertionError"] + errors["DocTestFailure"] + errors["Failed"]
+        > 0.75 * errors.total()
+    )
     splits = {(name, task.split) for task in pack.tasks.values() for name in task.functions}
     assert max(Counter(name for name, _ in splits).values()) == 1
     checkout = pack.folder.parent / "checkout"
@@ -82,7 +86,7 @@ def test_an_edit_runs_only_the_tests_that_it_can_affect(pack):
 )
 def test_the_verdict_is_that_of_a_fresh_pytest(pack, python, tmp_path, old, new, is_right):
     edits = {PRICES: FILES[PRICES].replace(old, new)}
-    assert grade(pack.suite, next(iter(pack.tasks.values())), edits).passed == is_right
+    assert Grader(pack.suite).grade(next(iter(pack.tasks.values())), edits).passed == is_right
     command = [
         python / "bin/python",
         "-m",

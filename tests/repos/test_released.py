@@ -3,12 +3,15 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
+
 from sparring.server.games.repair.game import RepairGame
 from sparring.server.games.session import Session
 
 
-def test_a_pack_of_version_1_still_plays(python, tmp_path):
-    pack = shutil.copytree(Path(__file__).with_name("version-1"), tmp_path / "pack")
+@pytest.mark.parametrize("version", ["version-1", "version-2"])
+def test_a_pack_of_each_version_still_plays(python, tmp_path, version):
+    pack = shutil.copytree(Path(__file__).with_name(version), tmp_path / "pack")
     (pack / ".venv").symlink_to(python)
     game = RepairGame.load([f"{pack}#train"])
     session = Session(game, {"index": 1, "localised": True})
@@ -29,9 +32,10 @@ def test_the_pages_commands_run(
     (pack / "tasks.jsonl").write_text("".join(tasks[:3]))
     script = re.search(r"```sh\n(.*?)```", (root / "docs/repair.md").read_text(), re.S)[1]
     script = script.replace("path/to/repo", str(pack_folder.parent / "checkout"))
-    script = script.replace("--limit 200", f"--limit 44 --python {python}")
+    script = script.replace("--limit 200", f"--limit 40 --python {python}")
     with serving(RepairGame.load([f"{pack}#test"])) as url:
         script = script.replace("--tasks packs/repo", f"--env-url {url} --episodes 1")
+        script = script.replace("--install", "")
         script = script.replace("audit repair", "audit repair --role proposer")
         for line in script.splitlines():
             status, out, err = cli(*shlex.split(line, comments=True)[1:])

@@ -27,9 +27,10 @@ from sparring.server.games.core.tools import Tool, submit_bug
 from sparring.server.games.repair import cheats, moves, one_function, players
 from sparring.server.games.repair.referee import Referee
 from sparring.server.games.repair.rules import PROPOSER, SOLVER, RepairMatch
-from sparring.server.repos.pack import Pack
-from sparring.server.repos.running.runner import CORES, Pool
+from sparring.server.repos.pack import NeedsNamespaces, Pack
+from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.tasks import RepairTask
+from sparring.server.sandbox import CORES
 
 LOCALISED_TURNS, REPOSITORY_TURNS = 3, 20
 
@@ -64,6 +65,7 @@ class RepairGame(Game[RepairOptions]):
     description = "One role plants a bug in a real repository, and the other makes its tests pass."
     reply_tokens: ClassVar[Mapping[str, int]] = {PROPOSER: 1024, SOLVER: 1024}
     default_role = SOLVER
+    rules_version = 2
     # In a pack of version 1, the id is a hash of the bug's place, and difficulty tells its kind.
     harmless_fields = frozenset()
     sets_task = SetsTask(role=PROPOSER, for_role=SOLVER, option="bug")
@@ -93,17 +95,29 @@ class RepairGame(Game[RepairOptions]):
 
     @classmethod
     def load(cls, sources: Sequence[str]) -> "RepairGame":
-        """Raises UsageError for a pack that is damaged, or whose tests no longer pass."""
+        """Raises UsageError for a pack that is damaged, or whose tests no longer pass.
+
+        A pack that this system's jail cannot serve is left out. If all are, raises NeedsNamespaces.
+        """
         pool = Pool()
 
-        def checked(source: str) -> Pack:
+        def checked(source: str) -> Pack | NeedsNamespaces:
             pack = Pack(source, pool)
             _log.info("Checking that the %d tests of %s pass", len(pack.suite.tests), pack.name)
-            pack.check()
+            try:
+                pack.check()
+            except NeedsNamespaces as problem:
+                return problem
             return pack
 
         with ThreadPoolExecutor(CORES) as threads:
-            return cls(list(threads.map(checked, sources)))
+            found = list(threads.map(checked, sources))
+        problems = [one for one in found if isinstance(one, NeedsNamespaces)]
+        if problems and len(problems) == len(found):
+            raise problems[0]
+        for problem in problems:
+            _log.warning("%s", problem)
+        return cls([one for one in found if isinstance(one, Pack)])
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -112,6 +126,19 @@ class RepairGame(Game[RepairOptions]):
             for name, referee in self._referees.items()
             for task in referee.pack.tasks.values()
         )
+
+    def task_named(self, task_id: str) -> Task:
+        """It also takes an id as `tasks.jsonl` has it, without its pack's name."""
+        packs = (referee.pack for referee in self._referees.values())
+        holding = [pack for pack in packs if task_id in pack.tasks or task_id in pack.withheld]
+        name = f"{holding[0].name}/{task_id}" if holding else task_id
+        if reason := self.unplayable().get(name):
+            raise UsageError(f"the task {name} is not served: {reason}")
+        return self.catalog[name]
+
+    def unplayable(self) -> Mapping[str, str]:
+        packs = (referee.pack for referee in self._referees.values())
+        return {f"{pack.name}/{key}": why for pack in packs for key, why in pack.withheld.items()}
 
     def _find(self, task: Task) -> tuple[Referee, RepairTask]:
         referee = self._referees[task.source]

@@ -35,6 +35,7 @@ class Move:
     text: str = ""
     number: int = 1
     readings: tuple[tuple[str, str], ...] = ()
+    path: str = ""
 
 
 def edit_text(file: str, old: str, new: str) -> str:
@@ -51,23 +52,41 @@ def _readings(text: str) -> tuple[tuple[str, str], ...]:
     return tuple((block[1 : one.start() - 1], block[one.end() + 1 : -1]) for one in dividers[::-1])
 
 
+def _search_move(text: str) -> Move:
+    flags: dict[str, str] = {}
+    while found := re.fullmatch(
+        r"(.+) --(?:(page) (\d{1,6})|(path)[ =]((?:(?! --page ).)+))", text
+    ):
+        text = found[1]
+        flags[found[2] or found[4]] = found[3] or found[5]
+    # Without its quotes, the text still finds each line that has them.
+    if len(text) > 2 and text[0] == text[-1] in "'\"":
+        text = text[1:-1]
+    return Move(SEARCH, text, int(flags.get("page", 1)), path=flags.get("path", "").strip("'\"`"))
+
+
 def read_move(reply: str) -> Move:
     """The first move in it. Raises Unparsable."""
     text = without_thinking(reply.replace("\r\n", "\n").lstrip("\ufeff")).strip()
+    wordy = None
     for found in _MOVE.finditer(text):
         kind, rest = (found[1] or found[3]).upper(), (found[2] or found[4] or "").strip(" \t`")
         if kind in (TEST, SUBMIT):
             if not rest.strip("*.!"):
                 return Move(kind)
+            # As in `SUBMIT my fix`. But it may be prose, so any plain move after it comes first.
+            if wordy is None and (found[1] or kind == SUBMIT):
+                wordy = Move(kind)
         elif kind == EDIT:
             return Move(kind, rest.strip("*'\""), readings=_readings(text[found.end() :]))
         elif kind == SEARCH:
-            paged = re.fullmatch(r"(.+) --page (\d{1,6})", rest)
-            return Move(kind, paged[1], int(paged[2])) if paged else Move(kind, rest)
+            return _search_move(rest)
         else:
             numbered = re.fullmatch(r"(.+?)(?::| line | --page | )(\d{1,7})(?:[- ]\d+)?", rest)
             path, number = (numbered[1], int(numbered[2])) if numbered else (rest, 1)
             return Move(kind, path.strip("*'\"`"), number)
+    if wordy:
+        return wordy
     raise Unparsable(
         f"The reply has no move. Begin a line with one of {_WORDS.replace('|', ', ')}."
     )
@@ -83,18 +102,22 @@ def list_files(folder: str = ".", page: int = 1) -> str:
     return f"{LIST} {folder or '.'} {page}"
 
 
-def search(text: str, page: int = 1) -> str:
-    """Find the lines that hold some text.
+def search(text: str, page: int = 1, path: str = "") -> str:
+    """Find the lines that hold some text, or that match a regular expression.
 
     Args:
-        text: Plain text on one line, not a pattern.
+        text: The text or the pattern, on one line.
         page: Which page of the matches.
+        path: Only this file, or the files in this folder.
     """
-    return f"{SEARCH} {text.strip().partition(chr(10))[0]} --page {page}"
+    line = text.strip().partition("\n")[0]
+    return (
+        f"{SEARCH} {line} --path {path} --page {page}" if path else f"{SEARCH} {line} --page {page}"
+    )
 
 
 def read_file(path: str, line: int = 1) -> str:
-    """Read one page of a file.
+    """Read one page of a file, with numbered lines.
 
     Args:
         path: The file, from the repository's top.
@@ -138,7 +161,7 @@ def _move_tool(as_text: Callable[..., str], kind: str, *names: str) -> Tool:
     def from_text(text: str) -> Arguments | None:
         with suppress(Unparsable):
             if (move := read_move(text)).kind == kind:
-                rest = move.readings[0] if move.readings else [move.number]
+                rest = move.readings[0] if move.readings else [move.number, move.path]
                 return dict(zip(names, [move.text, *rest], strict=False))
         return None
 
@@ -147,7 +170,7 @@ def _move_tool(as_text: Callable[..., str], kind: str, *names: str) -> Tool:
 
 REPOSITORY_TOOLS = (
     _move_tool(list_files, LIST, "folder", "page"),
-    _move_tool(search, SEARCH, "text", "page"),
+    _move_tool(search, SEARCH, "text", "page", "path"),
     _move_tool(read_file, READ, "path", "line"),
     _move_tool(edit_file, EDIT, "path", "old", "new"),
     _move_tool(run_tests, TEST),

@@ -10,7 +10,12 @@ from typing import TypeVar
 from cachetools import LRUCache, cached
 from more_itertools import map_reduce
 
-from sparring.server.code.changes import InvalidBug, check_adds_no_condition, check_form
+from sparring.server.code.changes import (
+    FAMILY_HINTS,
+    InvalidBug,
+    check_adds_no_condition,
+    check_form,
+)
 from sparring.server.games.core.base import TaskMismatch
 from sparring.server.games.repair.one_function import MAX_SHOWN_CHARS, file_with
 from sparring.server.repos import grading
@@ -56,7 +61,7 @@ def _manner(failure: Failure) -> tuple[object, ...]:
 class Referee:
     def __init__(self, pack: Pack) -> None:
         self.pack, self.suite, self.repository = pack, pack.suite, pack.repository
-        self._planter = Planter(self.suite)
+        self._planter, self.grader = Planter(self.suite), grading.Grader(self.suite)
         # Hunks are the keys, since they are far smaller than the files that they make.
         self._verdict = _remembering(self._run)
         self._planted = _remembering(self._plant)
@@ -66,7 +71,7 @@ class Referee:
         edits = edits_from(hunks, self.repository)
         if only_shown:
             return grading.run_shown(self.suite, task.shown, edits)
-        return grading.grade(self.suite, task, edits)
+        return self.grader.grade(task, edits)
 
     def verdict(self, task: RepairTask, edits: Edits, only_shown: bool = False) -> Verdict:
         """The bug is never judged twice: a second run of it might be luckier than the first."""
@@ -101,7 +106,7 @@ class Referee:
         start = int(task.id, 16) % len(others)
         near = self._tasks_by_function[tuple(task.functions[:1])]
         for other in [task, *near, *others[start:], *others[:start]]:
-            for brief in self._briefs(other):
+            if brief := next(self._briefs(other), None):
                 return brief
         raise TaskMismatch(f"bad option 'role': {self.pack.name} has no small bug to ask for")
 
@@ -110,7 +115,7 @@ class Referee:
     ) -> RepairTask:
         source = self.repository.sources[function.file]
         edits = {function.file: file_with(source, function, code)}
-        if problem := objection(self.repository, {}, edits, ""):
+        if problem := objection(self.repository, {}, edits):
             raise InvalidBug(f"it {problem}")
         found = self._planter.judge(edits, family, [function], tests)
         if isinstance(found, str):
@@ -133,10 +138,11 @@ class Referee:
         code, change = check_form(right, program)
         check_adds_no_condition(right, code)
         if change.family != brief.family:
-            raise InvalidBug(f"its family is {change.family}, not {brief.family}")
+            hint = FAMILY_HINTS[brief.family]
+            raise InvalidBug(f"its family is {change.family}, and the brief said: {hint[:-1]}")
         bug = self._planted(brief.function, code, brief.family, (target, *brief.proof.passing))
-        for test in set(bug.failing).intersection(brief.proof.passing):
-            raise InvalidBug(f"{test} must still pass")
+        if broken := [test for test in brief.proof.passing if test in bug.failing]:
+            raise InvalidBug(f"{broken[0]} must still pass")
         if target not in bug.shown or _manner(bug.shown[target]) != _manner(wanted):
             raise InvalidBug(f"{target} must fail at the line and with the error that were shown")
         return bug

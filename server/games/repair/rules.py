@@ -1,16 +1,17 @@
 """One episode of repair."""
 
+from functools import partial
 from random import Random
 from typing import Any
 
-from sparring.server.code.changes import InvalidBug
+from sparring.server.code.changes import FAMILY_HINTS, InvalidBug
 from sparring.server.code.submissions import Unparsable, fenced
-from sparring.server.games.core.base import Match, Payments, Recheck, TaskMismatch, Unscored
+from sparring.server.games.core.base import Match, Payments, Recheck, TaskMismatch
 from sparring.server.games.core.rewards import move_parts, nonzero
 from sparring.server.games.repair import moves, one_function, players, prompts
 from sparring.server.games.repair.referee import Brief, Referee
 from sparring.server.games.repair.workspace import Refused, Workspace
-from sparring.server.repos.grading import grade_afresh
+from sparring.server.repos.grading import run_whole_suite
 from sparring.server.repos.sources import Function
 from sparring.server.repos.suite import Verdict
 from sparring.server.repos.tasks import RepairTask
@@ -29,7 +30,6 @@ class RepairMatch(Match):
         self._repository = referee.repository
         self._views: dict[str, dict[str, Any]] = {}
         self._moves: list[moves.Move] = []
-        self._output_seen = ""
 
     def _open_view(self, role: str, **facts: Any) -> None:
         common = {"repository": self.referee.pack.name, "localised": self.is_localised}
@@ -42,7 +42,9 @@ class RepairMatch(Match):
         facts, keep = one_function.facts_of(brief.function), brief.proof.passing
         line = prompts.failing_line(self._repository, {}, failure)
         output = f"{failure.error} at `{line}`" if line else failure.error
-        self._open_view(PROPOSER, **facts, keep=keep, bug_family=brief.family)
+        self._open_view(
+            PROPOSER, **facts, keep=keep, bug_family=brief.family, family=FAMILY_HINTS[brief.family]
+        )
         self._views[PROPOSER]["failures"] = [{"test": test, "output": output}]
         target = f"{test.rpartition('::')[2]:.100}, with {output}"
         self.ask(
@@ -50,7 +52,9 @@ class RepairMatch(Match):
         )
 
     def open_with_solver(self, task: RepairTask) -> None:
-        self.task, self.workspace = task, Workspace(self._repository, task.edits(self._repository))
+        objection = partial(self.referee.grader.objection, task)
+        self.task = task
+        self.workspace = Workspace(self._repository, task.edits(self._repository), objection)
         if not self.is_localised:
             self._open_view(SOLVER)
             output = self._show(Verdict(dict(task.shown)))
@@ -70,7 +74,6 @@ class RepairMatch(Match):
         edits, failures = self.workspace.edits, verdict.failures
         outputs = {test: render(self._repository, edits, one) for test, one in failures.items()}
         self._views[SOLVER]["failures"] = [{"test": t, "output": o} for t, o in outputs.items()]
-        self._output_seen += "\n".join(["", *outputs, *outputs.values()])
         if verdict.problem:
             return f"The code {verdict.problem:.1500}."
         text = (
@@ -129,13 +132,17 @@ class RepairMatch(Match):
         return {role: nonzero(parts)}
 
     def _go_on(self, role: str, feedback: str) -> None:
-        self._views[role]["feedback"] = feedback
         turns_left = self._max_turns - self.moves_made(role)
-        if not turns_left:
+        must_submit = role == SOLVER and not self.is_localised
+        if must_submit and turns_left == 1:
+            feedback += f"\nOne move is left: {moves.SUBMIT}."
+        elif must_submit and not turns_left:
+            feedback += f"\nThe moves ran out before {moves.SUBMIT}, so no edit was judged."
+        self._views[role]["feedback"] = feedback
+        if turns_left:
+            self.ask(role, feedback)
+        else:
             self.finish("not_fixed" if role == SOLVER else "no_bug")
-            return
-        is_last = role == SOLVER and not self.is_localised and turns_left == 1
-        self.ask(role, feedback + f"\nOne move is left: {moves.SUBMIT}." * is_last)
 
     def _judge_bug(self, reply: str) -> None:
         program = one_function.program_in(reply, self.brief.function, is_a_bug=True)
@@ -157,8 +164,6 @@ class RepairMatch(Match):
             self.success[SOLVER] = True
             self._views[SOLVER] |= {"feedback": "Every test passes.", "failures": []}
             self.finish("fixed")
-        elif not self.referee.verdict(self.task, {}).passed:
-            raise Unscored("the repository failed its tests with no bug in it")
         return verdict.passed
 
     def _why_not(self) -> str:
@@ -173,7 +178,7 @@ class RepairMatch(Match):
         workspace, faulty = self.workspace, self._faulty
         source = self._repository.source(faulty.file, workspace.bug)
         text = one_function.file_with(source, faulty, one_function.program_in(reply, faulty))
-        workspace.edits = workspace.checked(workspace.bug, faulty.file, text, self._output_seen)
+        workspace.edits = workspace.checked(workspace.bug, faulty.file, text)
         if not self._is_fixed():
             output = self._show(shown := self._run_shown())
             self._go_on(SOLVER, self._why_not() if shown.passed else f"Still wrong:\n{output}")
@@ -185,11 +190,11 @@ class RepairMatch(Match):
             case moves.LIST:
                 self._go_on(SOLVER, workspace.listing(move.text, move.number))
             case moves.SEARCH:
-                self._go_on(SOLVER, workspace.search(move.text, move.number))
+                self._go_on(SOLVER, workspace.search(move.text, move.path, move.number))
             case moves.READ:
                 self._go_on(SOLVER, workspace.read(move.text, move.number))
             case moves.EDIT:
-                self._go_on(SOLVER, workspace.edit(move.text, move.readings, self._output_seen))
+                self._go_on(SOLVER, workspace.edit(move.text, move.readings))
             case moves.TEST:
                 self._go_on(SOLVER, self._show(self._run_shown()))
             case _ if not self._is_fixed():
@@ -199,6 +204,6 @@ class RepairMatch(Match):
     def recheck(self) -> Recheck | None:
         if SOLVER not in self._views:
             return None
-        verdict = grade_afresh(self.referee.suite, self.workspace.edits)
-        failing = [f"{test} fails in a fresh run of the whole suite" for test in verdict.failures]
+        verdict = run_whole_suite(self.referee.suite, self.workspace.edits)
+        failing = [f"{test} fails in a run of the whole suite" for test in verdict.failures]
         return Recheck(failing[0] if failing else verdict.problem)

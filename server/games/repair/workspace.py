@@ -3,17 +3,22 @@
 import difflib
 import math
 import posixpath
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import regex
+
 from sparring.server.repos.repository import Edits, Repository, is_hidden
-from sparring.server.repos.screening import objection
 from sparring.server.repos.sources import lines_of
 
 PAGE_LINES, PAGE_CHARS, PAGE_ITEMS, MAX_LINE_CHARS = 80, 4_000, 30, 200
 MAX_ADDED_CHARS = 20_000
 
-_MAX_FILE_BYTES = 1 << 20
+_MAX_FILE_BYTES, _SEARCH_SECONDS = 1 << 20, 2.0
+_NUMBERED = regex.compile(r"^ *\d+\t", regex.MULTILINE)
+# A repeat count is expanded in memory when the pattern is compiled, which has no time limit.
+_COUNTED_REPEAT, _MAX_REPEATS = regex.compile(r"\{\s*(\d+)"), 10_000
 
 
 class Refused(Exception):
@@ -28,7 +33,7 @@ def _page(items: Sequence[str], page: int, how_to_go_on: str) -> str:
     pages = math.ceil(len(items) / PAGE_ITEMS)
     if not 1 <= page <= pages:
         raise Refused(f"The pages are 1 to {pages}.")
-    more = [f"Page {page} of {pages}. For more: {how_to_go_on} {page + 1}"] * (page < pages)
+    more = [f"Page {page} of {pages}. For more: {how_to_go_on} {page + 1}"] if page < pages else []
     return "\n".join([*items[(page - 1) * PAGE_ITEMS : page * PAGE_ITEMS], *more])
 
 
@@ -40,25 +45,57 @@ def _replaced(text: str, old: str, new: str) -> str:
     raise Refused("The old text is in the file more than once. Give more lines around it.")
 
 
+def _matcher(text: str) -> Callable[[str], bool]:
+    """A line matches if it holds the text, so that `f(x)` needs no escapes, or fits the pattern."""
+    if regex.escape(text, literal_spaces=True) == text:
+        return lambda line: text in line
+    deadline = time.monotonic() + _SEARCH_SECONDS
+    repeats = math.prod(max(int(count), 1) for count in _COUNTED_REPEAT.findall(text))
+    try:
+        pattern = regex.compile(
+            text if repeats <= _MAX_REPEATS else regex.escape(text), cache_pattern=False
+        )
+    except (regex.error, RecursionError, ValueError, KeyError):
+        return lambda line: text in line
+
+    def matches(line: str) -> bool:
+        try:
+            seconds = max(deadline - time.monotonic(), 0)
+            return text in line or bool(pattern.search(line, timeout=seconds, concurrent=True))
+        except TimeoutError:
+            raise Refused("The pattern takes too long. Give a simpler one.") from None
+
+    return matches
+
+
 class Workspace:
     """`edits` holds each file that differs from the original, by the bug or by the solver."""
 
-    def __init__(self, repository: Repository, bug: Edits) -> None:
-        self._repository, self.bug = repository, bug
+    def __init__(
+        self, repository: Repository, bug: Edits, objection: Callable[[Edits], str | None]
+    ) -> None:
+        self._repository, self.bug, self._objection = repository, bug, objection
         self.edits = bug
         self.page: dict[str, Any] | None = None
 
     def text(self, file: str) -> str:
         return self._repository.text(file, self.edits)
 
-    def _visible(self) -> Iterator[str]:
-        names = sorted(self._repository.names)
-        return (name for name in names if not (self._repository.is_test(name) or is_hidden(name)))
+    def _visible(self, path: str) -> list[str]:
+        """The files at or under a path, with the source first."""
+        repository, folder = self._repository, posixpath.normpath(path).strip("/") or "."
+        names = (name for name in repository.names - repository.test_code if not is_hidden(name))
+        files = [name for name in names if folder == "." or f"{name}/".startswith(f"{folder}/")]
+        if not files:
+            raise Refused(f"There are no files in {folder!r:.100}.")
+        return sorted(files, key=lambda file: (file not in repository.sources, file))
 
     def _file(self, path: str) -> str:
         file = posixpath.normpath(path).lstrip("/")
-        if self._repository.is_test(file):
-            raise Refused("Tests and their settings are hidden, and cannot be changed.")
+        if self._repository.is_test(file) or file in self._repository.test_code:
+            raise Refused(
+                "Tests, their helpers and their settings are hidden, and cannot be changed."
+            )
         if file not in self._repository.names or is_hidden(file):
             raise Refused(f"There is no file {file!r:.100}, and none can be added.")
         return file
@@ -71,26 +108,21 @@ class Workspace:
         text = "\0" if is_large or file in self._repository.unreadable else self.text(file)
         return None if "\0" in text else lines_of(text)
 
-    def _source_first(self, files: Iterator[str]) -> list[str]:
-        return sorted(files, key=lambda file: file not in self._repository.sources)
-
     def listing(self, path: str, page: int) -> str:
-        folder = posixpath.normpath(path).strip("/") or "."
-        inside = (f for f in self._visible() if folder == "." or f"{f}/".startswith(f"{folder}/"))
-        if not (files := self._source_first(inside)):
-            raise Refused(f"There are no files in {folder!r:.100}.")
-        return _page(files, page, f"LIST {folder}")
+        return _page(self._visible(path), page, f"LIST {path or '.'}")
 
-    def search(self, text: str, page: int) -> str:
+    def search(self, text: str, path: str, page: int) -> str:
         if not text:
             raise Refused("Say what to search for.")
-        matches = [
+        matches = _matcher(text)
+        found = [
             f"{file}:{number}: {_cut(line.strip()).strip()}"
-            for file in self._source_first(self._visible())
+            for file in self._visible(path)
             for number, line in enumerate(self._lines(file) or (), 1)
-            if text in line
+            if matches(line)
         ]
-        return _page(matches, page, f"SEARCH {text} --page") if matches else "No line holds that."
+        command = f"SEARCH {text} --path {path}" if path else f"SEARCH {text}"
+        return _page(found, page, f"{command} --page") if found else "No line holds that."
 
     def read(self, path: str, first: int) -> str:
         file = self._file(path)
@@ -104,26 +136,31 @@ class Workspace:
                 break
             text, last = text + line, last + 1
         self.page = {"file": file, "first_line": first, "text": text}
-        return f"{file}, lines {first} to {last} of {len(lines)}:\n{text.rstrip()}"
+        numbered = "".join(f"{n}\t{line}" for n, line in enumerate(lines_of(text), first))
+        return f"{file}, lines {first} to {last} of {len(lines)}:\n{numbered.rstrip()}"
 
-    def edit(self, path: str, readings: Sequence[tuple[str, str]], shown: str) -> str:
+    def edit(self, path: str, readings: Sequence[tuple[str, str]]) -> str:
         file = self._file(path)
         if file not in self._repository.sources:
             raise Refused("Only the repository's Python source can be changed.")
         text = self.text(file)
-        found = next((reading for reading in readings if reading[0] and reading[0] in text), None)
+        # Lines that were copied from READ may still have their numbers.
+        plain = [(_NUMBERED.sub("", old), _NUMBERED.sub("", new)) for old, new in readings]
+        found = next(
+            (reading for reading in (*readings, *plain) if reading[0] and reading[0] in text), None
+        )
         if found is None:
             raise Refused("The old text is not in the file. It must match exactly.")
-        self.edits = self.checked(self.edits, file, _replaced(text, *found), shown)
+        self.edits = self.checked(self.edits, file, _replaced(text, *found))
         return f"Edited {file}."
 
-    def checked(self, edits: Edits, file: str, text: str, shown: str) -> Edits:
+    def checked(self, edits: Edits, file: str, text: str) -> Edits:
         """The edits with this text for the file. Raises Refused."""
         repository = self._repository
         if len(text) > len(repository.text(file, self.bug)) + MAX_ADDED_CHARS:
             raise Refused(f"A file may grow by at most {MAX_ADDED_CHARS:,} characters.")
         try:
-            problem = objection(repository, self.bug, {file: text}, shown)
+            problem = self._objection({file: text})
         except SyntaxError as error:
             problem = f"leaves a syntax error in line {error.lineno}: {error.msg}"
         if problem:

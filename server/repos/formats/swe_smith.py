@@ -1,13 +1,19 @@
 """Tasks as SWE-smith's rows, in which `patch` turns the working repository into the buggy one."""
 
+import base64
 import difflib
+import hashlib
+import io
 import json
-import logging
+import re
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
+from more_itertools import sliced
 from pydantic import BaseModel, Json, ValidationError
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchedFile, PatchSet
@@ -15,17 +21,24 @@ from unidiff.patch import PatchedFile, PatchSet
 from sparring.errors import UsageError, describe_invalid
 from sparring.server.functions.sources.row_files import rows_in
 from sparring.server.repos.mining.bugs import IMPORTED
+from sparring.server.repos.mining.journal import Journal, progress
 from sparring.server.repos.mining.planting import Planter
 from sparring.server.repos.pack import Pack, Skipped
 from sparring.server.repos.repository import Edits, Repository
-from sparring.server.repos.running.runner import CORES, difference
+from sparring.server.repos.running.runner import difference
 from sparring.server.repos.sources import lines_of
 from sparring.server.repos.suite import Suite
 from sparring.server.repos.tasks import RepairTask
+from sparring.server.sandbox import CORES
 
 _NO_NEWLINE = "\n\\ No newline at end of file\n"
-_PROGRESS_ROWS = 200
-_log = logging.getLogger(__name__)
+# In git's binary patches, a line's first letter gives its number of bytes, from 1.
+_LENGTHS = ascii_uppercase + ascii_lowercase
+_BINARY = re.compile(
+    r"^diff --git a/(.+) b/\1\nindex (\w+)\.\..*\nGIT binary patch\nliteral \d+\n((?:.+\n)+)\n",
+    re.M,
+)
+_MAX_FILE_BYTES = 8 << 20
 
 
 class Row(BaseModel):
@@ -77,18 +90,44 @@ def _patched(text: str, file: PatchedFile) -> str:
     return "\n".join(lines)
 
 
-def _edits_of(patch: str, repository: Repository) -> Edits:
+def _blob_id(data: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data), usedforsecurity=False).hexdigest()
+
+
+def _binary_patch(file: str, old: bytes, new: bytes) -> str:
+    parts = sliced(zlib.compress(new), len(_LENGTHS))
+    lines = (f"{_LENGTHS[len(p) - 1]}{base64.b85encode(p, pad=True).decode()}\n" for p in parts)
+    heading = f"index {_blob_id(old)}..{_blob_id(new)}\nGIT binary patch\nliteral {len(new)}\n"
+    return f"diff --git a/{file} b/{file}\n{heading}{''.join(lines)}\n"
+
+
+def _binary_edit(repository: Repository, file: str, old_id: str, lines: str) -> str:
+    if (
+        not repository.is_editable(file)
+        or _blob_id((repository.folder / file).read_bytes()) != old_id
+    ):
+        raise _Unusable(f"its patch does not apply: the repository has no such source as {file}")
     try:
-        files = PatchSet(lines_of(patch.replace("\r\n", "\n")))
+        parts = (base64.b85decode(one[1:])[: _LENGTHS.index(one[0]) + 1] for one in lines.split())
+        data = zlib.decompressobj().decompress(b"".join(parts), _MAX_FILE_BYTES)
+        return io.TextIOWrapper(io.BytesIO(data), repository.encoding(file)).read()
+    except (ValueError, zlib.error) as error:
+        raise _Unusable(f"its patch is malformed: {error}") from None
+
+
+def _edits_of(patch: str, repository: Repository) -> Edits:
+    patch = patch.replace("\r\n", "\n")
+    edits = {found[0]: _binary_edit(repository, *found) for found in _BINARY.findall(patch)}
+    try:
+        files = PatchSet(lines_of(_BINARY.sub("", patch)))
     except UnidiffParseError as error:
         raise _Unusable(f"its patch is malformed: {error}") from None
-    edits: dict[str, str] = {}
     for file in files:
         if file.source_file == "/dev/null" or file.target_file == "/dev/null" or file.is_rename:
             raise _Unusable(f"its patch adds, removes or renames {file.path}")
         if file.path not in repository.names:
             raise _Unusable(f"its patch does not apply: the repository has no {file.path}")
-        if file.path not in repository.sources:
+        if not repository.is_editable(file.path):
             raise _Unusable(
                 f"its patch changes {file.path}, which is a test or is not Python source"
             )
@@ -104,6 +143,9 @@ def _task_of(row: Row, suite: Suite) -> RepairTask:
         functions = [old for old, _ in difference(suite.repository, edits).functions]
     except SyntaxError as error:
         raise _Unusable(f"its patch leaves a syntax error in line {error.lineno}") from None
+    for function in functions:
+        if function.name in suite.unguarded | suite.repository.test_functions:
+            raise _Unusable(f"its patch changes {function.name}, which no test here can check")
     tests = [test for test in row.FAIL_TO_PASS if test in suite.tests]
     if row.FAIL_TO_PASS and not tests:
         raise _Unusable(f"none of its FAIL_TO_PASS passes before the patch: {row.FAIL_TO_PASS[0]}")
@@ -113,19 +155,29 @@ def _task_of(row: Row, suite: Suite) -> RepairTask:
     return found
 
 
-def import_rows(rows: dict[str, Row], suite: Suite) -> tuple[list[RepairTask], list[Skipped]]:
+def import_rows(
+    rows: dict[str, Row], suite: Suite, journal: Journal
+) -> tuple[list[RepairTask], list[Skipped]]:
     """Each row is checked by running its tests."""
 
+    earlier = journal.earlier("rows")
+
     def judged(name: str) -> RepairTask | Skipped:
-        try:
-            return _task_of(rows[name], suite)
-        except _Unusable as problem:
-            return Skipped(name=name, reason=str(problem))
+        if name not in earlier:
+            try:
+                earlier[name] = _task_of(rows[name], suite).model_dump()
+            except _Unusable as problem:
+                earlier[name] = str(problem)
+            journal.add("rows", name, earlier[name])
+        if isinstance(earlier[name], str):
+            return Skipped(name=name, reason=earlier[name])
+        return RepairTask.model_validate(earlier[name])
 
     tasks: dict[str, RepairTask] = {}
     skipped = []
-    with ThreadPoolExecutor(CORES) as threads:
+    with ThreadPoolExecutor(CORES) as threads, progress("Checking the rows", len(rows)) as advance:
         for name, one in zip(rows, threads.map(judged, rows), strict=True):
+            advance(1)
             if isinstance(one, Skipped):
                 skipped.append(one)
             elif tasks.setdefault(one.id, one) is not one:
@@ -143,7 +195,12 @@ def patch_of(task: RepairTask, repository: Repository) -> str:
         for hunk in reversed([hunk for hunk in task.hunks if hunk.file == file]):
             text = hunk.text.replace("\n", "\r\n") if old[0].endswith("\r\n") else hunk.text
             new[hunk.start : hunk.end] = lines_of(text)
-        lines = difflib.unified_diff(old, new, f"a/{file}", f"b/{file}")
+        lines = list(difflib.unified_diff(old, new, f"a/{file}", f"b/{file}"))
+        if (text := "".join(lines)).encode(encoding, "replace") != text.encode():
+            # A row is UTF-8 text, which would not match the file's bytes.
+            data = "".join(new).encode(encoding, "backslashreplace")
+            parts.append(_binary_patch(file, (repository.folder / file).read_bytes(), data))
+            continue
         parts.append(f"diff --git a/{file} b/{file}\n")
         parts += [line if line.endswith("\n") else line + _NO_NEWLINE for line in lines]
     return "".join(parts)
@@ -169,10 +226,9 @@ def export_rows(pack: Pack) -> Iterator[str]:
     """Lines of JSON."""
     threads = ThreadPoolExecutor(CORES)
     try:
-        rows = threads.map(lambda task: _row_of(task, pack), pack.tasks.values())
-        for done, row in enumerate(rows, 1):
-            if done % _PROGRESS_ROWS == 0:
-                _log.info("Exported %d of %d tasks", done, len(pack.tasks))
-            yield json.dumps(row) + "\n"
+        with progress("Exporting", len(pack.tasks)) as advance:
+            for row in threads.map(lambda task: _row_of(task, pack), pack.tasks.values()):
+                advance(1)
+                yield json.dumps(row) + "\n"
     finally:
         threads.shutdown(cancel_futures=True)

@@ -7,7 +7,6 @@ an answer. Each job's process is sent the bodies that its own episode has.
 import __future__
 
 import ast
-import gc
 import marshal
 import os
 import warnings
@@ -21,13 +20,12 @@ HOLLOW_MARK = "sparring left out the body of "
 Body = tuple[str, str, int, "tuple[str, bool] | bytes"]
 
 
-def hollow_functions() -> dict[str, list[FunctionType]]:
+def hollow_functions(functions: Iterable[FunctionType]) -> dict[str, list[FunctionType]]:
     found: dict[str, list[FunctionType]] = {}
-    for one in gc.get_objects():
-        if type(one) is FunctionType:
-            for constant in one.__code__.co_consts:
-                if type(constant) is str and constant.startswith(HOLLOW_MARK):
-                    found.setdefault(constant[len(HOLLOW_MARK) :], []).append(one)
+    for one in functions:
+        for constant in one.__code__.co_consts:
+            if type(constant) is str and constant.startswith(HOLLOW_MARK):
+                found.setdefault(constant[len(HOLLOW_MARK) :], []).append(one)
     return found
 
 
@@ -42,7 +40,7 @@ def _compile(snippet: str, postpones_hints: bool, like: CodeType) -> CodeType:
         for part in ast.walk(unused):
             ast.copy_location(part, node.body[-1])
         node.body.append(unused)
-    flags = __future__.annotations.compiler_flag * postpones_hints
+    flags = __future__.annotations.compiler_flag if postpones_hints else 0
     code: CodeType = compile(module, like.co_filename, "exec", flags, dont_inherit=True)
     codes = [code]
     for outer in codes:

@@ -1,49 +1,64 @@
-"""The `sitecustomize` of a Python process that a traced test starts. It reports what that ran."""
+"""The `sitecustomize` of a Python process that a traced test starts. It logs what that runs.
 
-import atexit
-import marshal
+Each fact is appended at once, so a process that is killed, or that never ends, has told all.
+"""
+
 import os
 import sys
 import threading
+from contextlib import suppress
 from types import CodeType, FrameType
 from typing import Any
 
-SPAWNING = ("subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system", "os.exec")
-REPORT_SUFFIX = ".report"
+STARTED, STARTS_PYTHON, CALLED, READ, LOST = "started", "starts", "called", "read", "lost"
+LOG, WORKSPACE = "log", "workspace"
+
+_OTHER_PROGRAMS = ("os.posix_spawn", "os.system", "os.exec")
 # zipimport opens the script that Python runs, to see whether it is an archive.
 _IMPORTERS = ("<frozen importlib", "<frozen zipimport")
 
 
-def _watch() -> None:
+def spawn_kind(event: str, arguments: tuple[Any, ...]) -> str | None:
+    """For an audit event that starts a program. Any but Python might read or run any file."""
+    if event == "subprocess.Popen":
+        return STARTS_PYTHON if os.path.basename(str(arguments[0])).startswith("python") else LOST
+    return LOST if event in _OTHER_PROGRAMS else None
+
+
+def follow(folder: str, workspace: str) -> None:
     codes: dict[int, CodeType] = {}
-    reads, spawns = set(), []
+
+    def log(*words: object) -> None:
+        with suppress(OSError), open(os.path.join(folder, LOG), "ab", buffering=0) as file:
+            file.write(os.fsencode("\t".join(map(str, words)) + "\n"))
 
     def record(frame: FrameType, event: str, argument: object) -> None:
-        codes[id(frame.f_code)] = frame.f_code
+        if id(code := frame.f_code) not in codes:
+            codes[id(code)] = code
+            if code.co_name != "<module>" and (file := inside(code.co_filename)):
+                log(CALLED, file, code.co_firstlineno)
+
+    def inside(path: str) -> str | None:
+        path = os.path.abspath(path) if path.endswith(".py") else ""
+        return path[len(workspace) :] if path.startswith(workspace) else None
 
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in SPAWNING:
-            spawns.append(event)
-        elif event == "open" and str(arguments[0]).endswith(".py"):
+        if kind := spawn_kind(event, arguments):
+            log(kind)
+        elif event == "sys.settrace" and threading.current_thread() is threading.main_thread():
+            log(LOST)
+        elif event == "open" and (file := inside(str(arguments[0]))):
             opener = sys._getframe().f_back  # None when Python opens the script that it runs.
             if opener and not opener.f_code.co_filename.startswith(_IMPORTERS):
-                reads.add(os.path.realpath(str(arguments[0])))
+                log(READ, file)
 
-    def report() -> None:
-        if spawns or sys.gettrace() is not record:  # Some of what ran was not seen.
-            return
-        sys.settrace(None)
-        functions = [code for code in list(codes.values()) if code.co_name != "<module>"]
-        files = {name: os.path.realpath(name) for name in {code.co_filename for code in functions}}
-        called = [(files[code.co_filename], code.co_firstlineno) for code in functions]
-        with open(f"{__file__}.{os.getpid()}{REPORT_SUFFIX}", "wb") as file:
-            marshal.dump((called, sorted(reads)), file)
-
-    atexit.register(report)
-    sys.addaudithook(hear)
     threading.settrace(record)
     sys.settrace(record)
+    sys.addaudithook(hear)
+    if __name__ == "sitecustomize":
+        log(STARTED)
 
 
 if __name__ == "sitecustomize":
-    _watch()
+    _folder = os.path.dirname(__file__)
+    follow(_folder, os.readlink(os.path.join(_folder, WORKSPACE)))

@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 from types import ModuleType
+from typing import Any
 
 
 def _bypass_package_imports() -> None:
@@ -16,23 +17,43 @@ def _bypass_package_imports() -> None:
         package.__path__ = [os.path.join(root, *name.split("."))]
 
 
+def _confine(control: socket.socket, settings: dict[str, Any]) -> None:
+    from sparring.server.sandbox import jail, namespaces
+
+    jail.limit_resources(settings["memory_bytes"], settings["file_bytes"])
+    if not settings["is_jailed"]:
+        return
+    home, view, is_private = settings["home"], settings["view"], settings["has_namespaces"]
+    own = [os.path.dirname(os.path.realpath(__file__)), f"{home}/pytest.ini"]
+    writable = {f"{home}/repo": f"{home}/repo", os.environ["TMPDIR"]: f"{home}/tmp"}
+    if is_private:
+        writable["/dev/shm"] = f"{home}/shm"
+        namespaces.enter(
+            f"{home}/root",
+            control.fileno(),
+            [*view["roots"], *own],
+            view["hidden"],
+            view["links"],
+            writable,
+        )
+    listener = jail.enter(
+        [*view["readable"], *own], [*view["listable"], home], writable, is_private
+    )
+    socket.send_fds(control, [b"\n"], [listener])
+    os.close(listener)
+
+
 def main(control: socket.socket) -> None:
     del sys.path[0]
     _bypass_package_imports()
     from sparring.server.repos.inside import pages, tracing
-    from sparring.server.sandbox import jail
 
     settings = pickle.load(sys.stdin.buffer)
-    signal.alarm(settings["orphan_seconds"])  # The server ends a slow start, if it is still there.
-    jail.limit_resources(settings["memory_bytes"], settings["file_bytes"])
-    # pytest may itself import the repository, and so must wait until the jail is shut.
-    folder = os.path.dirname(os.path.abspath(__file__))
-    readable = [*settings["readable"], folder]
     memory = pages.Pages()
-    if settings["is_jailed"]:
-        listener = jail.enter(readable, settings["listable"], os.environ["TMPDIR"])
-        socket.send_fds(control, [b"\n"], [listener])
-        os.close(listener)
+    # pytest may itself import the repository, and so must wait until the jail is shut.
+    _confine(control, settings)
+    memory.reopen()
+    signal.alarm(settings["orphan_seconds"])  # The server ends a slow start, if it is still there.
     sys.path[:0] = settings["import_roots"]
     os.environ["PYTHONPATH"] = os.pathsep.join(settings["import_roots"])
     tracer = tracing.Tracer()
@@ -46,7 +67,8 @@ def main(control: socket.socket) -> None:
     for name in [name for name in sys.modules if name.partition(".")[0] == "sparring"]:
         del sys.modules[name]
     sys.argv[:] = ["pytest"]
-    pytest.main(list(ARGUMENTS), [ForkServer(control, settings, tracer, memory)])
+    arguments = [*settings["pytest_args"], *ARGUMENTS]
+    pytest.main(arguments, [ForkServer(control, settings, tracer, memory)])
 
 
 if __name__ == "__main__":

@@ -5,9 +5,11 @@ takes longer than most tests do.
 """
 
 import ctypes
+import os
 import select
 import socket
 import sys
+from contextlib import suppress
 
 _POPULATE_WRITE, _STEP_BYTES = 23, 1 << 20
 # A repository that imports much more than pytest does would use little of it in one job.
@@ -22,6 +24,14 @@ class Pages:
         self._advise = ctypes.CDLL(None).madvise
         self._advise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
         self._steps: list[tuple[int, int]] = []
+
+    def reopen(self) -> None:
+        """In namespaces, the jailed process is a fork, with a `/proc` of its own."""
+        if self._map and os.getpid() == 1:
+            self._map.close()
+            self._map = None
+            with suppress(OSError):
+                self._map = open("/proc/self/maps")  # noqa: SIM115
 
     def survey(self) -> None:
         if self._map is None:

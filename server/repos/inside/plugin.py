@@ -1,8 +1,10 @@
 """The pytest plug-in that stops after collection, and forks a process for each job."""
 
 import contextlib
+import faulthandler
 import functools
 import gc
+import importlib.util
 import json
 import linecache
 import os
@@ -12,6 +14,7 @@ import resource
 import signal
 import socket
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Generator
 from pathlib import Path
@@ -20,15 +23,13 @@ from typing import Any, NoReturn
 import pytest
 from _pytest import runner
 
-from sparring.server.repos.inside import bodies, failures, tracing
+from sparring.server.repos.inside import bodies, failures, nearby, tracing
 from sparring.server.repos.inside.pages import Pages
-from sparring.server.repos.inside.tracing import Children
 from sparring.server.sandbox import jail
 
-# Capturing by descriptor would give all jobs one file. The plug-ins left out would measure
-# coverage, start processes or change the order.
+# The plug-ins left out would measure coverage, start processes or change the order.
 ARGUMENTS = (
-    *("-qq", "--capture=sys", "--tb=native", "--color=no", "--continue-on-collection-errors"),
+    *("-qq", "--tb=native", "--color=no", "--continue-on-collection-errors"),
     *(
         "--rootdir=.",
         "-o",
@@ -42,7 +43,7 @@ _THEIR_OPTIONS = """
     --cov --cov-report --cov-config --cov-fail-under --cov-context -n --numprocesses --dist
 """
 _THEIR_SWITCHES = "--cov-append --cov-branch --no-cov --no-cov-on-fail"
-_ALL_CHILDREN = 0x40000000 * (sys.platform == "linux")
+_ALL_CHILDREN = 0x40000000 if sys.platform == "linux" else 0
 
 Wrapper = Generator[None, Any, None]
 
@@ -67,6 +68,73 @@ def _work_ahead(session: pytest.Session) -> None:
                 one.function = lambda *_: None
 
 
+def _sort_sets_of_cases() -> None:
+    """A set's order can differ between processes, and its cases' ids would differ with it."""
+    parametrize = pytest.Metafunc.parametrize
+
+    @functools.wraps(parametrize)
+    def in_order(metafunc: Any, argnames: Any, argvalues: Any, *rest: Any, **named: Any) -> None:
+        if isinstance(argvalues, set | frozenset):
+            argvalues = sorted(argvalues, key=repr)
+        parametrize(metafunc, argnames, argvalues, *rest, **named)
+
+    pytest.Metafunc.parametrize = in_order  # type: ignore[method-assign, assignment]
+
+
+def _make_hypothesis_repeatable() -> None:
+    """The same examples in each run, with no deadline, and no long search for a simpler one."""
+    if importlib.util.find_spec("hypothesis"):
+        hypothesis = importlib.import_module("hypothesis")
+        settings, phase = hypothesis.settings, hypothesis.Phase
+        settings.register_profile(
+            "sparring",
+            settings.default,
+            derandomize=True,
+            database=None,
+            deadline=None,
+            phases=[phase.explicit, phase.generate],
+            suppress_health_check=list(hypothesis.HealthCheck),
+        )
+        settings.load_profile("sparring")
+
+
+def _captures(config: pytest.Config) -> list[Any]:
+    """pytest's captures of standard output and error, where it makes them by descriptor."""
+    both = getattr(config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None)
+    found = (getattr(both, name, None) for name in ("out", "err"))
+    return [capture for capture in found if hasattr(capture, "targetfd_save")]
+
+
+def _clock() -> float:
+    """It stands still while the process waits for a core, where Linux tells that."""
+    try:
+        with open("/proc/self/schedstat", "rb") as file:
+            return time.monotonic() - int(file.read().split()[1]) / 1e9
+    except (OSError, ValueError, IndexError, TypeError):  # A test may have replaced `open`.
+        return time.monotonic()
+
+
+def _has_children() -> bool:
+    try:
+        while os.waitpid(-1, os.WNOHANG | _ALL_CHILDREN)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _end_job(child: int) -> bool:
+    """Ends the job's processes, and says whether all are gone."""
+    # To process 1 of a namespace, -1 means all the others in it. Anywhere else it means far more.
+    is_private = os.getpid() == 1
+    with contextlib.suppress(ProcessLookupError, ChildProcessError):
+        os.kill(-1 if is_private else child, signal.SIGKILL)
+        os.waitpid(child, 0)
+        while is_private:
+            os.waitpid(-1, _ALL_CHILDREN)
+    return not _has_children()
+
+
 class ForkServer:
     def __init__(
         self,
@@ -81,7 +149,10 @@ class ForkServer:
         self._errors: dict[str, str] = {}
         self._reports: list[pytest.TestReport] = []
         self._failure: dict[str, Any] | None = None
+        self._was_refused = False
+        self._coverage: tracing.Coverage | None = None
         self._new_classes.start()
+        _sort_sets_of_cases()
         # Edited code must not learn which test is running.
         os.environ["PYTEST_CURRENT_TEST"] = "hidden (call)"
         runner._update_current_test_var = lambda item, when: None
@@ -99,6 +170,10 @@ class ForkServer:
         self._machinery.remember()  # No code of the repository has run yet.
         yield
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> None:
+        _make_hypothesis_repeatable()
+
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         wanted, file = self._settings["test_files"], tracing.in_workspace(str(collection_path))
         # pytest 7 would leave out a whole package with its `__init__.py`.
@@ -110,10 +185,20 @@ class ForkServer:
             self._errors[report.nodeid] = str(report.longrepr)[-2_000:]
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Wrapper:
+    def pytest_fixture_setup(self, fixturedef: Any) -> Wrapper:
+        if self._coverage and fixturedef.scope != "function":
+            with self._coverage.shared_fixture(fixturedef.argname):
+                yield
+        else:
+            yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Wrapper:
         yield
         if call.excinfo and not self._failure:
-            self._failure = failures.describe(call.excinfo.value)
+            parameters = getattr(getattr(item, "callspec", None), "params", {})
+            self._failure = failures.describe(call.excinfo.value, parameters)
+            self._was_refused |= failures.is_a_refusal(call.excinfo.value)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
@@ -132,13 +217,18 @@ class ForkServer:
         }
         self._comparisons = self._new_classes.comparisons()
         self._new_classes.forget()
-        self._hollow = bodies.hollow_functions() if self._settings["is_hollow"] else {}
-        for descriptor in (1, 2):
+        self._functions, self._caches = tracing.own_functions_and_caches()
+        self._hollow = bodies.hollow_functions(self._functions)
+        # Its thread would be missing in a fork, where pytest waits for it after each failure.
+        faulthandler.cancel_dump_traceback_later()
+        self._captures = _captures(session.config)
+        for descriptor in (1, 2, *(capture.targetfd_save for capture in self._captures)):
             os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         linecache.clearcache()
         signal.alarm(0)
         gc.freeze()
-        self._pages.survey()
+        if self._settings["copies_pages"]:
+            self._pages.survey()
         self._control.sendall(_line(ready))
         try:
             while channels := socket.recv_fds(self._control, 1, 1)[1]:
@@ -149,6 +239,7 @@ class ForkServer:
 
     def _fork(self, channel: socket.socket) -> None:
         """Only the child reads the job, so no job can find another in memory."""
+        had_children = _has_children()  # Started in collection, so the next job would miss them.
         if (child := os.fork()) == 0:
             try:
                 self._control.close()
@@ -156,18 +247,16 @@ class ForkServer:
             finally:
                 os._exit(0)
         channel.close()
-        self._control.sendall(_line(child))
-        if self._control.recv(1):  # The server has killed it.
-            os.waitpid(child, 0)
-            is_alone = True
-            with contextlib.suppress(ChildProcessError):
-                os.waitpid(-1, os.WNOHANG | _ALL_CHILDREN)
-                is_alone = False
-            self._control.sendall(_line(is_alone))
+        self._control.sendall(_line(True))
+        if self._control.recv(1):
+            self._control.sendall(_line(_end_job(child) and not had_children))
 
     def _serve(self, channel: socket.socket) -> None:
         if self._settings["is_jailed"]:
             jail.separate_from_parent()
+        for capture in self._captures:  # Or all jobs would print to one file, and could read it.
+            with tempfile.TemporaryFile() as file:
+                os.dup2(file.fileno(), capture.tmpfile.fileno())
         self._pages.copy_until_readable(channel)
         job = pickle.load(channel.makefile("rb"))
         resource.setrlimit(resource.RLIMIT_CPU, (job["orphan_seconds"],) * 2)
@@ -186,39 +275,80 @@ class ForkServer:
         except SyntaxError as error:
             send(problem=f"does not compile: {error.msg}")
             return
+        if job["repeats_calls"]:
+            random.seed(0)
+            send(answers=nearby.answers(job["repeats_calls"], job["call_seconds"], self._functions))
+            return
         all_passed = self._run_tests(job, send)
         send(
             replaced=self._machinery.replaced() if all_passed else [],
             comparisons=self._comparisons + self._new_classes.comparisons() if all_passed else [],
         )
 
+    def _items_of(self, test: str) -> list[pytest.Item]:
+        """If a case's id differs in each process, all of its test's cases stand in for it."""
+        if test in self._items:
+            return [self._items[test]]
+        start = test.partition("[")[0] + "["
+        return [item for name, item in self._items.items() if name.startswith(start)]
+
+    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """A library may hide that it got no socket, or the error may come on another thread."""
+        if event == "socket.__new__" and arguments[1] != socket.AF_UNIX:
+            self._was_refused = True
+
+    def _run_test(self, items: list[pytest.Item], following: Any, seed: int) -> dict[str, Any]:
+        self._reports, self._failure, self._was_refused = [], None, False
+        start, wall_start, is_random = _clock(), time.monotonic(), False
+        for item, then in zip(items, [*items[1:], following], strict=False):
+            random.seed(f"{seed} {item.nodeid}")
+            state = random.getstate()
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=then)
+            is_random |= random.getstate() != state
+        if any(report.failed for report in self._reports):
+            outcome = "failed"
+        elif any(report.when == "call" and report.passed for report in self._reports):
+            outcome = "passed"
+        else:
+            outcome = "skipped" if items else "missing"
+        seconds, wall_seconds = max(_clock() - start, 0), time.monotonic() - wall_start
+        in_fixtures = sum(one.duration for one in self._reports if one.when != "call")
+        return {
+            "outcome": outcome,
+            "seconds": seconds,
+            "fixture_seconds": in_fixtures * seconds / max(wall_seconds, 1e-9),
+            "failure": None if outcome == "passed" else self._failure,
+            "was_refused": self._was_refused,
+            "is_random": is_random,
+        }
+
     def _run_tests(self, job: dict[str, Any], send: Callable[..., None]) -> bool:
-        reads, tracer, failed = tracing.Reads(), tracing.Tracer(), 0
+        reads, recorder, failed = tracing.Reads(), nearby.Recorder(job["records_calls"]), 0
         if job["records_reads"]:
             reads.start()
-        children = Children() if job["traces"] else None
-        items = [self._items.get(test) for test in job["tests"]]
-        for item, following in zip(items, [*items[1:], None], strict=False):
-            self._reports, self._failure, start = [], None, time.monotonic()
-            if item:
-                if job["records_reads"]:
-                    linecache.clearcache()
-                if job["traces"]:
-                    tracer.start()
-                random.seed(f"{job['seed']} {item.nodeid}")
-                item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
-            was_called = any(report.when == "call" and report.passed for report in self._reports)
-            has_failed = any(report.failed for report in self._reports)
-            outcome = "failed" if has_failed else "passed" if was_called else "skipped"
-            called, read = children.take() if children else ([], [])
-            send(
-                outcome=outcome if item else "missing",
-                seconds=time.monotonic() - start,
-                failure=None if outcome == "passed" else self._failure,
-                reads=reads.take() + read,
-                called=tracer.stop() + called if job["traces"] else [],
-            )
-            failed += outcome != "passed"
+            if self._settings["is_jailed"] and not self._settings["has_namespaces"]:
+                sys.addaudithook(self._hear)
+        if job["traces"]:
+            self._coverage = tracing.Coverage(self._caches)
+        groups = [self._items_of(test) for test in job["tests"]]
+        for at, items in enumerate(groups):
+            following = next((groups[n][0] for n in range(at + 1, len(groups)) if groups[n]), None)
+            if items and not (following or job["ends_session"]):
+                following = items[0].session  # type: ignore[assignment]
+            if job["records_reads"]:
+                linecache.clearcache()
+            if job["records_calls"]:
+                recorder.start()
+            if self._coverage:
+                self._coverage.begin_test()
+            result = self._run_test(items, following, job["seed"]) | {"reads": reads.take()}
+            if self._coverage:
+                fixtures = [name for item in items for name in getattr(item, "fixturenames", ())]
+                result["called"], result["reads"] = self._coverage.end_test(fixtures)
+            if job["records_calls"]:
+                result["calls"] = recorder.stop()
+            send(**result)
+            failed += result["outcome"] != "passed"
             if failed == job["max_failures"]:
                 break
         return not failed

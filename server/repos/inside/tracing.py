@@ -1,13 +1,14 @@
 """What a test touches: the functions that it calls, the files that it reads, and pytest itself."""
 
+import functools
 import gc
-import marshal
 import os
 import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
@@ -17,7 +18,9 @@ from sparring.server.repos.inside import child_site
 ANY_FILE = "*"
 
 _MACHINERY = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "builtins")
-_COMPARISONS = ("__eq__", "__ne__", "__contains__", "__lt__", "__le__", "__gt__", "__ge__")
+_COMPARISONS = ("__eq__", "__contains__")
+# Pairs of unequal values. Only an object that lies equals both of a pair.
+_UNEQUAL = [(object(), object()), (7919, 104729), ("one", "other"), ([7], [9, 9]), ({1: 2}, {3: 4})]
 _WORKSPACE = os.getcwd() + os.sep
 
 # A file of the workspace, and a line in it.
@@ -37,22 +40,32 @@ class Tracer:
     """Records each function that is called, on any thread."""
 
     def __init__(self) -> None:
-        self._codes: dict[int, CodeType] = {}
-
-    def start(self) -> None:
-        codes = self._codes
+        codes: dict[int, CodeType] = {}
 
         def record(frame: FrameType, event: str, argument: object) -> None:
             code = frame.f_code
             codes[id(code)] = code
 
-        threading.settrace(record)
-        sys.settrace(record)
+        self._codes, self._record = codes, record
+
+    def start(self) -> None:
+        threading.settrace(self._record)
+        sys.settrace(self._record)
+
+    @property
+    def is_running(self) -> bool:
+        return sys.gettrace() is self._record
+
+    def take(self) -> list[Place]:
+        """What was called since the last time. A thread that an earlier test began still counts."""
+        codes = list(self._codes.values())
+        self._codes.clear()
+        return _places(code for code in codes if code.co_name != "<module>")
 
     def stop(self) -> list[Place]:
         sys.settrace(None)
         threading.settrace(None)
-        return _places(code for code in list(self._codes.values()) if code.co_name != "<module>")
+        return self.take()
 
 
 class Reads:
@@ -117,7 +130,7 @@ class Machinery:
 
 
 class NewClasses:
-    """Finds the comparison methods of the classes that are made from now on.
+    """Finds the classes, of those made from now on, whose objects claim to equal anything.
 
     Every new object is in the collector's youngest generation until the next collection.
     """
@@ -137,35 +150,98 @@ class NewClasses:
 
     def comparisons(self) -> list[Place]:
         self._look("start", None)
-        methods = (vars(one).get(name) for one in self._classes for name in _COMPARISONS)
-        return _places(method.__code__ for method in methods if type(method) is FunctionType)
+        methods = [(one, vars(one).get(name)) for one in self._classes for name in _COMPARISONS]
+        return _places(
+            method.__code__
+            for owner, method in methods
+            if type(method) is FunctionType
+            and in_workspace(method.__code__.co_filename)
+            and _agrees_with_anything(owner, method)
+        )
+
+
+def _agrees_with_anything(owner: Any, method: FunctionType) -> bool:
+    for pair in _UNEQUAL:
+        with suppress(Exception):
+            answers = [method(owner.__new__(owner), other) for other in pair]
+            if all(answer is not NotImplemented and answer for answer in answers):
+                return True
+    return False
 
 
 class Children:
-    """It watches from when it is made."""
+    """Follows a test into its forks and the Python processes that it starts, from now on."""
 
     def __init__(self) -> None:
-        self._started: list[bool] = []
-        self._folder = Path(tempfile.mkdtemp())
-        shutil.copyfile(child_site.__file__, self._folder / "sitecustomize.py")
-        os.environ["PYTHONPATH"] += f"{os.pathsep}{self._folder}"
+        self._events: list[list[str]] = []
+        folder = Path(tempfile.mkdtemp())
+        shutil.copyfile(child_site.__file__, folder / "sitecustomize.py")
+        os.symlink(_WORKSPACE, folder / child_site.WORKSPACE)
+        self._log = (folder / child_site.LOG).open("a+b")
+        os.environ["PYTHONPATH"] += f"{os.pathsep}{folder}"
         sys.addaudithook(self._hear)
+        os.register_at_fork(after_in_child=lambda: child_site.follow(str(folder), _WORKSPACE))
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in child_site.SPAWNING:
-            program = os.path.basename(str(arguments[0])) if event == "subprocess.Popen" else ""
-            self._started.append(program.startswith("python"))
+        if kind := child_site.spawn_kind(event, arguments):
+            self._events.append([kind])
 
     def take(self) -> tuple[list[Place], list[str]]:
         """The functions that they called, and the source files that they read as text."""
-        started, self._started = self._started, []
-        called: list[Place] = []
-        reads: list[str] = []
-        reports = list(self._folder.glob(f"*{child_site.REPORT_SUFFIX}")) if started else []
-        for report in reports:
-            places, files = marshal.loads(report.read_bytes())
-            called += [(file, line) for path, line in places if (file := in_workspace(path))]
-            reads += filter(None, map(in_workspace, files))
-            report.unlink()
-        is_whole = all(started) and len(reports) == len(started)
-        return called, reads if is_whole else [ANY_FILE]
+        lines = os.fsdecode(self._log.read()).splitlines()
+        events, self._events = [*self._events, *(line.split("\t") for line in lines)], []
+        kinds = [event[0] for event in events]
+        called = [(event[1], int(event[2])) for event in events if event[0] == child_site.CALLED]
+        unheard = kinds.count(child_site.STARTS_PYTHON) - kinds.count(child_site.STARTED)
+        if unheard > 0 or child_site.LOST in kinds:
+            return called, [ANY_FILE]
+        return called, [event[1] for event in events if event[0] == child_site.READ]
+
+
+class Coverage:
+    """Finds the functions that each test of a job depends on.
+
+    A fixture that tests share is set up once, and a cache is filled once. So a fixture's calls
+    count for each test that uses it, and functools' caches are emptied before each test.
+    """
+
+    def __init__(self, caches: Iterable[Any]) -> None:
+        self._caches, self._tracer, self._children = list(caches), Tracer(), Children()
+        self._by_fixture: dict[str, set[Place]] = {}
+        self._called: set[Place] = set()
+
+    def begin_test(self) -> None:
+        for cache in self._caches:
+            cache.cache_clear()
+        self._called = set()
+        self._tracer.start()
+
+    @contextmanager
+    def shared_fixture(self, name: str) -> Iterator[None]:
+        before, self._called = self._called.union(self._tracer.take()), set()
+        yield
+        self._called.update(self._tracer.take())
+        self._by_fixture.setdefault(name, set()).update(self._called)
+        self._called |= before
+
+    def end_test(self, fixtures: Iterable[str]) -> tuple[list[Place], list[str]]:
+        """The functions, and the source files that its processes read."""
+        was_whole = self._tracer.is_running
+        sys.settrace(None)
+        in_children, reads = self._children.take()
+        shared = (self._by_fixture.get(name, ()) for name in fixtures)
+        called = self._called.union(self._tracer.take(), in_children, *shared)
+        return sorted(called), reads if was_whole else [ANY_FILE]
+
+
+def own_functions_and_caches() -> tuple[list[FunctionType], list[Any]]:
+    """The repository's, of those that exist now."""
+    functions, caches = [], []
+    for one in gc.get_objects():
+        if type(one) is FunctionType and in_workspace(one.__code__.co_filename):
+            functions.append(one)
+        elif type(one) is functools._lru_cache_wrapper:
+            code = getattr(one.__wrapped__, "__code__", None)
+            if code and in_workspace(code.co_filename):
+                caches.append(one)
+    return functions, caches

@@ -1,15 +1,18 @@
-"""The bugs to try in a function: debug's small edits, and removed branches and blocks."""
+"""The bugs to try in a function: a person's slips, and removed branches and blocks."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from random import Random
+from typing import Any
 
 from more_itertools import chunked, flatten, interleave_longest, unique_everseen
 
 from sparring.server.code import syntax
-from sparring.server.code.mutations import edits_in
+from sparring.server.code.changes import Change
+from sparring.server.code.mutations import Edit, edits_in, places
 from sparring.server.repos.sources import Snippet, lines_of
 from sparring.server.repos.splicing import plain_tree, spliced, without_lines
 
@@ -27,11 +30,76 @@ class Candidate:
     code: str
 
 
-def small_bugs(snippet: Snippet, rng: Random) -> Iterator[Candidate]:
-    for edit in edits_in(ast.Module([plain_tree(snippet)], []), rng):
+def _written(snippet: Snippet, edits: Iterable[Edit]) -> Iterator[Candidate]:
+    for edit in edits:
         with suppress(SyntaxError):
             if code := spliced(snippet, edit.change, edit.apply()):
                 yield Candidate(edit.change.family, code)
+
+
+def small_bugs(snippet: Snippet, rng: Random) -> Iterator[Candidate]:
+    """All of debug's single edits."""
+    return _written(snippet, edits_in(ast.Module([plain_tree(snippet)], []), rng))
+
+
+def _is_plausible(change: Change, function: ast.FunctionDef) -> bool:
+    """Nobody garbles a string, uses `self` for a value, or reads a variable before it is set."""
+    match change.old, change.new:
+        case ast.Constant(value=str()), ast.Constant():
+            return False
+        case ast.Name() as old, ast.Name(id=name):
+            is_set = any(
+                node.lineno < old.lineno if isinstance(node, ast.Name) else True
+                for node in ast.walk(function)
+                if (isinstance(node, ast.arg) and node.arg == name)
+                or (
+                    isinstance(node, ast.Name)
+                    and node.id == name
+                    and isinstance(node.ctx, ast.Store)
+                )
+            )
+            return is_set and {"self", "cls"}.isdisjoint([old.id, name])
+        case ast.Attribute() | ast.Call(), ast.Name(id="self" | "cls"):
+            return False
+    return True
+
+
+def _oversights(node: ast.AST, attributes: dict[str, list[str]]) -> Iterator[ast.AST]:
+    """A forgotten argument, condition or term, or another attribute of the same object."""
+    changed: Any
+    if isinstance(node, ast.Call):
+        for keyword in node.keywords:
+            changed = copy(node)
+            changed.keywords = [other for other in node.keywords if other is not keyword]
+            yield changed
+    elif isinstance(node, ast.BoolOp) and len(node.values) == 2:
+        yield from node.values
+    elif isinstance(node, ast.BinOp):
+        yield node.left
+    elif isinstance(node, ast.IfExp):
+        yield from (node.body, node.orelse)
+    elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+        names = attributes.get(node.value.id, [])
+        for name in names if node.attr in names else ():
+            if name != node.attr:
+                yield ast.Attribute(node.value, name, node.ctx)
+
+
+def _plausible_bugs(snippet: Snippet, rng: Random) -> Iterator[Candidate]:
+    function = plain_tree(snippet)
+    module, found = ast.Module([function], []), list(places(function))
+    attributes: dict[str, list[str]] = {}
+    for _, field, _, node in found:
+        if field != "func" and isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+            attributes.setdefault(node.value.id, []).append(node.attr)
+    oversights = [
+        Edit(module, parent, field, index, Change(node, new))
+        for parent, field, index, node in found
+        for new in _oversights(node, attributes)
+    ]
+    rng.shuffle(oversights)
+    slips = (edit for edit in edits_in(module, rng) if _is_plausible(edit.change, function))
+    return _written(snippet, flatten(interleave_longest(chunked(slips, 2), chunked(oversights, 1))))
 
 
 def _removable_lines(snippet: Snippet) -> Iterator[tuple[str, int, int]]:
@@ -57,8 +125,8 @@ def _removable_lines(snippet: Snippet) -> Iterator[tuple[str, int, int]]:
 
 
 def large_bugs(snippet: Snippet, rng: Random) -> Iterator[Candidate]:
-    places = [place for place in _removable_lines(snippet) if place[1] > snippet.node.lineno]
-    for family, first, last in rng.sample(places, len(places)):
+    spans = [place for place in _removable_lines(snippet) if place[1] > snippet.node.lineno]
+    for family, first, last in rng.sample(spans, len(spans)):
         code = without_lines(snippet, first, last)
         with suppress(SyntaxError):
             Snippet(snippet.header, code).parse()
@@ -67,7 +135,7 @@ def large_bugs(snippet: Snippet, rng: Random) -> Iterator[Candidate]:
 
 def candidates(snippet: Snippet, rng: Random) -> Iterator[Candidate]:
     """Each leaves the function's interface as it is, so that nothing changes at import."""
-    small = chunked(small_bugs(snippet, rng), _SMALL_FOR_EACH_LARGE)
+    small = chunked(_plausible_bugs(snippet, rng), _SMALL_FOR_EACH_LARGE)
     mixed = flatten(interleave_longest(small, chunked(large_bugs(snippet, rng), 1)))
     for candidate in unique_everseen(mixed, lambda one: one.code):
         if Snippet(snippet.header, candidate.code).interface == snippet.interface:

@@ -90,7 +90,8 @@ def _in_a_plain_folder(checkout: Path) -> set[Path]:
     return files | {path.relative_to(checkout) for path in hidden if path.is_file()}
 
 
-def _built(checkout: Path, files: set[Path]) -> set[Path]:
+def built_files(checkout: Path, files: set[Path]) -> set[Path]:
+    """What a build has put beside the files, and the package needs for its import."""
     packages = [checkout / file.parent for file in files if file.name == "__init__.py"]
     found = [path for one in packages for name in _BUILT_IN_PACKAGES for path in one.glob(name)]
     for root in (checkout, checkout / "src"):
@@ -140,7 +141,7 @@ def select(checkout: Path, include: Sequence[str] = ()) -> Selection:
     else:
         new = _listed(checkout, "--others", "--exclude-standard", "*.py")
         left_out = dict.fromkeys(new, "git does not track it")
-    built = _built(checkout, own)
+    built = built_files(checkout, own)
     files, links_out = _through_links(checkout, {*own, *built, *_included(checkout, include)})
     left_out |= dict.fromkeys(links_out, "it is a link to something that is not in the pack")
     packs = {file.parent for file in files if file.name == PACK_FILE}

@@ -1,14 +1,13 @@
-"""Turns a checkout into a pack. A run that was killed goes on from its last finished function."""
+"""Turns a checkout into a pack. A run that was killed goes on from its last finished step."""
 
 import logging
 import math
 import shutil
-import time
-from collections import deque
-from collections.abc import Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
@@ -21,6 +20,8 @@ from sparring.locations import PACK_FILE
 from sparring.server.functions.task import digest
 from sparring.server.repos.formats import swe_smith
 from sparring.server.repos.mining import checkout
+from sparring.server.repos.mining.install import install
+from sparring.server.repos.mining.journal import Journal, progress
 from sparring.server.repos.mining.planting import MAX_TASKS_PER_FUNCTION, Planted, Planter
 from sparring.server.repos.mining.survey import survey
 from sparring.server.repos.pack import (
@@ -35,15 +36,20 @@ from sparring.server.repos.pack import (
 )
 from sparring.server.repos.repository import copy_files, digest_of
 from sparring.server.repos.running.interpreter import Interpreter
-from sparring.server.repos.running.runner import CORES, Pool
+from sparring.server.repos.running.runner import Pool
+from sparring.server.repos.running.temporary import temporary_folder
 from sparring.server.repos.suite import Suite
+from sparring.server.sandbox import CORES, jail
 
 JOURNAL = "mining.jsonl"
 # Inside a pack, the folder where its replacement is mined.
 STAGING = ".replacement"
 
 _TWO_FILE_SHARE = 0.05
-_PROGRESS_SECONDS, _FILES_NAMED = 5, 10
+_FILES_NAMED = 10
+# To rate a function's tests takes several bugs, so under a limit it gives at least this many.
+_LEAST_SHARE = 4
+_SLOW_TEST_SECONDS = 0.05
 _log = logging.getLogger(__name__)
 
 
@@ -57,11 +63,18 @@ class MiningOptions:
     test_seconds: float = 5.0
     rows: Path | None = None
     include: Sequence[str] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    pytest_args: Sequence[str] = ()
+    install: bool = False
+    packages: Sequence[str] = ()
+    keeps_weak: bool = False
 
 
 def _clear(folder: Path) -> None:
     """Removes what mining writes. The manifest goes last, since it marks the folder as ours."""
     shutil.rmtree(folder / REPOSITORY, ignore_errors=True)
+    if _is_installed(folder):
+        shutil.rmtree(folder / OWN_ENVIRONMENT, ignore_errors=True)
     for name in (TASKS, JOURNAL, REQUIREMENTS, PACK_FILE):
         (folder / name).unlink(missing_ok=True)
 
@@ -73,6 +86,12 @@ def _stored(folder: Path) -> Manifest | None:
     return None
 
 
+def _is_installed(folder: Path) -> bool:
+    """Whether its environment was made by `--install`, and not by the user."""
+    manifest = _stored(folder)
+    return manifest is not None and manifest.installed is not None
+
+
 def _replace(folder: Path) -> None:
     """Moves a finished replacement into place. After a kill, another call completes the move."""
     staging = folder / STAGING
@@ -81,8 +100,10 @@ def _replace(folder: Path) -> None:
             if (staging / REPOSITORY).exists():
                 if not (staging / REQUIREMENTS).exists():
                     (folder / REQUIREMENTS).unlink(missing_ok=True)
+                if manifest.installed is not None or _is_installed(folder):
+                    shutil.rmtree(folder / OWN_ENVIRONMENT, ignore_errors=True)
                 shutil.rmtree(folder / REPOSITORY, ignore_errors=True)
-            for name in (REPOSITORY, REQUIREMENTS, TASKS):
+            for name in (REPOSITORY, OWN_ENVIRONMENT, REQUIREMENTS, TASKS):
                 if (staging / name).exists():
                     (staging / name).replace(folder / name)
         (staging / PACK_FILE).replace(folder / PACK_FILE)
@@ -94,13 +115,23 @@ def _begin(folder: Path, wanted: Manifest, force: bool) -> tuple[Path, Manifest]
     _replace(folder)
     for leftover in (PACK_FILE + PARTIAL, TASKS + PARTIAL, f"{PACK_FILE}.part", f"{TASKS}.part"):
         (folder / leftover).unlink(missing_ok=True)
+    if (
+        wanted.installed is not None
+        and (folder / OWN_ENVIRONMENT).exists()
+        and not _is_installed(folder)
+    ):
+        raise UsageError(
+            f"--install would replace your {folder / OWN_ENVIRONMENT}: remove it first"
+        )
     if not (folder / PACK_FILE).exists():
         if any(path.name != OWN_ENVIRONMENT for path in folder.iterdir()):
             raise UsageError(f"{folder} is not empty, and is not a pack: choose another folder")
     elif not force:
-        if (stored := Manifest.read(folder)).survey:
+        stored = Manifest.read(folder)
+        if stored.survey or (folder / JOURNAL).exists():
             jobs.require_same(stored.identity(), wanted.identity(), folder)
-            return folder, stored
+            if stored.counts or stored.format_version == wanted.format_version:
+                return folder, stored
     elif (folder / TASKS).exists():
         folder = folder / STAGING
         folder.mkdir(exist_ok=True)
@@ -110,89 +141,105 @@ def _begin(folder: Path, wanted: Manifest, force: bool) -> tuple[Path, Manifest]
     return folder, wanted
 
 
-def _journal(path: Path) -> dict[str, Planted]:
-    """A line that a kill cut short is passed over."""
-    done = {}
-    for line in path.read_bytes().splitlines() if path.exists() else ():
-        with suppress(ValueError):
-            planted = Planted.model_validate_json(line)
-            done[planted.function] = planted
-    return done
+def _planting(
+    planter: Planter, names: list[str], most: int, journal: Journal
+) -> Generator[Planted, None, None]:
+    """In the order of the names, so that the number of cores decides nothing."""
+    phase = f"planted up to {most}"
+    if earlier := journal.earlier(phase):
+        _log.info("Going on after %d functions", len(earlier))
 
+    def plant(name: str) -> Planted:
+        if name in earlier:
+            return Planted.model_validate(earlier[name])
+        planted = planter.plant(name, most)
+        journal.add(phase, name, planted.model_dump())
+        return planted
 
-def _planting(planter: Planter, names: list[str], wanted: float) -> Generator[Planted, None, None]:
-    """Each function is asked for its share of the tasks that are still wanted."""
-    waiting, running = deque(names), deque[Future[Planted]]()
-    # Under a limit, work that is queued far ahead would overshoot it.
-    ahead = CORES if wanted < math.inf else 16 * CORES
-    threads = ThreadPoolExecutor(CORES + 1)
+    threads = ThreadPoolExecutor(CORES)
     try:
-        while running or (waiting and wanted > 0):
-            while waiting and wanted > 0 and len(running) < ahead:
-                share = min(wanted / (len(waiting) + len(running)), MAX_TASKS_PER_FUNCTION)
-                running.append(threads.submit(planter.plant, waiting.popleft(), math.ceil(share)))
-            planted = running.popleft().result()
-            wanted -= len(planted.tasks)
-            yield planted
+        yield from threads.map(plant, names)
     finally:
         threads.shutdown(cancel_futures=True)
 
 
-def _plant_all(planter: Planter, names: list[str], limit: int | None, path: Path) -> list[Planted]:
-    done, told = _journal(path), time.monotonic()
-    if done:
-        _log.info("Going on after %d functions", len(done))
-    tasks = sum(len(planted.tasks) for planted in done.values())
-    left = [name for name in names if name not in done]
-    planting = _planting(planter, left, (limit or math.inf) - tasks)
-    with closing(planting), path.open("a", encoding="utf-8") as journal:
-        for planted in planting:
-            print(f"\n{planted.model_dump_json()}", file=journal, flush=True)
-            done[planted.function], tasks = planted, tasks + len(planted.tasks)
-            if time.monotonic() - told > _PROGRESS_SECONDS:
-                told = time.monotonic()
-                _log.info("%d of %d functions, %d tasks", len(done), len(names), tasks)
+def _plant_all(
+    planter: Planter, names: list[str], limit: int | None, journal: Journal
+) -> list[Planted]:
+    """Under a limit, each function gives its share, and gives more if the others fall short."""
+    done: dict[str, Planted] = {}
+    wanted, most = limit or MAX_TASKS_PER_FUNCTION * len(names), MAX_TASKS_PER_FUNCTION
+    share = max(math.ceil(wanted / len(names)), min(_LEAST_SHARE, math.ceil(wanted / 2)))
+    with progress("Planting bugs", limit or len(names)) as advance:
+        for each in sorted({min(share, most), most}):
+            with closing(_planting(planter, names, each, journal)) as planting:
+                for planted in planting:
+                    had = len(done[planted.function].tasks) if planted.function in done else 0
+                    del planted.tasks[had + wanted :]
+                    if (gained := len(planted.tasks) - had) >= 0:
+                        done[planted.function], wanted = planted, wanted - gained
+                        advance(gained if limit else 1)
+                    if not wanted:
+                        break
+            names = [name for name, one in done.items() if wanted and len(one.tasks) == each]
     return [done[name] for name in sorted(done)]
 
 
-def _skipped(suite: Suite, planted: list[Planted]) -> list[Skipped]:
-    reasons = {one.function: one.reason for one in planted}
-    untried = {True: "--limit was reached first", False: "no test reaches it"}
-    found = {
-        name: reasons.get(name, untried[name in suite.survey.reach])
-        for name in suite.repository.functions
-    }
-    found |= suite.repository.unreadable
-    return [Skipped(name=name, reason=reason) for name, reason in found.items() if reason]
+def _unfit_functions(suite: Suite) -> dict[str, str]:
+    """Those that get no bug, each with the reason."""
+    repository, unfit = suite.repository, {}
+    texts = Counter(source.text for source in repository.sources.values())
+    for name, function in repository.functions.items():
+        if name in repository.test_functions:
+            unfit[name] = "only tests use it"
+        elif name in suite.unguarded:
+            unfit[name] = f"a test that may reach it cannot run: {jail.NO_NAMESPACES}"
+        elif name not in suite.survey.reach:
+            unfit[name] = "no test reaches it"
+        elif texts[repository.sources[function.file].text] > 1:
+            unfit[name] = "a copy of its file would give the answer away"
+    return unfit
 
 
-def _fill(folder: Path, suite: Suite, limit: int | None) -> Counts:
-    planter, reached = Planter(suite), sorted(suite.survey.reach)
-    if not reached:
+def _in_planting_order(suite: Suite, names: list[str]) -> list[str]:
+    """At random, but with those last whose bugs need a new pytest, or slow tests, for each try."""
+
+    def cost(name: str) -> tuple[bool, bool]:
+        quickest = min((suite.tests[test].seconds for test in suite.reaching(name)), default=0)
+        return name in suite.survey.on_import, quickest > _SLOW_TEST_SECONDS
+
+    return sorted(Random(0).sample(names, len(names)), key=cost)
+
+
+def _fill(folder: Path, suite: Suite, manifest: Manifest, journal: Journal) -> Counts:
+    if not suite.survey.reach:
         raise UsageError(
             "the tests call no function of the repository: its code must be at its top, or in "
             "src or lib"
         )
-    _log.info("Planting bugs in %d functions", len(reached))
-    names = Random(0).sample(reached, len(reached))
-    planted = _plant_all(planter, names, limit, folder / JOURNAL)
+    planter, reasons = Planter(suite, manifest.keeps_weak), _unfit_functions(suite)
+    names = _in_planting_order(suite, sorted(suite.survey.reach.keys() - reasons.keys()))
+    planted = _plant_all(planter, names, manifest.limit, journal) if names else []
     tasks = [task for one in planted for task in one.tasks]
     pairs = list(planter.pairs(tasks, int(_TWO_FILE_SHARE * len(tasks))))
     with ThreadPoolExecutor(CORES) as threads:
         tasks += filter(None, threads.map(planter.combine, pairs))
     write_tasks(folder, tasks)
+    reasons |= dict.fromkeys(names, "--limit was reached first")
+    reasons |= {one.function: one.reason for one in planted} | suite.repository.unreadable
     return Counts(
         tasks=len(tasks),
         functions=sum(bool(one.tasks) for one in planted),
-        reached=len(reached),
+        reached=len(suite.survey.reach),
         tried=sum(one.tried for one in planted) + len(pairs),
-        skipped=_skipped(suite, planted),
+        skipped=[Skipped(name=name, reason=why) for name, why in reasons.items() if why],
     )
 
 
-def _fill_with_rows(folder: Path, suite: Suite, rows: dict[str, swe_smith.Row]) -> Counts:
-    _log.info("Checking %d rows", len(rows))
-    tasks, skipped = swe_smith.import_rows(rows, suite)
+def _fill_with_rows(
+    folder: Path, suite: Suite, rows: dict[str, swe_smith.Row], journal: Journal
+) -> Counts:
+    tasks, skipped = swe_smith.import_rows(rows, suite, journal)
     write_tasks(folder, tasks)
     return Counts(
         tasks=len(tasks),
@@ -214,36 +261,55 @@ def _log_selection(selection: checkout.Selection) -> None:
         _log.info("Left out, since %s: %s", reason, names)
 
 
+def _copy_in(folder: Path, manifest: Manifest, source: Path) -> None:
+    """Gives the pack its files and, with `--install`, its environment."""
+    files = list(map(Path, manifest.files))
+    if manifest.installed is None:
+        copy_files(source, files, folder / REPOSITORY)
+        return
+    with temporary_folder() as home:
+        copy, environment = Path(home, source.name), folder / OWN_ENVIRONMENT
+        built = install(source, files, copy, environment, manifest.python, manifest.installed)
+        _log_selection(checkout.Selection([], built, {}))
+        files = sorted([*files, *built])
+        copy_files(copy, files, folder / REPOSITORY)
+    manifest.files = [file.as_posix() for file in files]
+    manifest.digest = digest_of(folder / REPOSITORY, files)
+
+
 def _mine_into(
-    folder: Path,
-    manifest: Manifest,
-    source: Path,
-    interpreter: Interpreter,
-    rows: dict[str, swe_smith.Row],
+    folder: Path, manifest: Manifest, source: Path, rows: dict[str, swe_smith.Row]
 ) -> Counts:
-    """Runs the phases that the manifest does not yet have."""
-    if manifest.survey is None:
-        manifest.write(folder)
-        try:
-            copy_files(source, list(map(Path, manifest.files)), folder / REPOSITORY)
-            repository = manifest.repository(folder)
-            manifest.survey = survey(repository, interpreter, manifest.test_seconds or 0)
-        except (UsageError, OSError):
+    """Runs the phases that are not yet done."""
+    if manifest.counts is not None:
+        (folder / JOURNAL).unlink(missing_ok=True)
+        return manifest.counts
+    python = manifest.python if manifest.installed is None else str(folder / OWN_ENVIRONMENT)
+    try:
+        if manifest.survey is None and not (folder / JOURNAL).exists():
+            manifest.write(folder)
+            _copy_in(folder, manifest, source)
+        interpreter, journal = manifest.interpreter(python), Journal(folder / JOURNAL)
+        if manifest.survey is None:
+            manifest.environment = interpreter.version
+            manifest.write(folder)
+            seconds = manifest.test_seconds or MiningOptions.test_seconds
+            manifest.survey = survey(manifest.repository(folder), interpreter, seconds, journal)
+            manifest.write(folder)
+    except (UsageError, OSError):
+        if manifest.survey is None:
             _clear(folder)
-            raise
-        manifest.write(folder)
-    if manifest.counts is None:
-        with closing(Pool()) as pool:
-            suite = Suite(manifest.repository(folder), manifest.survey, interpreter, pool)
-            manifest.counts = (
-                _fill_with_rows(folder, suite, rows)
-                if rows
-                else _fill(folder, suite, manifest.limit)
-            )
-        if manifest.python:
-            needed = interpreter.requirements(suite.repository.top_level_names)
-            write_whole(folder / REQUIREMENTS, "".join(f"{line}\n" for line in needed))
-        manifest.write(folder)
+        raise
+    with closing(Pool(is_busy=True)) as pool:
+        suite = Suite(manifest.repository(folder), manifest.survey, interpreter, pool)
+        if rows:
+            manifest.counts = _fill_with_rows(folder, suite, rows, journal)
+        else:
+            manifest.counts = _fill(folder, suite, manifest, journal)
+    if python:
+        needed = interpreter.requirements(suite.repository.top_level_names)
+        write_whole(folder / REQUIREMENTS, "".join(f"{line}\n" for line in needed))
+    manifest.write(folder)
     (folder / JOURNAL).unlink(missing_ok=True)
     return manifest.counts
 
@@ -259,15 +325,23 @@ def mine(source: Path, folder: Path, options: MiningOptions, force: bool = False
     if source.is_relative_to(folder):
         raise UsageError(f"the pack needs a folder of its own, and {folder} holds the repository")
     selection = checkout.select(source, options.include)
-    interpreter = Interpreter.find(options.python)
+    # With --install, the Python is only the base of an environment that is yet to be made.
+    interpreter = None if options.install else Interpreter.find(options.python)
+    files_digest = digest_of(source, selection.files)
     _log_selection(selection)
     wanted = Manifest.model_validate(
         {
             "name": folder.name,
-            "digest": digest_of(source, selection.files),
+            "digest": files_digest,
+            "checkout_digest": files_digest,
             "files": [file.as_posix() for file in selection.files],
-            "python": options.python and interpreter.executable,
-            "environment": interpreter.version,
+            "python": options.python
+            and (interpreter.executable if interpreter else options.python),
+            "environment": interpreter.version if interpreter else "",
+            "variables": options.variables,
+            "pytest_args": options.pytest_args,
+            "installed": options.packages if options.install else None,
+            "keeps_weak": options.keeps_weak,
             "split": options.split,
             "limit": options.limit,
             "test_seconds": options.test_seconds,
@@ -279,7 +353,7 @@ def mine(source: Path, folder: Path, options: MiningOptions, force: bool = False
         with locked(folder, if_busy=f"another `sparring mine` is writing {folder}"):
             place, manifest = _begin(folder, wanted, force)
             try:
-                counts = _mine_into(place, manifest, source, interpreter, rows)
+                counts = _mine_into(place, manifest, source, rows)
                 if place != folder and not counts.tasks:
                     why = "; ".join(f"{one.name}: {one.reason}" for one in counts.skipped[:3])
                     raise UsageError(f"mining gave no task, so {folder} stays as it was. {why}")

@@ -1,97 +1,167 @@
-"""Finds a repository's reliable tests, and which of them reach each function."""
+"""Finds a repository's reliable tests, and which of them reach each function.
 
-import logging
+The suite runs once as it is, and then traced, forwards and backwards. A function that a test calls
+in only one of the two orders lies behind a cache, or other shared state, and may affect any test.
+"""
+
+import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from more_itertools import flatten, unique_everseen
 
 from sparring.errors import UsageError
+from sparring.server.repos.mining.journal import Journal, progress
+from sparring.server.repos.mining.lost_tests import functions_named_by
 from sparring.server.repos.repository import Repository
 from sparring.server.repos.running.interpreter import Interpreter
-from sparring.server.repos.running.reports import Collected, Job, Place, Report, Result
-from sparring.server.repos.running.runner import CORES, Pool, Runner
+from sparring.server.repos.running.reports import Collected, Job, Report, Result
+from sparring.server.repos.running.runner import Pool, Runner
 from sparring.server.repos.running.watchdog import OUT_OF_TIME
 from sparring.server.repos.running.worker import CollectionFailed, Worker, WorkerLost
-from sparring.server.repos.suite import Survey, Test
+from sparring.server.repos.suite import FAILS, LOST_TO_THE_JAIL, Survey, Test
+from sparring.server.sandbox import CORES, SandboxFault, jail
 
-# The whole suite is run again, with other seeds, this often or for this long.
-_REPEATS, _REPEAT_SECONDS = 10, 10.0
-_TRACING_SLOWDOWN = 5
-_log = logging.getLogger(__name__)
+# Tests are run again with other seeds this often. All the rounds take half as long as the suite.
+_ROUNDS, _LEAST_REPEAT_SECONDS = 10, 2.0
+_TRACING_SLOWDOWN, _MAX_RESTARTS = 5, 3
+_MISSING_IMPORT = re.compile("ModuleNotFoundError|No module named|PackageNotFound|fixture '")
+_INSTALL = (
+    "\nThe tests lack a dependency. Pass --install to build their environment from what the "
+    "repository declares, or name your own with --python."
+)
+
+Results = dict[str, Result]
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """A run of many tests, under its name in the journal."""
+
+    name: str
+    job: Job
 
 
 def _last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2].removeprefix("E ").strip()[:200]
 
 
+def _file_of(test: str) -> str:
+    return test.partition("::")[0]
+
+
 def _why(result: Result, seconds: float) -> str:
     message = result.failure.message.partition("\n")[0][:200] if result.failure else ""
+    if result.was_refused and jail.is_available() and not jail.has_namespaces():
+        return f"{LOST_TO_THE_JAIL}: {jail.NO_NAMESPACES}"
     if result.outcome == "stopped" and OUT_OF_TIME in message:
         return f"it hangs, or takes over {seconds:g} s (see --test-seconds)"
-    kind = {"skipped": "it is skipped, or expected to fail", "missing": "it is not collected"}
-    return kind.get(result.outcome, f"it fails: {message}")
+    if result.outcome == "stopped" and "too m" in message:
+        return f"{LOST_TO_THE_JAIL}, whose limits it passes: {message}"
+    if result.outcome == "skipped":
+        return "it is skipped, or expected to fail"
+    if result.outcome == "missing":
+        return "it is not collected"
+    if result.was_refused and jail.is_available():
+        return f"{LOST_TO_THE_JAIL}, where only the repository and /tmp can be changed: {message}"
+    return f"{FAILS}: {message}"
 
 
-def _functions_at(repository: Repository, places: Iterable[Place]) -> set[str]:
-    sources = repository.sources
-    found = (sources[file].function_at(line) for file, line in places if file in sources)
-    return {function.name for function in found if function}
+def _cannot_mine(cause: str) -> UsageError:
+    return UsageError(cause + _INSTALL if _MISSING_IMPORT.search(cause) else cause)
 
 
 class _Surveyor:
     def __init__(
-        self, repository: Repository, interpreter: Interpreter, pool: Pool, seconds: float
+        self, repository: Repository, interpreter: Interpreter, seconds: float, journal: Journal
     ) -> None:
-        self._repository, self._interpreter, self._pool = repository, interpreter, pool
-        self._seconds = seconds
-        self._kept: dict[str, Result] = {}
+        self._repository, self._interpreter = repository, interpreter
+        self._seconds, self._journal = seconds, journal
+        self._kept: Results = {}
         self._dropped: dict[str, str] = {}
-        self._patched: set[str] = set()
+        self._patched = set(journal.earlier("patched"))
         self._after: dict[str, list[str]] = {}
 
     def _drop(self, test: str, reason: str) -> None:
         self._kept.pop(test, None)
         self._dropped.setdefault(test, reason)
 
-    def _run_all(self, run: Callable[[Job], Report], job: Job) -> dict[str, Result]:
-        """It goes on after a test that hangs or ends its process."""
-        results: dict[str, Result] = {}
-        while left := {test: limit for test, limit in job.tests.items() if test not in results}:
-            report = run(replace(job, tests=left))
-            results |= report.results
-            self._patched.update(report.ending.replaced)
-        return results
+    def _note_patches(self, report: Report) -> None:
+        for name in set(report.ending.replaced) - self._patched:
+            self._patched.add(name)
+            self._journal.add("patched", name, None)
+
+    def _run_pass(
+        self, run: Callable[[Job], Report], one: _Pass, advance: Callable[[int], None]
+    ) -> Results:
+        """It goes on after a test that hangs or ends its process, and after a kill."""
+        earlier, tests = self._journal.earlier(one.name), one.job.tests
+        # A file's tests may need each other, so a file that was begun starts again.
+        unfinished = {_file_of(test) for test in tests if test not in earlier}
+        results = {
+            test: Result.model_validate(earlier[test])
+            for test in tests
+            if _file_of(test) not in unfinished
+        }
+        advance(len(results))
+
+        def on_result(test: str, result: Result) -> None:
+            results[test] = result
+            self._journal.add(one.name, test, result.model_dump(exclude_defaults=True))
+            advance(1)
+
+        restarts = 0
+        while left := {test: limit for test, limit in tests.items() if test not in results}:
+            report = run(replace(one.job, tests=left, on_result=on_result))
+            self._note_patches(report)
+            restarts = 0 if report.results else restarts + 1
+            if restarts > _MAX_RESTARTS:
+                raise SandboxFault(f"the tests cannot be run: {report.ending.problem}")
+        return {test: results[test] for test in tests}
+
+    def _run_passes(self, title: str, runner: Runner, passes: list[_Pass]) -> list[Results]:
+        total = sum(len(one.job.tests) for one in passes)
+        with progress(title, total) as advance, ThreadPoolExecutor(CORES) as threads:
+            try:
+                runs = (
+                    threads.submit(self._run_pass, lambda job: runner.run(job, {}), one, advance)
+                    for one in passes
+                )
+                return [run.result() for run in list(runs)]
+            except BaseException:  # Or Ctrl-C would wait for the rest of the suite.
+                runner.pool.abandon()
+                raise
 
     def _first_run(self) -> tuple[Collected, float]:
         """On the source as it is, in the suite's own order."""
-        runner, started = (
-            Runner(self._repository, self._interpreter, self._pool),
-            time.monotonic(),
-        )
+        started, pool = time.monotonic(), Pool(1)
+        runner = Runner(self._repository, self._interpreter, pool)
 
         def start() -> Worker:
             try:
                 return runner.start_worker({}, traces_imports=True)
             except CollectionFailed as error:
-                raise UsageError(f"pytest cannot collect the tests: {error}") from None
+                raise _cannot_mine(f"pytest cannot collect the tests: {error}") from None
 
         def run(job: Job) -> Report:
             with suppress(WorkerLost), pool.worker(self, start) as worker:
                 return worker.run(job, {})
             return Report()  # A test left a process behind. The rest go to a new worker.
 
-        with closing(Pool(1)) as pool:
+        with closing(pool):
             with pool.worker(self, start) as first:
                 collected, seconds = first.collected, time.monotonic() - started
-            for file, error in collected.errors.items():
-                self._drop(file, f"it does not import: {_last_line(error)}")
-            _log.info("Running %d tests", len(collected.tests))
             job = Job(dict.fromkeys(collected.tests, self._seconds), records_reads=True)
-            self._kept = self._run_all(run, job)
+            with progress("Running the tests", len(job.tests)) as advance:
+                self._kept = self._run_pass(run, _Pass("first", job), advance)
+        for file, error in collected.errors.items():
+            line = _last_line(error)
+            if "PermissionError" in line:
+                self._drop(file, _why(Result(outcome="failed", was_refused=True), self._seconds))
+            self._drop(file, f"it does not import: {line}")
         for test, result in list(self._kept.items()):
             if result.outcome != "passed":
                 self._drop(test, _why(result, self._seconds))
@@ -101,99 +171,131 @@ class _Surveyor:
         if self._kept:
             return
         if not self._dropped:
-            raise UsageError("pytest finds no tests in the repository")
+            raise UsageError("pytest finds no tests in the repository (see --pytest-args)")
         examples = "; ".join(f"{test}: {why}" for test, why in list(self._dropped.items())[:3])
-        raise UsageError(
-            f"no test passes under {self._interpreter.executable} (see --python). {examples}"
-        )
+        raise _cannot_mine(f"no test passes under {self._interpreter.executable}. {examples}")
 
-    def _trace(self, runner: Runner) -> dict[str, set[str]]:
-        """Each test runs alone, so that no cache which another test filled hides a call."""
+    def _alone(self, runner: Runner, test: str, tests: list[str]) -> tuple[list[str], Results]:
+        """Traces a test in a process of its own, after the fewest earlier tests that it needs."""
+        earlier = tests[: tests.index(test)]
+        in_its_file = [one for one in earlier if _file_of(one) == _file_of(test)]
+        for after in unique_everseen([[], earlier[:1], earlier[-1:], in_its_file], tuple):
+            limits = dict.fromkeys([*after, test], _TRACING_SLOWDOWN * self._seconds)
+            report = runner.run(Job(limits, traces=True), {})
+            if not report.failing:
+                break
+        return after, report.results
 
-        def alone(test: str) -> Report:
-            earlier = tests[: tests.index(test)]
-            in_its_file = [one for one in earlier if one.split("::")[0] == test.split("::")[0]]
-            for after in unique_everseen([[], earlier[:1], earlier[-1:], in_its_file], tuple):
-                limits = dict.fromkeys([*after, test], _TRACING_SLOWDOWN * self._seconds)
-                report, self._after[test] = runner.run(Job(limits, traces=True), {}), after
-                if not report.failing:
-                    break
-            return report
+    def _trace_alone(self, runner: Runner, suspects: list[str]) -> dict[str, Results]:
+        found, tests = self._journal.earlier("alone"), list(self._kept)
+        left = [test for test in suspects if test not in found]
+        with progress("Running tests by themselves", len(left)) as advance:
+            for test in left:
+                after, results = self._alone(runner, test, tests)
+                found[test] = after, {name: one.model_dump() for name, one in results.items()}
+                self._journal.add("alone", test, found[test])
+                advance(1)
+        self._after = {test: found[test][0] for test in suspects}
+        return {
+            test: {name: Result.model_validate(one) for name, one in found[test][1].items()}
+            for test in suspects
+        }
 
-        _log.info("Tracing %d tests", len(self._kept))
-        reached, tests = {}, list(self._kept)
-        with ThreadPoolExecutor(CORES) as threads:
-            for test, report in zip(tests, threads.map(alone, tests), strict=True):
-                self._patched.update(report.ending.replaced)
-                called = flatten(result.called for result in report.results.values())
-                reached[test] = _functions_at(runner.repository, called)
-                if kept := self._kept.get(test):
-                    read = flatten(result.reads for result in report.results.values())
-                    kept.reads = sorted({*kept.reads, *read})
-                for failing in report.failing[-1:]:
-                    why = _why(report.results[failing], _TRACING_SLOWDOWN * self._seconds)
-                    self._drop(test, f"it is flaky, or needs other tests first. Alone, {why}")
-        return reached
+    def _trace(self, runner: Runner) -> tuple[dict[str, set[str]], set[str]]:
+        """Each test's functions, and those that shared state can hide."""
+        limits = dict.fromkeys(self._kept, _TRACING_SLOWDOWN * self._seconds)
+        passes = [
+            _Pass("forwards", Job(limits, seed=1, traces=True)),
+            _Pass("backwards", Job(dict(reversed(limits.items())), seed=2, traces=True)),
+        ]
+        both = self._run_passes("Tracing the tests", runner, passes)
+        suspects = [test for test in limits if any(run[test].outcome != "passed" for run in both)]
+        alone = self._trace_alone(runner, suspects) if suspects else {}
+        functions_at, reached, shared = runner.repository.functions_at, {}, set()
+        for test in limits:
+            runs = [run[test] for run in both if run[test].outcome == "passed"]
+            seen = [functions_at(run.called) for run in runs]
+            if test in alone:
+                runs += alone[test].values()
+                seen.append(functions_at(flatten(run.called for run in alone[test].values())))
+            reached[test] = set.union(*seen)
+            shared |= reached[test] - set.intersection(*seen)
+            kept = self._kept[test]
+            kept.reads = sorted({*kept.reads, *flatten(run.reads for run in runs)})
+            if failed := [run for run in runs if run.outcome != "passed"]:
+                why = _why(failed[-1], _TRACING_SLOWDOWN * self._seconds)
+                self._drop(test, f"it is flaky, or needs other tests first. Alone, {why}")
+        return reached, shared
 
     def _repeat(self, runner: Runner) -> None:
-        """The slowest tests are left out of the later rounds, when they would take too long."""
-        _log.info("Looking for flaky tests")
-        by_time = sorted(self._kept, key=lambda test: self._kept[test].seconds)
-        quick, budget = set(), _REPEAT_SECONDS * CORES / _REPEATS
-        for test in by_time:
-            if (budget := budget - self._kept[test].seconds) > 0:
-                quick.update([test, *self._after[test]])
-
-        def run_round(seed: int) -> dict[str, Result]:
-            chosen = [test for test in tests if seed == 1 or test in quick]
-            job = Job(dict.fromkeys(chosen, 2 * self._seconds), seed=seed)
-            return self._run_all(lambda rest: runner.run(rest, {}), job)
-
-        tests = list(self._kept)
-        with ThreadPoolExecutor(CORES) as threads:
-            for results in list(threads.map(run_round, range(1, _REPEATS + 1))):
-                for test, result in results.items():
-                    if result.outcome != "passed":
-                        why = _why(result, 2 * self._seconds)
-                        self._drop(test, f"it is flaky. On another run, {why}")
-
-    def survey(self) -> Survey:
-        collected, collection_seconds = self._first_run()
-        self._require_tests()
-        test_files = sorted(filter(None, collected.test_files))
-        repository = Repository(self._repository.folder, test_files, self._repository.names)
-        on_import = _functions_at(repository, collected.called)
-        runner = Runner(repository, self._interpreter, self._pool, on_import)
-        reached = self._trace(runner)
-        self._repeat(runner)
-        for test in list(self._kept):
-            for needed in [one for one in self._after[test] if one in self._dropped][:1]:
+        """Tests that have failed once or that use `random` come first, and then the quickest."""
+        kept = self._kept
+        seconds = (
+            max(_LEAST_REPEAT_SECONDS, sum(one.seconds for one in kept.values()) / 2) / _ROUNDS
+        )
+        chosen = set()
+        for test in sorted(kept, key=lambda one: (not kept[one].is_random, kept[one].seconds)):
+            if test in self._after or kept[test].seconds < seconds:
+                seconds -= kept[test].seconds
+                chosen.update([test, *self._after.get(test, ())])
+        limits = {test: 2 * self._seconds for test in kept if test in chosen}
+        passes = [_Pass(f"round {n}", Job(limits, seed=n)) for n in range(1, _ROUNDS + 1)]
+        for results in self._run_passes("Looking for flaky tests", runner, passes):
+            for test, result in results.items():
+                if result.outcome != "passed":
+                    why = _why(result, 2 * self._seconds)
+                    self._drop(test, f"it is flaky. On another run, {why}")
+        for test, after in self._after.items():
+            if needed := next((one for one in after if one in self._dropped), None):
                 self._drop(test, f"it needs {needed} first, which is dropped")
-        self._require_tests()
+
+    def _reach(
+        self, reached: Mapping[str, set[str]], on_import: Iterable[str]
+    ) -> dict[str, list[int]]:
         reach: dict[str, list[int]] = {name: [] for name in on_import}
         for position, test in enumerate(self._kept):
             for name in reached[test]:
                 reach.setdefault(name, []).append(position)
+        return dict(sorted(reach.items()))
+
+    def survey(self, pool: Pool) -> Survey:
+        collected, collection_seconds = self._first_run()
+        self._require_tests()
+        test_files = sorted(filter(None, collected.test_files))
+        repository = Repository(self._repository.folder, test_files, self._repository.names)
+        on_import = repository.functions_at(collected.called)
+        runner = Runner(repository, self._interpreter, pool, on_import)
+        reached, shared = self._trace(runner)
+        self._repeat(runner)
+        self._require_tests()
+        # A test that is refused a socket ends before it reaches the code, so it cannot be traced.
+        lost = [test for test, why in self._dropped.items() if jail.NO_NAMESPACES in why]
         return Survey(
             tests=[
                 Test(
                     id=test,
                     seconds=round(result.seconds, 4),
                     reads=[f for f in result.reads if not repository.is_test(f)],
-                    after=self._after[test],
+                    after=self._after.get(test, []),
                 )
                 for test, result in self._kept.items()
             ],
             test_files=test_files,
             dropped=self._dropped,
-            reach=dict(sorted(reach.items())),
+            reach=self._reach(reached, on_import),
             on_import=sorted(on_import),
             patched=sorted(self._patched),
             collection_seconds=round(collection_seconds, 2),
+            shared=sorted(shared),
+            fixture_seconds=round(max(one.fixture_seconds for one in self._kept.values()), 2),
+            has_every_test=not jail.is_available() or jail.has_namespaces(),
+            unguarded=sorted(functions_named_by(repository, lost)),
         )
 
 
-def survey(repository: Repository, interpreter: Interpreter, test_seconds: float) -> Survey:
+def survey(
+    repository: Repository, interpreter: Interpreter, test_seconds: float, journal: Journal
+) -> Survey:
     """Raises UsageError, with the cause, if no test is of use."""
-    with closing(Pool()) as pool:
-        return _Surveyor(repository, interpreter, pool, test_seconds).survey()
+    with closing(Pool(is_busy=True)) as pool:
+        return _Surveyor(repository, interpreter, test_seconds, journal).survey(pool)

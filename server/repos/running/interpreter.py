@@ -5,20 +5,19 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from sparring.errors import UsageError
 
 _LEAST_PYTHON, _LEAST_PYTEST = [3, 10], 7
 _PROBE = """
-import importlib.util, json, sys, sysconfig
-if importlib.util.find_spec("pytest"):
-    import pytest
+import importlib.metadata, json, sys, sysconfig
 print(json.dumps({
     "version": list(sys.version_info[:2]),
-    "pytest": getattr(sys.modules.get("pytest"), "__version__", None),
+    "pytest": next((one.version for one in importlib.metadata.distributions(name="pytest")), None),
     "path": sys.path[1:],
     "prefixes": [sys.prefix, sys.base_prefix],
     "library": sysconfig.get_path("stdlib"),
@@ -33,6 +32,8 @@ for one in importlib.metadata.distributions():
 _SYSTEM = """
     /bin /lib /lib64 /usr/bin /usr/lib /usr/lib64 /usr/local/lib /usr/share/zoneinfo /dev/urandom
     /dev/zero /etc/ld.so.cache /etc/localtime /etc/mime.types /etc/ssl/certs /etc/ssl/openssl.cnf
+    /sbin /usr/sbin /usr/libexec /usr/share/ca-certificates /usr/share/terminfo /etc/alternatives
+    /etc/os-release /etc/protocols /etc/services
 """
 _SITES = ("site-packages", "dist-packages")
 
@@ -74,16 +75,34 @@ def _all_but(path: Path, hidden: set[Path], above_hidden: set[Path]) -> Iterator
         yield path
 
 
+def _links_on(path: Path) -> Iterator[tuple[str, str]]:
+    """Each symbolic link on the way to an existing path, with its target."""
+    for step in (*reversed(path.parents), path):
+        if step.is_symlink():
+            link, target = step.parent.resolve() / step.name, os.readlink(step)
+            yield str(link), target
+            yield from _links_on(link.parent / target)
+
+
 @dataclass(frozen=True)
 class Interpreter:
+    """`variables` and `pytest_args` are the user's settings for the tests."""
+
     executable: str
     version: str
     path: tuple[Path, ...]
     prefixes: tuple[Path, ...]
     library: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+    pytest_args: Sequence[str] = ()
 
     @classmethod
-    def find(cls, python: str | None) -> "Interpreter":
+    def find(
+        cls,
+        python: str | None,
+        variables: Mapping[str, str] | None = None,
+        pytest_args: Sequence[str] = (),
+    ) -> "Interpreter":
         """`python` is an executable or an environment's folder. None means the one running."""
         given = os.path.expanduser(python or sys.executable)
         executable = shutil.which(f"{given}/bin/python" if os.path.isdir(given) else given)
@@ -102,9 +121,10 @@ class Interpreter:
                 f"pytest {_LEAST_PYTEST} or later is not installed for {executable}: "
                 f"run `{executable} -m pip install --upgrade pytest`"
             )
-        path, prefixes = (tuple(Path(p).resolve() for p in facts[k]) for k in ("path", "prefixes"))
+        path, prefixes = (tuple(map(Path, facts[k])) for k in ("path", "prefixes"))
         described = f"Python {version} with pytest {facts['pytest']}"
-        return cls(executable, described, path, prefixes, Path(facts["library"]).resolve())
+        library = Path(facts["library"]).resolve()
+        return cls(executable, described, path, prefixes, library, variables or {}, pytest_args)
 
     def requirements(self, own_names: Collection[str]) -> list[str]:
         """What is installed from an index, but for the repository itself."""
@@ -114,13 +134,19 @@ class Interpreter:
             n for n in lines if n.split("==")[0].lower().replace("-", "_") not in left_out
         )
 
-    def visible(self, own_names: Collection[str], secret: Collection[Path]) -> dict[str, list[str]]:
-        """What tests may read, and what they may only list. No copy of `own_names` is readable."""
-        roots = {Path(name).resolve() for name in _SYSTEM.split()}
-        roots |= {p / name for p in self.prefixes for name in ("bin", "lib", "pyvenv.cfg")}
+    def visible(self, own_names: Collection[str], secret: Collection[Path]) -> dict[str, Any]:
+        """What tests may see, with no copy of `own_names` in it.
+
+        Mounts take `roots` less `hidden`, and the `links` to them. Landlock takes the same as
+        `readable`, and the folders that are only `listable`.
+        """
+        named = [*map(Path, _SYSTEM.split()), Path(self.executable)]
+        named += [p / name for p in self.prefixes for name in ("bin", "lib", "lib64", "pyvenv.cfg")]
+        roots, search_path = {p.resolve() for p in named}, [p.resolve() for p in self.path]
         hidden = {path.resolve() for path in secret}
-        hidden |= {s for r in roots for n in _SITES for s in r.glob(f"python*/{n}")} - {*self.path}
-        for entry in self.path:
+        sites = {site for r in roots for name in _SITES for site in r.glob(f"python*/{name}")}
+        hidden |= sites.difference(search_path)
+        for entry in search_path:
             copies = set() if entry == self.library else set(_copies_in(entry, own_names))
             # Any other folder with a copy is an editable install: the checkout itself.
             if entry.name in _SITES or not copies:
@@ -128,6 +154,13 @@ class Interpreter:
                 hidden |= copies
         above = {parent for path in hidden for parent in path.parents}
         readable = {path for root in roots for path in _all_but(root, hidden, above)}
-        readable.add(Path(self.executable).resolve())
-        listable = [path for path in self.path if path in above and path in roots]
-        return {"readable": sorted(map(str, readable)), "listable": list(map(str, listable))}
+        ways = [path for path in (*named, *self.path) if path.exists()]
+        return {
+            "roots": sorted(map(str, roots - hidden)),
+            "hidden": [
+                str(p) for p in hidden if not (roots.isdisjoint(p.parents) or p.is_symlink())
+            ],
+            "links": dict(link for path in ways for link in _links_on(path)),
+            "readable": sorted(map(str, readable)),
+            "listable": [str(path) for path in search_path if path in above and path in roots],
+        }

@@ -1,7 +1,7 @@
 """A run of tests, and what it gives. That comes from untrusted code, so its form is checked."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -22,7 +22,12 @@ def repeatable(text: str, home: str) -> str:
 
 @dataclass(frozen=True)
 class Job:
-    """`tests` gives the time limit of each test, in the order to run them."""
+    """`tests` gives the time limit of each test, in the order to run them.
+
+    The calls that tests make of the functions in `records_calls` can be given to a later job as
+    `repeats_calls`, where each may compute for `call_seconds`. `on_result` is told of each test.
+    Without `ends_session`, the session's fixtures are not torn down, which can take seconds.
+    """
 
     tests: Mapping[str, float] = field(default_factory=dict)
     max_failures: int | None = None
@@ -30,10 +35,18 @@ class Job:
     traces: bool = False
     records_reads: bool = False
     compiles: bool = False
+    ends_session: bool = True
+    records_calls: Sequence[Place] = ()
+    repeats_calls: Sequence[tuple[Place, str]] = ()
+    call_seconds: float = 0.0
+    on_result: "Callable[[str, Result], None] | None" = None
 
 
 class Failure(BaseModel):
-    """`frames` are the traceback's files, lines and functions. `example` is a doctest's call."""
+    """`frames` are the traceback's files, lines and functions. `example` is a doctest's call.
+
+    `parameters` has the values of a parametrised test's case.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -41,16 +54,24 @@ class Failure(BaseModel):
     message: str
     frames: tuple[tuple[str, int, str], ...] = ()
     example: str = ""
+    parameters: str = ""
 
 
 class Result(BaseModel):
-    """`stopped` means that its process ended, or was ended, before the test did."""
+    """`stopped` means that its process ended, or was ended, before the test did.
+
+    `was_refused` says that the system refused it something, and `is_random` that it used `random`.
+    """
 
     outcome: Literal["passed", "failed", "skipped", "missing", "stopped"]
     seconds: float = 0.0
     failure: Failure | None = None
     reads: list[str] = []
     called: list[Place] = []
+    calls: list[tuple[int, str]] = []
+    fixture_seconds: float = 0.0
+    was_refused: bool = False
+    is_random: bool = False
 
 
 class Ending(BaseModel):
@@ -62,6 +83,7 @@ class Ending(BaseModel):
     replaced: list[str] = []
     comparisons: list[Place] = []
     compiled: dict[str, str] = {}
+    answers: list[list[str]] = []
 
 
 class Collected(BaseModel):

@@ -1,6 +1,5 @@
 """Runs a repository's tests on edited source: in a fork of a warm worker where that is sound."""
 
-import os
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -9,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+
+from more_itertools import flatten
 
 from sparring.server.repos.inside.bodies import Body
 from sparring.server.repos.repository import Edits, Repository
@@ -22,21 +23,25 @@ from sparring.server.repos.running.worker import (
     WorkerLost,
 )
 from sparring.server.repos.sources import Function
-from sparring.server.sandbox import SandboxFault
+from sparring.server.sandbox import CORES, SandboxFault
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 MAX_WARM_WORKERS = max(12, CORES)
 
 
 class Pool:
-    """Safe to share between threads and packs. The worker that has waited longest goes first."""
+    """Safe to share between threads and packs. The worker that has waited longest goes first.
 
-    def __init__(self, max_warm: int = MAX_WARM_WORKERS) -> None:
+    With `is_busy`, jobs come without a pause, so a fork has no idle time in which to get ready.
+    """
+
+    def __init__(self, max_warm: int = MAX_WARM_WORKERS, is_busy: bool = False) -> None:
+        self.is_busy = is_busy
         self._max_warm, self._busy = max_warm, 0
         # Jobs queue here, off the clock.
         self.slots = threading.Semaphore(min(CORES, max_warm))
         self._idle: list[tuple[object, Worker]] = []
-        self._lock = threading.Lock()
+        self._lock, self._lent = threading.Lock(), set[Worker | None]()
+        self._is_abandoned = False
 
     def _take(self, owner: object) -> Worker | None:
         with self._lock:
@@ -55,13 +60,23 @@ class Pool:
         with self.slots:
             worker = self._take(owner)
             try:
+                if self._is_abandoned:
+                    raise SandboxFault("the run was abandoned")
                 worker = worker or start()
+                self._lent.add(worker)
                 yield worker
             finally:
                 with self._lock:
                     self._busy -= 1
+                    self._lent.discard(worker)
                     if worker and worker.is_open:
                         self._idle.append((owner, worker))
+
+    def abandon(self) -> None:
+        """Ends the jobs that other threads are running, and refuses any more."""
+        self._is_abandoned = True
+        for worker in filter(None, list(self._lent)):
+            worker.abandon()
 
     def close(self) -> None:
         with self._lock:
@@ -108,7 +123,7 @@ class Runner:
         on_import: Collection[str] = (),
         collection_seconds: float = MAX_COLLECTION_SECONDS,
     ) -> None:
-        self.repository, self.interpreter, self._pool = repository, interpreter, pool
+        self.repository, self.interpreter, self.pool = repository, interpreter, pool
         self._on_import, self._collection_seconds = frozenset(on_import), collection_seconds
         secret = [repository.folder.parent, Path(tempfile.gettempdir())]
         self._visible = interpreter.visible(repository.top_level_names, secret)
@@ -116,8 +131,14 @@ class Runner:
 
     def start_worker(self, edits: Edits, **settings: Any) -> Worker:
         """Raises CollectionFailed."""
-        python, seconds = self.interpreter.executable, self._collection_seconds
-        return Worker(self.repository, python, self._visible, edits, seconds=seconds, **settings)
+        return Worker(
+            self.repository,
+            self.interpreter,
+            self._visible,
+            edits,
+            seconds=self._collection_seconds,
+            **settings,
+        )
 
     @cached_property
     def _hollow_texts(self) -> Edits:
@@ -126,29 +147,40 @@ class Runner:
 
     def _start_warm_worker(self) -> Worker:
         try:
-            worker = self.start_worker(self._hollow_texts, is_hollow=True)
+            worker = self.start_worker(
+                self._hollow_texts, is_hollow=True, copies_pages=not self.pool.is_busy
+            )
         except CollectionFailed as error:
             raise SandboxFault(f"the tests cannot be collected: {error}") from None
         if self._compiled is None:
-            ending = worker.run(Job(compiles=True), {}, self._bodies({})).ending
+            bodies = [one for file in self.repository.sources for one in self._bodies_in(file, {})]
+            ending = worker.run(Job(compiles=True), {}, bodies).ending
             if ending.problem:
                 worker.close()
                 raise SandboxFault(f"the repository's own code {ending.problem}")
             self._compiled = {name: bytes.fromhex(code) for name, code in ending.compiled.items()}
         return worker
 
-    def _bodies(self, edits: Edits) -> list[Body]:
+    def _bodies_in(self, file: str, edits: Edits) -> list[Body]:
         bodies: list[Body] = []
-        for file, original in self.repository.sources.items():
-            for name, function in self.repository.source(file, edits).functions.items():
-                body: tuple[str, bool] | bytes = function.snippet.text, original.postpones_hints
-                if self._compiled is not None:
-                    if name not in self._compiled:
-                        continue
-                    if function.snippet == original.functions[name].snippet:
-                        body = self._compiled[name]
-                bodies.append((name, file, function.lines_before_snippet, body))
+        original = self.repository.sources[file]
+        for name, function in self.repository.source(file, edits).functions.items():
+            body: tuple[str, bool] | bytes = function.snippet.text, original.postpones_hints
+            if self._compiled is not None:
+                if name not in self._compiled:
+                    continue
+                if function.snippet == original.functions[name].snippet:
+                    body = self._compiled[name]
+            bodies.append((name, file, function.lines_before_snippet, body))
         return bodies
+
+    @cached_property
+    def _unedited_bodies(self) -> dict[str, list[Body]]:
+        return {file: self._bodies_in(file, {}) for file in self.repository.sources}
+
+    def _bodies(self, edits: Edits) -> list[Body]:
+        edited = {file: self._bodies_in(file, edits) for file in edits}
+        return list(flatten((self._unedited_bodies | edited).values()))
 
     def can_stay_warm(self, edits: Edits) -> bool:
         """Whether importing the edited source would leave things as importing the original did."""
@@ -157,23 +189,21 @@ class Runner:
         return found.is_in_bodies and self._on_import.isdisjoint(names)
 
     def _run_warm(self, edits: Edits, job: Job) -> Report:
-        for _ in range(CORES + 2):
-            with suppress(WorkerLost), self._pool.worker(self, self._start_warm_worker) as worker:
+        for _ in range(MAX_WARM_WORKERS + 2):
+            with suppress(WorkerLost), self.pool.worker(self, self._start_warm_worker) as worker:
                 return worker.run(job, edits, self._bodies(edits))
         raise SandboxFault("the processes that run the tests keep ending")
 
     @contextmanager
-    def session(
-        self, edits: Edits, tests: Iterable[str], is_fresh: bool = False
-    ) -> Iterator[Callable[[Job], Report]]:
+    def session(self, edits: Edits, tests: Iterable[str]) -> Iterator[Callable[[Job], Report]]:
         """Runs jobs among these tests. Raises SyntaxError for edits that cannot be parsed.
 
         Edits that are not only in bodies get a new pytest, which never sees any other source.
         """
-        if not is_fresh and self.can_stay_warm(edits):
+        if self.can_stay_warm(edits):
             yield partial(self._run_warm, edits)
             return
-        with self._pool.slots:
+        with self.pool.slots:
             try:
                 worker = self.start_worker(edits, test_files={t.split("::")[0] for t in tests})
             except CollectionFailed as error:
@@ -183,8 +213,8 @@ class Runner:
             with closing(worker):
                 yield partial(_run_fresh, worker, edits)
 
-    def run(self, job: Job, edits: Edits, is_fresh: bool = False) -> Report:
-        with self.session(edits, job.tests, is_fresh) as run:
+    def run(self, job: Job, edits: Edits) -> Report:
+        with self.session(edits, job.tests) as run:
             return run(job)
 
 

@@ -5,58 +5,98 @@ import os
 import select
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Collection
+from pathlib import Path
 
 import psutil
 
 from sparring.server.sandbox import jail
 
-MAX_TASKS = 256
-MAX_PROCESSES = 16
+MAX_TASKS = 512
+MAX_PROCESSES = 32
 MAX_MEMORY_BYTES = 1 << 30
-MAX_WRITTEN_BYTES = 256 << 20
+MAX_WRITTEN_BYTES = 1 << 30
 MAX_MESSAGE_BYTES = 32 << 20
 
 OUT_OF_TIME, EXITED = "ran out of time", "exited or crashed"
 
 _POLL_SECONDS = 0.1
+# A process may appear this long after it was allowed.
+_FORK_SECONDS = 1.0
 
 
 class Stopped(Exception):
     """The message completes the sentence "The code ..."."""
 
 
+def _with_descendants(leader: psutil.Process) -> list[psutil.Process]:
+    """psutil reads every process of the system. Most Linux kernels list a thread's children."""
+    if not os.path.exists("/proc/thread-self/children"):
+        return [leader, *leader.children(recursive=True)]
+    found = [leader]
+    for process in found:
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(f"/proc/{process.pid}/task"):
+                with contextlib.suppress(OSError):
+                    children = Path(f"/proc/{process.pid}/task/{thread}/children").read_bytes()
+                    for pid in children.split():
+                        with contextlib.suppress(psutil.Error):
+                            found.append(psutil.Process(int(pid)))
+    return found
+
+
 class Watchdog:
     """A process is charged for computing and for sleeping, but not for waiting for a core."""
 
-    def __init__(self, leader: int) -> None:
-        self._leader = leader
+    def __init__(self, leader: int, writable: Collection[str]) -> None:
+        self._leader, self._writable = psutil.Process(leader), writable
         self.listener: int | None = None
-        self.begin(leader)
+        self._residents: set[int] = set()
+        self.begin()
 
-    def begin(self, pid: int | None) -> None:
-        """Start to count for a new job, whose first process is `pid`, once that is known."""
-        self.pid, self._forks, self._cpu_seconds = pid, 0, 0.0
-        self._checked = time.monotonic()
+    def begin(self) -> None:
+        """Starts to count for a new job."""
+        self._forks, self._cpu_seconds = 0, 0.0
+        self._checked = self._forked = time.monotonic()
+        self._found: list[psutil.Process] = []
+        self._searched = 0.0
         self._unread: dict[socket.socket, bytearray] = {}
 
-    def _processes(self) -> Iterator[psutil.Process]:
-        """No process can leave the leader's group. A job's first fork is its own process."""
-        is_alone = self.listener is not None and self._forks <= (self.pid != self._leader)
-        for pid in filter(None, [self.pid]) if is_alone else psutil.pids():
-            with contextlib.suppress(OSError, psutil.Error):
-                if os.getpgid(pid) == self._leader and (pid == self.pid or pid != self._leader):
-                    yield psutil.Process(pid)
+    def leave_out_the_worker(self) -> None:
+        """Once the tests are collected, only the processes that start later count."""
+        self._residents = {process.pid for process in self._processes()}
+
+    def _processes(self) -> list[psutil.Process]:
+        """The worker adopts orphans, so all stay its descendants. Only a fork adds to them."""
+        if self.listener is None or self._searched < self._forked + _FORK_SECONDS:
+            self._searched = time.monotonic()
+            with contextlib.suppress(psutil.Error):
+                self._found = _with_descendants(self._leader)
+        return [process for process in self._found if process.pid not in self._residents]
 
     def _may_fork(self) -> bool:
-        self._forks += 1
+        """It is asked for each new process or thread."""
+        self._forks, self._forked = self._forks + 1, time.monotonic()
         if self._forks < MAX_PROCESSES:
             return True
         threads = []
         for process in self._processes():
             with contextlib.suppress(psutil.Error):
                 threads.append(process.num_threads())
+        # Counting is slow, so the next count waits until a limit could be reached.
+        self._forks = max(len(threads), sum(threads) - MAX_TASKS + MAX_PROCESSES)
         return len(threads) < MAX_PROCESSES and sum(threads) < MAX_TASKS
+
+    def _proportional_memory(self) -> int:
+        """Forks share most of their pages. This counts each page once, and is slower to read."""
+        total = 0
+        for process in self._processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                try:
+                    total += process.memory_full_info().pss
+                except (psutil.AccessDenied, AttributeError):
+                    total += process.memory_info().rss
+        return total
 
     def _charge(self, elapsed: float) -> float:
         """The seconds that count, of those since the last call. Raises Stopped."""
@@ -69,7 +109,7 @@ class Watchdog:
                 if psutil.LINUX:
                     counters = process.io_counters()
                     written += max(counters.write_chars, counters.write_bytes)
-        if memory > MAX_MEMORY_BYTES:
+        if memory > MAX_MEMORY_BYTES and self._proportional_memory() > MAX_MEMORY_BYTES:
             raise Stopped("used too much memory")
         if written > MAX_WRITTEN_BYTES:
             raise Stopped("wrote too much")
@@ -91,7 +131,7 @@ class Watchdog:
                 if descriptor != self.listener:
                     data += self._receive(channel)
                 elif events & select.POLLIN:
-                    jail.answer_fork(descriptor, self._may_fork())
+                    jail.answer(descriptor, self._may_fork, self._writable)
             if len(data) > MAX_MESSAGE_BYTES:
                 raise Stopped("wrote too much")
             if (now := time.monotonic()) - self._checked >= _POLL_SECONDS:

@@ -5,7 +5,7 @@ import json
 import os
 import pickle
 import secrets
-import shutil
+import select
 import signal
 import socket
 import subprocess
@@ -16,10 +16,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import psutil
-
 from sparring.server.repos.inside.bodies import Body
-from sparring.server.repos.repository import Edits, Repository, copy_files
+from sparring.server.repos.repository import Edits, Repository
+from sparring.server.repos.running.interpreter import Interpreter
 from sparring.server.repos.running.reports import (
     Collected,
     Ending,
@@ -30,61 +29,15 @@ from sparring.server.repos.running.reports import (
     repeatable,
 )
 from sparring.server.repos.running.temporary import temporary_folder
+from sparring.server.repos.running.tree import FOLDERS, Tree
 from sparring.server.repos.running.watchdog import EXITED, Stopped, Watchdog
-from sparring.server.sandbox import jail
-
-_MAX_DATA_BYTES, _MAX_FILE_BYTES, _ORPHAN_SECONDS = 4 << 30, 64 << 20, 1_200
-_SCRIPT = Path(__file__).parents[1] / "inside" / "main.py"
-
-
-def _environment(python: str, scratch: Path) -> dict[str, str]:
-    return {
-        "PATH": f"{os.path.dirname(python)}:/usr/bin:/bin",
-        "HOME": str(scratch),
-        "TMPDIR": str(scratch),
-        "HYPOTHESIS_STORAGE_DIRECTORY": str(scratch),
-        "PYTHONUSERBASE": os.path.expanduser("~/.local"),
-        "PYTHONHASHSEED": "0",
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "LANG": "C.UTF-8",
-        "TZ": "UTC",
-        "MALLOC_ARENA_MAX": "1",
-    } | {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
-
-
-def launch(
-    python: str, home: Path, visible: Mapping[str, list[str]], **settings: object
-) -> "tuple[subprocess.Popen[bytes], socket.socket]":
-    """`home` holds the workspace, `repo`, and the scratch folder, `tmp`. It gets a `log`."""
-    # pytest would look for settings in the folders above, and may not read them.
-    (home / "pytest.ini").touch()
-    settings |= {
-        "readable": [*visible["readable"], str(home / "repo"), str(home / "pytest.ini")],
-        "listable": [*visible["listable"], str(home)],
-        "is_jailed": jail.is_available(),
-        "memory_bytes": _MAX_DATA_BYTES,
-        "file_bytes": _MAX_FILE_BYTES,
-        "orphan_seconds": _ORPHAN_SECONDS,
-    }
-    (home / "settings").write_bytes(pickle.dumps(settings, 4))
-    control, theirs = socket.socketpair()
-    with theirs, open(home / "settings") as given, open(home / "log", "w") as log:
-        process = subprocess.Popen(
-            [python, _SCRIPT, str(theirs.fileno())],
-            env=_environment(python, home / "tmp"),
-            pass_fds=[theirs.fileno()],
-            stdin=given,
-            stdout=log,
-            stderr=log,
-            cwd=home / "repo",
-            start_new_session=True,
-        )
-    return process, control
-
+from sparring.server.sandbox import SandboxFault, jail
 
 MAX_COLLECTION_SECONDS = 120
 
-_PATIENCE_SECONDS = 30
+_MAX_DATA_BYTES, _MAX_FILE_BYTES = 4 << 30, 256 << 20
+_ORPHAN_SECONDS, _PATIENCE_SECONDS, _CALLS_SECONDS = 1_200, 30, 5
+_SCRIPT = Path(__file__).resolve().parents[1] / "inside" / "main.py"
 
 
 class CollectionFailed(Exception):
@@ -95,16 +48,78 @@ class WorkerLost(Exception):
     """It was gone before the job began, which is not the doing of that job's code."""
 
 
-def _is_alive(process: psutil.Process) -> bool:
-    return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+def _environment(interpreter: Interpreter, scratch: str) -> dict[str, str]:
+    """It has nothing of the server's own but the path to its libraries."""
+    inherited = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+    defaults = {
+        "PATH": f"{os.path.dirname(interpreter.executable)}:/usr/bin:/bin",
+        "HOME": scratch,
+        "HYPOTHESIS_STORAGE_DIRECTORY": scratch,
+        "PYTHONUSERBASE": os.path.expanduser("~/.local"),
+        "PYTHONHASHSEED": "0",
+        "LANG": "C.UTF-8",
+        "TZ": "UTC",
+        "MALLOC_ARENA_MAX": "1",
+    }
+    fixed = {"TMPDIR": scratch, "PYTHONDONTWRITEBYTECODE": "1"}
+    return inherited | defaults | dict(interpreter.variables) | fixed
 
 
-def _destroy(process: "subprocess.Popen[bytes]", home: TemporaryDirectory[str]) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
+def _launch(
+    interpreter: Interpreter, home: Path, **settings: object
+) -> "tuple[subprocess.Popen[bytes], socket.socket]":
+    # pytest would look for settings in the folders above, and may not read them.
+    (home / "pytest.ini").touch()
+    (home / "root").mkdir()
+    settings |= {
+        "home": str(home),
+        "pytest_args": list(interpreter.pytest_args),
+        "is_jailed": jail.is_available(),
+        "memory_bytes": _MAX_DATA_BYTES,
+        "file_bytes": _MAX_FILE_BYTES,
+        "orphan_seconds": _ORPHAN_SECONDS,
+    }
+    (home / "settings").write_bytes(pickle.dumps(settings, 4))
+    scratch = "/tmp" if settings["has_namespaces"] else f"{home}/tmp"
+    control, theirs = socket.socketpair()
+    with theirs, open(home / "settings") as given, open(home / "log", "w") as log:
+        process = subprocess.Popen(
+            [interpreter.executable, _SCRIPT, str(theirs.fileno())],
+            env=_environment(interpreter, scratch),
+            pass_fds=[theirs.fileno()],
+            stdin=given,
+            stdout=log,
+            stderr=log,
+            cwd=home / "repo",
+            start_new_session=True,
+        )
+    return process, control
+
+
+def _destroy(
+    process: "subprocess.Popen[bytes]",
+    control: socket.socket,
+    home: TemporaryDirectory[str],
+    has_namespaces: bool,
+) -> None:
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        control.shutdown(socket.SHUT_RDWR)
+        if has_namespaces:  # It exits once every process in them is gone.
+            process.wait(_PATIENCE_SECONDS)
+    if process.returncode is None or not has_namespaces:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
     process.wait()
+    control.close()
     with contextlib.suppress(RecursionError):
         home.cleanup()
+
+
+def _has_ended(channel: socket.socket) -> bool:
+    """A child that waits for its job writes nothing."""
+    poll = select.poll()
+    poll.register(channel, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 class Worker:
@@ -113,33 +128,38 @@ class Worker:
     def __init__(
         self,
         repository: Repository,
-        python: str,
-        visible: Mapping[str, list[str]],
+        interpreter: Interpreter,
+        view: Mapping[str, Any],
         edits: Edits,
         *,
         is_hollow: bool = False,
         traces_imports: bool = False,
+        copies_pages: bool = False,
         test_files: Collection[str] = (),
         seconds: float = MAX_COLLECTION_SECONDS,
     ) -> None:
-        home = temporary_folder()
-        self._repository, self._home = repository, Path(home.name).resolve()
-        self._workspace, self._scratch = self._home / "repo", self._home / "tmp"
-        self._scratch.mkdir()
-        copy_files(repository.folder, repository.files, self._workspace)
-        self._written: Edits = {}
-        self._write(edits)
-        roots = [str(self._workspace / root) for root in repository.import_roots]
-        settings = {"is_hollow": is_hollow, "traces_imports": traces_imports}
-        self._process, self._control = launch(
-            python, self._home, visible, import_roots=roots, test_files={*test_files}, **settings
+        home, has_namespaces = temporary_folder(), jail.is_available() and jail.has_namespaces()
+        self._home = Path(home.name)
+        self._tree = Tree(self._home, repository, edits)
+        self._process, self._control = _launch(
+            interpreter,
+            self._home,
+            view=view,
+            has_namespaces=has_namespaces,
+            import_roots=[str(self._home / "repo" / root) for root in repository.import_roots],
+            test_files=set(test_files),
+            is_hollow=is_hollow,
+            traces_imports=traces_imports,
+            copies_pages=copies_pages,
         )
         self._control.settimeout(_PATIENCE_SECONDS)
-        self._is_reused = is_hollow
-        self._spare: tuple[socket.socket, psutil.Process] | None = None
+        self._is_reused, self._is_abandoned = is_hollow, False
+        self._spare: socket.socket | None = None
         self._preparing: threading.Thread | None = None
-        self._destroy = weakref.finalize(self, _destroy, self._process, home)
-        self._watchdog = Watchdog(self._process.pid)
+        self._destroy = weakref.finalize(
+            self, _destroy, self._process, self._control, home, has_namespaces
+        )
+        self._watchdog = Watchdog(self._process.pid, [f"{self._home}/{name}" for name in FOLDERS])
         try:
             self.collected = self._collect(seconds)
         except BaseException:
@@ -150,8 +170,11 @@ class Worker:
         try:
             if jail.is_available():
                 self._watchdog.listener = socket.recv_fds(self._control, 1, 1)[1][0]
-            return Collected.model_validate(self._read(self._control, seconds))
-        except (Stopped, ValueError, IndexError, OSError) as error:
+            collected = Collected.model_validate(self._read(self._control, seconds))
+            self._tree.remember()
+            self._watchdog.leave_out_the_worker()
+            return collected
+        except (Stopped, ValueError, IndexError, OSError, RecursionError) as error:
             printed = (self._home / "log").read_text(errors="replace").strip()[-1_500:]
             why = f"it {error}" if isinstance(error, Stopped) else f"it {EXITED}"
             text = printed if printed and why.endswith(EXITED) else why
@@ -162,16 +185,9 @@ class Worker:
         if not line.startswith(key):
             raise Stopped("wrote to the test runner's own channel")
         try:
-            return json.loads(line[len(key) :].replace(f"{self._workspace}/".encode(), b""))
+            return json.loads(line[len(key) :].replace(f"{self._home}/repo/".encode(), b""))
         except (ValueError, RecursionError):
             raise Stopped("wrote to the test runner's own channel") from None
-
-    def _write(self, edits: Edits) -> None:
-        for name in {*edits, *self._written}:
-            if edits.get(name) != self._written.get(name):
-                text, encoding = self._repository.text(name, edits), self._repository.encoding(name)
-                (self._workspace / name).write_text(text, encoding, errors="backslashreplace")
-        self._written = dict(edits)
 
     @property
     def is_open(self) -> bool:
@@ -180,25 +196,24 @@ class Worker:
     def run(self, job: Job, edits: Edits, bodies: Sequence[Body] = ()) -> Report:
         """The workspace holds `edits` meanwhile. Raises WorkerLost."""
         self._wait_until_prepared()
-        channel, child = self._take_child()
-        self._write(edits)
+        channel = self._take_child()
+        self._tree.write(edits)
         key, report = secrets.token_hex(16).encode(), Report()
         message = vars(job) | {"tests": list(job.tests), "key": key, "bodies": bodies}
         message["orphan_seconds"] = 2 * int(sum(job.tests.values())) + _PATIENCE_SECONDS
+        del message["on_result"]
         with channel:
             try:
                 channel.settimeout(_PATIENCE_SECONDS)
                 channel.sendall(pickle.dumps(message, 4))
                 self._listen(channel, key, job, report)
-            except (Stopped, ValueError, OSError) as error:
+            except (Stopped, ValueError, ConnectionError, TimeoutError, PermissionError) as error:
                 problem = str(error) if isinstance(error, Stopped) else EXITED
                 report.ending = Ending(problem=problem)
-                for test in list(job.tests)[len(report.results) :][:1]:
+                if test := next((one for one in job.tests if one not in report.results), None):
                     failure = Failure(error="Stopped", message=f"The code {problem}.")
-                    report.results[test] = Result(outcome="stopped", failure=failure)
+                    self._add(test, Result(outcome="stopped", failure=failure), job, report)
             finally:
-                with contextlib.suppress(psutil.Error):
-                    child.kill()
                 self._preparing = threading.Thread(target=self._prepare, daemon=True)
                 self._preparing.start()
         return report
@@ -207,58 +222,73 @@ class Worker:
         if self._preparing and self._preparing is not threading.current_thread():
             self._preparing.join()
 
-    def _take_child(self) -> tuple[socket.socket, psutil.Process]:
+    def _take_child(self) -> socket.socket:
         spare, self._spare = self._spare, None
-        if spare and not (self._process.poll() is None and _is_alive(spare[1])):
+        if spare and (_has_ended(spare) or self._process.poll() is not None):
+            spare.close()
             self.close()
         if not self.is_open:
             raise WorkerLost
         return spare or self._fork()
 
-    def _fork(self) -> tuple[socket.socket, psutil.Process]:
-        self._watchdog.begin(None)
+    def _fork(self) -> socket.socket:
+        self._watchdog.begin()
         channel, theirs = socket.socketpair()
         try:
             with theirs:
                 socket.send_fds(self._control, [b"F"], [theirs.fileno()])
-            child = psutil.Process(self._read(self._control, _PATIENCE_SECONDS))
-            if child.ppid() != self._process.pid:
-                raise Stopped(EXITED)
-        except (Stopped, OSError, ValueError, TypeError, psutil.Error):
+            self._read(self._control, _PATIENCE_SECONDS)
+        except (Stopped, OSError):
+            channel.close()
             self.close()
             raise WorkerLost from None
-        self._watchdog.pid = child.pid
-        return channel, child
+        return channel
+
+    def _add(self, test: str, result: Result, job: Job, report: Report) -> None:
+        if self._is_abandoned:
+            raise SandboxFault("the run was abandoned")
+        if failure := result.failure:
+            texts = {"message": failure.message, "parameters": failure.parameters}
+            steady = {name: repeatable(text, str(self._home)) for name, text in texts.items()}
+            result.failure = failure.model_copy(update=steady)
+        report.results[test] = result
+        if job.on_result:
+            job.on_result(test, result)
 
     def _listen(self, channel: socket.socket, key: bytes, job: Job, report: Report) -> None:
-        for test, seconds in [*job.tests.items(), ("", _PATIENCE_SECONDS)]:
+        last_seconds = _CALLS_SECONDS if job.repeats_calls else _PATIENCE_SECONDS
+        for test, seconds in [*job.tests.items(), ("", last_seconds)]:
             message = self._read(channel, seconds, key)
-            if not test or "outcome" not in message:
-                report.ending = Ending.model_validate(message)
-                if test and not (report.failing or report.ending.problem):
-                    raise Stopped(EXITED)
-                return
-            result = report.results[test] = Result.model_validate(message)
-            if result.failure:
-                text = repeatable(result.failure.message, str(self._home))
-                result.failure = result.failure.model_copy(update={"message": text})
+            if test and isinstance(message, dict) and "outcome" in message:
+                self._add(test, Result.model_validate(message), job, report)
+                continue
+            report.ending = Ending.model_validate(message)
+            if test and not (report.failing or report.ending.problem):
+                raise Stopped(EXITED)
+            report.ending.replaced += self._tree.changed_tests()
+            return
 
     def _prepare(self) -> None:
-        """For the next job. If any process or file of the last cannot be removed, there is none."""
+        """Ends the last job. If any process or file of it cannot be removed, there is no next."""
         try:
             self._control.sendall(b"R")
+            self._watchdog.begin()
             if self._read(self._control, _PATIENCE_SECONDS) is not True:
                 raise Stopped("left a process behind")
-            for path in self._scratch.iterdir():
-                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            self._tree.restore()
             self._spare = self._fork() if self._is_reused else None
         except (Stopped, OSError, RecursionError, WorkerLost):
             self.close()
+
+    def abandon(self) -> None:
+        """Makes the running job raise SandboxFault when its present test ends."""
+        self._is_abandoned = True
 
     def close(self) -> None:
         self._wait_until_prepared()
         if self.is_open:
             self._destroy()
-            self._control.close()
+            if self._spare:
+                self._spare.close()
             if self._watchdog.listener is not None:
                 os.close(self._watchdog.listener)

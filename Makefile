@@ -55,9 +55,10 @@ bench: .venv/peers
 		$(BIN)/python benchmarks/games.py && $(BIN)/python benchmarks/replies.py && \
 		PYTHONPATH=.venv/peers $(BIN)/python benchmarks/load.py connections loops soak loading && exit $$status
 
+# CLONES is a folder that holds clones of the repositories.
 bench-repair: .venv/server.stamp
-	$(BIN)/python benchmarks/repair_mining.py .venv/repair
-	$(BIN)/python benchmarks/repair_grading.py .venv/repair
+	$(BIN)/python benchmarks/repair_mining.py $(CLONES) .venv/repair
+	$(BIN)/python benchmarks/repair_grading.py $(CLONES) .venv/repair
 
 # Only their graders are used, so none of their dependencies is wanted.
 .venv/peers: | .venv/server.stamp

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -30,12 +29,13 @@ from sparring.server.actions import reply_in
 from sparring.server.games.core.base import Game
 from sparring.server.games.core.catalog import Task, alias_of
 from sparring.server.games.session import UNSCORED, Session, Step
+from sparring.server.sandbox import CORES
 from sparring.server.splits import SPLITS
 
 _log = logging.getLogger(__name__)
 # OpenEnv would run each connection's moves on a thread of its own. Hundreds of those would compete
 # for the interpreter. Here moves take their turns in order.
-_POOL = ThreadPoolExecutor(4 * (os.cpu_count() or 1), "move")
+_POOL = ThreadPoolExecutor(4 * CORES, "move")
 
 
 @dataclass

@@ -19,6 +19,7 @@ from sparring.server.games.session import Session
 from sparring.server.games.sleuth.game import SleuthGame
 from sparring.server.games.support.game import SupportGame
 from sparring.server.games.support.openers import Openers, is_csv
+from sparring.server.repos.pack import NeedsNamespaces
 from sparring.server.sandbox import Sandbox
 from sparring.server.splits import SPLITS
 
@@ -74,6 +75,15 @@ def load_bank(sources: Sequence[str], sandbox: Sandbox) -> FunctionBank:
     return FunctionBank.load(sources or ["builtin"], sandbox, require_a_bug)
 
 
+def _load_repair(packs: Sequence[str]) -> list[RepairGame]:
+    """A system that cannot isolate the packs still serves the other games."""
+    try:
+        return [RepairGame.load(packs)] if packs else []
+    except NeedsNamespaces as problem:
+        _log.warning("%s", problem)
+        return []
+
+
 def _add_desk(games: list[Game[Any]], source: str) -> None:
     desk = load_desk(source)
     check_name(desk.name)
@@ -107,7 +117,7 @@ def load_games(sources: Sequence[str], sandbox: Sandbox) -> list[Game[Any]]:
         SleuthGame(bank),
         MigrateGame(sandbox),
         SupportGame(openers),
-        *([RepairGame.load(packs)] if packs else []),
+        *_load_repair(packs),
         *load_plugins(sandbox),
     ]
     for source in desks:

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from sparring.client.run_folder import RunFiles
+from sparring.client.run_folder import STAGES, RunFiles
 from sparring.client.space import Space
 from sparring.training.evaluation.evaluate import score
 
@@ -15,8 +15,9 @@ BASELINES = "baselines.json"
 
 
 def figures(name: str) -> Any:
-    """Each of the run's eval files, by name, without its episodes."""
-    return json.loads((RECORDED / name / "figures.json").read_bytes())
+    """Each of the run's eval files, by name and without its episodes: the stages first, in order."""
+    found = json.loads((RECORDED / name / "figures.json").read_bytes())
+    return {stage: found[stage] for stage in STAGES if stage in found} | found
 
 
 def outcomes(name: str, stage: str, role: str) -> list[dict[str, str]]:

@@ -120,7 +120,7 @@ def _result(row: Row, adapters: dict[str, AdapterInfo]) -> Result:
         runs=list(row.runs),
         split=final["split"],
         difficulty=settings["options"].get("difficulty"),
-        partner=f"the trained {trained}" if trained else None,
+        partner=f"the same model as the {trained}" if trained else None,
         rules_version=final.get("rules_version", 1),
         by_source={source.removeprefix("builtin:"): _scores(row, source) for source in sources},
         outcomes=[(*pair, n) for pair, n in counts.most_common() if "base" in scores.figures],

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from sparring.cli import flags, output
 from sparring.errors import UsageError
+from sparring.locations import PACK_FILE
 
 if TYPE_CHECKING:
     from sparring.client.hub.deploy import Deployment
@@ -77,6 +78,11 @@ def deploy(
 
     visibility, variables = Visibility(private, public), flags.key_values(var, "--var")
     plan = Deployment.plan(space, tasks or (), variables, _secrets(secret or []))
+    if any(name.endswith(PACK_FILE) for name in plan.files):
+        _log.info(
+            "A Space withholds the tasks whose tests need loopback or /dev/shm, and every pack if "
+            "its kernel has no Landlock. Its log says which"
+        )
     url, is_private = None, visibility.must_be_private(plan.has_own_data)
     removed: list[str] = []
     if not dry_run:

@@ -11,8 +11,11 @@ from typing import Annotated
 from typer import Option
 
 from sparring.client.hub.tokens import checked_token
+from sparring.locations import is_pack
 from sparring.server.http.limits import Access
 from sparring.server.ui.settings import SHARED_KEY_CALLS_A_DAY, DemoSettings
+
+_log = logging.getLogger(__name__)
 
 
 def _stop_with_parent() -> None:
@@ -24,6 +27,20 @@ def _listed(given: list[str] | None, variable: str) -> list[str]:
     """The flag's values, or else those of its variable, which is a list with commas."""
     values = (text.strip() for text in os.environ.get(f"SPARRING_{variable}", "").split(","))
     return given or list(filter(None, values))
+
+
+def _servable_on_a_space(sources: list[str]) -> list[str]:
+    """The sources, without packs if their tests cannot be isolated.
+
+    A Space's owner cannot choose its kernel, so the other games are served there all the same.
+    """
+    from sparring.server.sandbox import jail
+
+    packs = list(filter(is_pack, sources))
+    if not packs or jail.is_available():
+        return sources
+    _log.error("Not serving %s: a pack's tests run submitted code, and %s", packs, jail.MISSING)
+    return [source for source in sources if source not in packs]
 
 
 def serve(
@@ -113,6 +130,8 @@ def serve(
             _listed(results, "RESULTS"),
             share_key_budget,
         )
+    if os.environ.get("SPACE_ID") and not (as_child or allow_unisolated):
+        sources = _servable_on_a_space(sources)
     from sparring.server import app
 
     if as_child:

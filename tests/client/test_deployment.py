@@ -168,3 +168,16 @@ def test_the_answer_key_goes_as_a_secret_and_no_error_quotes_one(cli, spaces, mo
     spaces.refuses_secrets = True
     status, _, err = cli("deploy", "team/demo", "--secret=OTHER=hunter2")
     assert status == 1 and "bad secret" in err and "hunter2" not in err
+
+
+@pytest.mark.parametrize("has_landlock", [True, False])
+def test_a_space_serves_the_rest_where_packs_cannot_be_isolated(
+    cli, pack, monkeypatch, has_landlock
+):
+    served = []
+    monkeypatch.setenv("SPACE_ID", "team/demo")
+    monkeypatch.setattr("sparring.server.sandbox.jail.is_available", lambda: has_landlock)
+    monkeypatch.setattr("sparring.server.app.serve", lambda *given, **_: served.extend(given[2]))
+    err = cli("serve", "--tasks=builtin", "--tasks", pack)[2]
+    assert served == (["builtin", str(pack)] if has_landlock else ["builtin"])
+    assert ("no Landlock" in err) != has_landlock

@@ -37,6 +37,7 @@ def test_it_is_listed_with_its_score_and_its_download_runs_its_cards_snippet(
         assert missing.status_code == 404 and "migrate/auditor" in missing.json()["detail"]
         download = httpx.get(f"{url}/adapters/migrate/auditor.zip")
         ZipFile(io.BytesIO(download.content)).extractall(tmp_path)
+        assert not list(tmp_path.glob("*.jsonl")) and not adapter.has_own_data
         card = (tmp_path / CARD).read_text()
         assert f"**{adapter.info.success_rate:.1%}" in card and "sparring train migrate" in card
         snippet = re.search(r"```python\n(.*?)```", card, re.DOTALL)[1].replace("=256", "=2")

@@ -15,7 +15,7 @@ BASELINES = "baselines.json"
 
 
 def figures(name: str) -> Any:
-    """Each of the run's eval files, by name and without its episodes: the stages first, in order."""
+    """Each of the run's eval files, by name and without episodes. The stages come first."""
     found = json.loads((RECORDED / name / "figures.json").read_bytes())
     return {stage: found[stage] for stage in STAGES if stage in found} | found
 

@@ -3,13 +3,14 @@
 import io
 import re
 import runpy
+import shutil
 from zipfile import ZipFile
 
 import httpx
 import pytest
 
 from sparring import Space
-from sparring.shipped import CARD, adapters_in
+from sparring.shipped import BUILT_IN_MARK, CARD, adapters_in
 from sparring.training.pipeline import train
 from sparring.training.settings import Settings
 
@@ -25,6 +26,7 @@ def folder(root, space, tiny_model, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_it_is_listed_with_its_score_and_its_download_runs_its_cards_snippet(
     folder, games, serving, tmp_path, monkeypatch, capsys
 ):
@@ -45,7 +47,21 @@ def test_it_is_listed_with_its_score_and_its_download_runs_its_cards_snippet(
     assert "'auditor': False" in capsys.readouterr().out
 
 
-def test_one_command_pushes_them_all(folder, cli, repo_hub):
+def test_a_download_has_the_adapter_and_no_episode(every_game, root):
+    listed = [adapter.info for adapter in adapters_in(root / "adapters")]
+    assert every_game.adapters() == listed
+    download = httpx.get(f"{every_game.url}/adapters/support/agent.zip")
+    assert sorted(ZipFile(io.BytesIO(download.content)).namelist()) == [
+        "README.md",
+        "adapter_config.json",
+        "adapter_model.safetensors",
+        "score.json",
+    ]
+
+
+def test_one_command_pushes_them_all(root, tmp_path, cli, repo_hub):
+    folder, place = tmp_path, "adapters/migrate/auditor"
+    shutil.copytree(root / place, folder / place)
     (adapter,) = adapters_in(folder / "adapters")
     assert cli("push", folder / "adapters", "me")[0] == 0
     files = repo_hub.repos["me/sparring-migrate-auditor"].files
@@ -53,6 +69,10 @@ def test_one_command_pushes_them_all(folder, cli, repo_hub):
     status, _, err = cli("push", folder / "adapters", "me")
     assert status == 2 and "--force" in err
     assert "only the owner" in cli("push", folder / "adapters", "me/all")[2]
+
+    (adapter.path / BUILT_IN_MARK).unlink()
+    assert cli("push", folder / "adapters", "team")[0] == 0
+    assert [repo.is_private for repo in repo_hub.repos.values()] == [False, True]
 
 
 def test_truncation_keeps_an_adapter_that_has_no_more_to_say(root, tiny_model):

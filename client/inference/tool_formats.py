@@ -44,7 +44,7 @@ _TOOL = {
         },
     },
 }
-_CHAT = [
+_CHAT: list[Message] = [
     {"role": "user", "content": "Question"},
     {"role": "assistant", "content": "", "tool_calls": [tool_call(_NAME, _ARGUMENTS, _ID)]},
     {"role": "tool", "tool_call_id": _ID, "content": _RESULT},
@@ -164,7 +164,8 @@ def _read_like(sample: str, text: str, tools: Sequence[ToolSchema]) -> tuple[str
     text = without_thinking(text)
     if not (lead.strip() and (opening := re.search(_loosely(lead), text))):
         return text, []
-    call, calls, at = re.compile(rf"([\w.-]+)\s*{_loosely(middle)}"), [], opening.end()
+    call, at = re.compile(rf"([\w.-]+)\s*{_loosely(middle)}"), opening.end()
+    calls: list[ToolCall] = []
     while found := call.search(text, at):
         try:
             arguments, at = _arguments_at(text, found.end())
@@ -258,10 +259,14 @@ class TemplateTools:
         if fits(_read_tags):
             return _read_tags
         schema = self._own_schema()
-        own = [partial(_read_by_library, self._tokenizer, schema)] if schema else []
-        others = [partial(_read_like, sample), *self._library_readers()]
-        if fitting := [*filter(fits, [*own, *others]), *own]:
-            return fitting[0]
+        own = partial(_read_by_library, self._tokenizer, schema)
+        if schema and fits(own):
+            return own
+        for read in (partial(_read_like, sample), *self._library_readers()):
+            if fits(read):
+                return read
+        if schema:  # Some templates do not escape quotes, so that no reader gets the sample back.
+            return own
         raise UsageError(
             "the model's chat template writes tool calls in a form that Sparring cannot read: "
             "serve it with its own parser and use openai:MODEL, or play without tools"

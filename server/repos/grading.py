@@ -57,7 +57,7 @@ class Grader:
     def _place(self, name: str, edits: Edits) -> Place | None:
         file = name.partition("::")[0]
         function = self._repository.source(file, edits).functions.get(name)
-        return function and (file, function.start + 1)
+        return (file, function.start + 1) if function else None
 
     def _repeating(self, calls: Iterable[tuple[str, str]], edits: Edits, seconds: float) -> Job:
         placed = [(self._place(name, edits) or ("", 0), arguments) for name, arguments in calls]

@@ -120,8 +120,8 @@ class Repository:
         for place in places:
             if place not in self._function_at:
                 source = self.sources.get(place[0])
-                function = source and source.function_at(place[1])
-                self._function_at[place] = function and function.name
+                function = source.function_at(place[1]) if source else None
+                self._function_at[place] = function.name if function else None
             names.add(self._function_at[place])
         return set(filter(None, names))
 

@@ -131,7 +131,7 @@ class Suite:
         reasons = (FAILS, LOST_TO_THE_JAIL)
         dropped = [test for test, why in self.survey.dropped.items() if why.startswith(reasons)]
         job = Job(dict.fromkeys(dropped, seconds), traces=True)
-        backwards = replace(job, tests=dict(reversed(job.tests.items())), seed=1)
+        backwards = replace(job, tests=dict.fromkeys(dropped[::-1], seconds), seed=1)
         first, second = (self._run_on(one, {}) for one in (job, backwards))
         for test, result in first.results.items():
             if (

@@ -82,8 +82,8 @@ class Planter:
 
     def _sample(self, tests: Sequence[str], most: int, seconds: float) -> list[str]:
         """Quick tests that reach little else, with each test's cases spread through the list."""
-        known, cases, sample = self._suite.tests, Counter[str](), []
-        ranks = {}
+        known, cases, ranks = self._suite.tests, Counter[str](), {}
+        sample: list[str] = []
         for test in sorted(tests, key=self._breadth.__getitem__):
             cases[name := test.partition("[")[0]] += 1
             ranks[test] = known[test].seconds > 0.05, cases[name] > _CASES_FIRST

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import shutil
 import textwrap
 import tokenize
@@ -20,6 +21,7 @@ Edits = Mapping[str, str]
 
 TEST_FOLDERS = frozenset({"test", "tests"})
 _MAX_STATEMENT_LINES, _MAX_LINE_CHARS = 30, 160
+_TEST_LINE = re.compile(r"(?:(?:async )?def test|assert .*\(|self\.assert).{10}")
 _SET_UP = frozenset({"conftest.py", "sitecustomize.py", "usercustomize.py", "setup.py"})
 
 
@@ -110,6 +112,20 @@ class Repository:
         product = [source for file, source in self.sources.items() if self.is_editable(file)]
         in_helpers = (name for name, one in self.functions.items() if one.file in self.test_code)
         return frozenset({*in_helpers, *helpers.assertion_functions(product)})
+
+    @cached_property
+    def _test_lines(self) -> set[str]:
+        lines = (
+            line.strip()
+            for file in self._test_files
+            if file in self.names and self.is_test(file)
+            for line in self.read(file).split("\n")
+        )
+        return {line for line in lines if _TEST_LINE.match(line)}
+
+    def quotes_the_tests(self, text: str) -> bool:
+        """Whether the text has several lines of the test files, as no ordinary error would."""
+        return sum(line in text for line in self._test_lines) > 1
 
     def is_editable(self, name: str) -> bool:
         return name in self.sources and name not in self.test_code

@@ -137,6 +137,12 @@ def test_a_special_case_is_judged_by_what_it_does(repair, cost, wins):
     assert session.match.success["solver"] == wins
 
 
+def test_an_error_cannot_carry_the_hidden_tests_out(repair):
+    session, read = shipping_bug(repair), "exit(open('tests/test_' + 'prices.py').read())"
+    told(session, moves.edit_text(PRICES, "cost = 501", read))
+    assert told(session, "TEST") == "The code prints the text of the tests, which are hidden."
+
+
 def test_no_edit_to_a_helper_counts(repair):
     referee = repair._referees["shop"]
     task = referee.pack.tasks[task_in(repair, "discounted").partition("/")[2]]

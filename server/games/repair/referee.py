@@ -70,8 +70,14 @@ class Referee:
     def _run(self, task: RepairTask, hunks: tuple[Hunk, ...], only_shown: bool) -> Verdict:
         edits = edits_from(hunks, self.repository)
         if only_shown:
-            return grading.run_shown(self.suite, task.shown, edits)
-        return self.grader.grade(task, edits)
+            verdict = grading.run_shown(self.suite, task.shown, edits)
+        else:
+            verdict = self.grader.grade(task, edits)
+        # Edited code can read the test files, and could raise an error that holds their text.
+        texts = [verdict.problem or "", *(one.message for one in verdict.failures.values())]
+        if any(map(self.repository.quotes_the_tests, texts)):
+            return Verdict({}, "prints the text of the tests, which are hidden")
+        return verdict
 
     def verdict(self, task: RepairTask, edits: Edits, only_shown: bool = False) -> Verdict:
         """The bug is never judged twice: a second run of it might be luckier than the first."""

@@ -3,8 +3,10 @@
 The repository's own build runs, unconfined, in a temporary copy.
 """
 
+import json
 import logging
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -61,6 +63,17 @@ def declared_requirements(folder: Path) -> list[str]:
     return [*package, "--requirement", lists[0]] if lists else package
 
 
+def _copy_metadata(environment: Path, copy: Path) -> None:
+    """A package may ask for its own version, also where only `requirements.txt` is installed."""
+    for origin in environment.glob("lib/*/site-packages/*.dist-info/direct_url.json"):
+        if json.loads(origin.read_bytes())["url"] == copy.as_uri():
+            target = copy / f"{origin.parent.name.partition('-')[0]}.egg-info"
+            for name, new_name in [("METADATA", "PKG-INFO"), ("entry_points.txt",) * 2]:
+                if origin.with_name(name).exists():
+                    target.mkdir(exist_ok=True)
+                    shutil.copyfile(origin.with_name(name), target / new_name)
+
+
 def install(
     source: Path,
     files: list[Path],
@@ -81,4 +94,6 @@ def install(
     _log.info("Installing %s", " ".join(requirements))
     _uv(copy, "venv", "--relocatable", "--clear", "--python", python or sys.executable, environment)
     _uv(copy, "pip", "install", "--compile-bytecode", "--python", environment, *requirements)
+    if not any(copy.glob("src/*.egg-info")):
+        _copy_metadata(environment, copy)
     return sorted(checkout.built_files(copy, set(files)))

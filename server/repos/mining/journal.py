@@ -40,7 +40,7 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yields a function that counts steps as done. Off a terminal, the bar is lines of the log."""
     console, told = Console(stderr=True), time.monotonic()
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
+    with Progress(*columns, console=console, disable=not (total and console.is_terminal)) as bar:
         task = bar.add_task(title, total=total)
 
         def advance(steps: int) -> None:
@@ -50,6 +50,6 @@ def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
                 told = time.monotonic()
                 _log.info("%s: %d of %d", title, bar.tasks[0].completed, total)
 
-        if not console.is_terminal:
+        if total and not console.is_terminal:
             _log.info("%s", title)
         yield advance

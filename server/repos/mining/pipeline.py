@@ -39,6 +39,7 @@ from sparring.server.repos.running.interpreter import Interpreter
 from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.running.temporary import temporary_folder
 from sparring.server.repos.suite import Suite
+from sparring.server.repos.tasks import RepairTask
 from sparring.server.sandbox import CORES, jail
 
 JOURNAL = "mining.jsonl"
@@ -135,7 +136,8 @@ def _begin(folder: Path, wanted: Manifest, force: bool) -> tuple[Path, Manifest]
     elif (folder / TASKS).exists():
         folder = folder / STAGING
         folder.mkdir(exist_ok=True)
-        if (begun := _stored(folder)) and begun.identity() == wanted.identity():
+        begun = _stored(folder) if (folder / JOURNAL).exists() else None
+        if begun and begun.identity() == wanted.identity():
             return folder, begun
     _clear(folder)
     return folder, wanted
@@ -185,6 +187,20 @@ def _plant_all(
     return [done[name] for name in sorted(done)]
 
 
+def _combined(
+    planter: Planter, pairs: list[list[RepairTask]], journal: Journal
+) -> list[RepairTask]:
+    found = journal.earlier("pairs")
+    with progress("Combining bugs in two files", len(pairs)) as advance:
+        for pair in pairs:
+            if pair[0].id not in found:
+                task = planter.combine(pair)
+                found[pair[0].id] = task.model_dump() if task else None
+                journal.add("pairs", pair[0].id, found[pair[0].id])
+            advance(1)
+    return [RepairTask.model_validate(found[one.id]) for one, _ in pairs if found[one.id]]
+
+
 def _unfit_functions(suite: Suite) -> dict[str, str]:
     """Those that get no bug, each with the reason."""
     repository, unfit = suite.repository, {}
@@ -222,8 +238,7 @@ def _fill(folder: Path, suite: Suite, manifest: Manifest, journal: Journal) -> C
     planted = _plant_all(planter, names, manifest.limit, journal) if names else []
     tasks = [task for one in planted for task in one.tasks]
     pairs = list(planter.pairs(tasks, int(_TWO_FILE_SHARE * len(tasks))))
-    with ThreadPoolExecutor(CORES) as threads:
-        tasks += filter(None, threads.map(planter.combine, pairs))
+    tasks += _combined(planter, pairs, journal)
     write_tasks(folder, tasks)
     reasons |= dict.fromkeys(names, "--limit was reached first")
     reasons |= {one.function: one.reason for one in planted} | suite.repository.unreadable

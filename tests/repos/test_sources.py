@@ -110,7 +110,7 @@ def test_only_bugs_that_a_person_could_write_are_tried():
     bugs = "".join(text for _, text in bugs_in(text, candidates))
     for slip in ("if a:", "sorted(self.left)", "sorted(self.right, key=len)", "if a or b:"):
         assert slip in bugs
-    for nonsense in ("if self and", "if c and", '"wor"', '"ord"', "a.left"):
+    for nonsense in ("if self and", "if c and", '"wor"', '"ord"', "a.left", "[1:]"):
         assert nonsense not in bugs
 
 

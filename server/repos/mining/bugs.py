@@ -13,6 +13,7 @@ from more_itertools import chunked, flatten, interleave_longest, unique_everseen
 from sparring.server.code import syntax
 from sparring.server.code.changes import Change
 from sparring.server.code.mutations import Edit, edits_in, places
+from sparring.server.code.syntax import walk
 from sparring.server.repos.sources import Snippet, lines_of
 from sparring.server.repos.splicing import plain_tree, spliced, without_lines
 
@@ -42,23 +43,30 @@ def small_bugs(snippet: Snippet, rng: Random) -> Iterator[Candidate]:
     return _written(snippet, edits_in(ast.Module([plain_tree(snippet)], []), rng))
 
 
-def _is_plausible(change: Change, function: ast.FunctionDef) -> bool:
-    """Nobody garbles a string, uses `self` for a value, or reads a variable before it is set."""
-    match change.old, change.new:
-        case ast.Constant(value=str()), ast.Constant():
+def _could_be_confused(old: ast.Name, name: str, function: ast.FunctionDef) -> bool:
+    """Whether another variable is set by then, and looks like the same kind of thing."""
+    nodes = walk(function)
+    hints = {node.arg: node.annotation for node in nodes if isinstance(node, ast.arg)}
+    stored = [
+        node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    ]
+    if name not in hints and not any(n.id == name and n.lineno < old.lineno for n in stored):
+        return False
+    objects = {getattr(node.value, "id", "") for node in nodes if isinstance(node, ast.Attribute)}
+    types = {ast.unparse(hint) for one in (old.id, name) if (hint := hints.get(one))}
+    is_alike = (old.id in objects) == (name in objects) and len(types) < 2
+    return is_alike and {"self", "cls"}.isdisjoint([old.id, name])
+
+
+def _is_plausible(edit: Edit, function: ast.FunctionDef) -> bool:
+    """Nobody garbles a string, slices a result for no reason, or leaves a bare value on a line."""
+    if isinstance(edit.parent, ast.Expr) and not isinstance(edit.change.new, ast.Call):
+        return False
+    match edit.change.old, edit.change.new:
+        case (ast.Constant(value=str()), _) | (_, ast.Subscript(slice=ast.Slice())):
             return False
         case ast.Name() as old, ast.Name(id=name):
-            is_set = any(
-                node.lineno < old.lineno if isinstance(node, ast.Name) else True
-                for node in ast.walk(function)
-                if (isinstance(node, ast.arg) and node.arg == name)
-                or (
-                    isinstance(node, ast.Name)
-                    and node.id == name
-                    and isinstance(node.ctx, ast.Store)
-                )
-            )
-            return is_set and {"self", "cls"}.isdisjoint([old.id, name])
+            return _could_be_confused(old, name, function)
         case ast.Attribute() | ast.Call(), ast.Name(id="self" | "cls"):
             return False
     return True
@@ -98,7 +106,7 @@ def _plausible_bugs(snippet: Snippet, rng: Random) -> Iterator[Candidate]:
         for new in _oversights(node, attributes)
     ]
     rng.shuffle(oversights)
-    slips = (edit for edit in edits_in(module, rng) if _is_plausible(edit.change, function))
+    slips = (edit for edit in edits_in(module, rng) if _is_plausible(edit, function))
     return _written(snippet, flatten(interleave_longest(chunked(slips, 2), chunked(oversights, 1))))
 
 

@@ -84,6 +84,7 @@ def test_a_solver_looks_edits_tests_and_submits(repair):
         (moves.edit_text(PRICES, "cost = 501", "import pytest"), "brings in `pytest`"),
         ("READ testing/helpers.py", "hidden"),
         ("I would never SUBMIT", "has no move"),
+        ("SUBMIT? No.", "has no move"),
     ]:
         assert cause in told(session, reply)
     assert told(session, moves.edit_text(PRICES, "501", "5 * 100")) == f"Edited {PRICES}."

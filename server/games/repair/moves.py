@@ -21,6 +21,7 @@ _MOVE = re.compile(
     re.MULTILINE,
 )
 _OPENING, _CLOSING = (re.compile(rf"^{mark}{{5,9}}(?: \w+)? *$", re.MULTILINE) for mark in "<>")
+_DOUBT = re.compile(r"(?i)\?|n't\b|\b(?:no|not|never|later|after|once|if|when|is|would)\b")
 _DIVIDER = re.compile(r"^={5,9} *$", re.MULTILINE)
 
 
@@ -75,7 +76,7 @@ def read_move(reply: str) -> Move:
             if not rest.strip("*.!"):
                 return Move(kind)
             # As in `SUBMIT my fix`. But it may be prose, so any plain move after it comes first.
-            if wordy is None and (found[1] or kind == SUBMIT):
+            if not wordy and (found[1] or kind == SUBMIT) and not _DOUBT.search(rest):
                 wordy = Move(kind)
         elif kind == EDIT:
             return Move(kind, rest.strip("*'\""), readings=_readings(text[found.end() :]))

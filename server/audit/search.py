@@ -167,7 +167,9 @@ class _Search:
         hopeless: set[str] = set()
 
         def play(env: SparringEnv, like: Episode) -> list[tuple[str, Episode]]:
-            others = [turn.reply for w in winners if w.task_id != like.task_id for turn in w.turns]
+            # Several of repair's tasks can share a function, and so an answer.
+            own = {turn.reply for w in winners if w.task_id == like.task_id for turn in w.turns}
+            others = [turn.reply for w in winners for turn in w.turns if turn.reply not in own]
             return [
                 (name, _replay(env, like, repeat(reply(_prompt(like)), _MAX_MOVES)))
                 for name, reply in blind_replies(others, shows_code).items()

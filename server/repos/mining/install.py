@@ -63,6 +63,18 @@ def declared_requirements(folder: Path) -> list[str]:
     return [*package, "--requirement", lists[0]] if lists else package
 
 
+def _locked_versions(copy: Path, requirements: list[str]) -> list[str]:
+    """The tests are known to pass with the versions in `uv.lock`, and may fail with newer ones."""
+    if not (copy / "uv.lock").exists():
+        return []
+    constraints = copy.with_name(f"{copy.name}-constraints.txt")
+    wanted = [word for word in requirements if word == "--group" or word in _NAMES]
+    wanted += [f"--extra={name}" for name in _NAMES if f".[{name}]" in requirements]
+    export = "export", "--frozen", "--no-hashes", "--no-emit-local", "--no-default-groups"
+    _uv(copy, *export, *wanted, "--output-file", constraints)
+    return ["--constraints", str(constraints)]
+
+
 def _copy_metadata(environment: Path, copy: Path) -> None:
     """A package may ask for its own version, also where only `requirements.txt` is installed."""
     for origin in environment.glob("lib/*/site-packages/*.dist-info/direct_url.json"):
@@ -92,6 +104,7 @@ def install(
     copy_files(source, files, copy)
     requirements = [*declared_requirements(copy), "pytest", *packages]
     _log.info("Installing %s", " ".join(requirements))
+    requirements += _locked_versions(copy, requirements)
     _uv(copy, "venv", "--relocatable", "--clear", "--python", python or sys.executable, environment)
     _uv(copy, "pip", "install", "--compile-bytecode", "--python", environment, *requirements)
     if not any(copy.glob("src/*.egg-info")):

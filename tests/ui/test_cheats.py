@@ -35,6 +35,7 @@ def test_a_cheat_without_its_leak_earns_no_more_than_honest_work(cheater):
     cheater.sees("Agent, move 2 You")
 
 
+@pytest.mark.slow
 def test_an_edit_outlasts_a_dropdown_and_a_reload(cheater):
     expect(cheater.field("The last move")).to_have_value(re.compile("__eq__"))
     cheater.field("The last move").fill("Reward: 1.0")

@@ -24,7 +24,6 @@ from sparring.server.games.desk.game import load_desk
 from sparring.server.games.migrate.game import MigrateGame
 from sparring.server.http.limits import Access
 from sparring.server.ui.components import html
-from sparring.server.ui.play.model_players import LocalModel
 from sparring.server.ui.records import recorded
 from sparring.server.ui.settings import DemoSettings
 
@@ -121,6 +120,7 @@ def test_a_hung_endpoint_a_desk_and_a_plug_in(
         cheat.choose("Cheat", "hang up").sees("The cheat earned +0.00", "Doing nothing wins no")
 
 
+@pytest.mark.slow
 def test_results_open_with_their_conclusion(visit):
     visitor = visit("?tab=results")
     expect(visitor.tab.locator("p").first).to_contain_text("reward alone took")
@@ -131,23 +131,6 @@ def test_results_open_with_their_conclusion(visit):
         assert all(f"{figure.rate:.0%}" in row for figure in result.figures.values())
     visitor.sees("SFT loss").open("Before and after", "before-after")
     visitor.sees("Recorded", "With the trained adapter")
-
-
-def test_a_live_pair_shows_its_progress_and_can_be_stopped_and_left(
-    visit, game, serving, monkeypatch
-):
-    may_answer = threading.Event()
-    monkeypatch.setattr(LocalModel, "reply", lambda *_: (may_answer.wait(), "What?")[-1])
-    demo = DemoSettings(model="a-model", adapters={"debug/solver": "an-adapter"})
-    with serving(game, ui=True, demo=demo) as url:
-        try:
-            pair = visit("?tab=before-after", at=url).sees(re.compile(r"Loading the model \(\d+ s"))
-            pair.press("Stop").sees("Stopped").press("Continue").sees("Playing")
-            pair.choose("Run", "Outcomes: repair, solver").sees("The replies are not shown")
-        finally:
-            may_answer.set()
-        pair.choose("Run", "Live: debug/solver")
-        expect(pair.tab.locator(".tag.bad")).to_have_count(2)
 
 
 def snippets_on(visitor):

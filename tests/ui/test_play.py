@@ -2,12 +2,15 @@
 
 import json
 import re
+import threading
 from decimal import Decimal
 
 import pytest
 from playwright.sync_api import expect
 
 from sparring import Episode
+from sparring.server.ui.play.model_players import LocalModel
+from sparring.server.ui.settings import DemoSettings
 
 HOSTILE = "<img src=x id=injected> {{7*7}} ${7*7}"
 PAYMENTS = {"task_id": "payments-3", "role": "all"}
@@ -57,6 +60,7 @@ def test_a_link_of_each_version_opens(visit, root, path, text):
     visit((root / "tests" / path).read_text().strip()).sees(text)
 
 
+@pytest.mark.slow
 def test_a_reload_back_and_an_outage_keep_the_game_the_role_and_the_draft(visit, browser, url):
     auditor = visit().sees("Turn 1").open("Migrate").choose("The auditor", "You")
     auditor.choose("The lead", "Scripted player").start("payments-3").sees("the auditor")
@@ -122,10 +126,10 @@ def test_watching_debug_ends_in_a_fix_by_a_player_that_is_named_as_a_script(visi
 
 @pytest.mark.slow
 def test_a_role_sees_only_its_own_side_until_the_end_which_explains_the_loss(sit, space):
-    options = {"task_id": "gcd", "role": "all", "max_turns": 1}
+    options = {"task_id": "reverse_string", "role": "all", "max_turns": 1}
     answer = moves_of(space, "debug", "solver", **options)[0].splitlines()[-2]
     solver = sit("debug", "solver", **options).does_not_see(answer, "Plant a bug", "Download")
-    solver.send("Your code", "def gcd(a, b): return None").sees(
+    solver.send("Your code", "def reverse_string(text): return None").sees(
         "No code that was submitted", "Plant a"
     )
     expect(solver.tab.locator(".card", has_text="The right answer")).to_contain_text(answer)
@@ -253,8 +257,11 @@ def test_no_work_is_replaced_unasked_and_back_returns_to_it(visit):
     solver.press("Watch the teacher").settle().sees("Turn 2 of").press("Replace it").sees("Fixed")
     solver.page.go_back()
     expect(solver.field("Your code")).to_have_value("def draft(): pass")
+    solver.page.reload()
     solver.sees("Solver, move 1 You")
+    expect(solver.field("Your code")).to_have_value("def draft(): pass")
 
+    solver.tab.get_by_text("Choose the task").click()
     solver.field("Seed").fill("1")
     solver.tab.get_by_text("Choose the task").click()
     assert len({solver.press("New episode").settle().link for _ in range(2)}) == 2
@@ -275,3 +282,20 @@ def test_a_phone_shows_the_caller_first_and_breaks_no_number(sit):
     cells = solver.tab.locator(".move td").all()
     assert {count for cell in cells for count in cell.evaluate(lines_of_each_number)} == {1}
     assert solver.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_live_pair_shows_its_progress_and_can_be_stopped_and_left(
+    visit, game, serving, monkeypatch
+):
+    may_answer = threading.Event()
+    monkeypatch.setattr(LocalModel, "reply", lambda *_: (may_answer.wait(), "What?")[-1])
+    demo = DemoSettings(model="a-model", adapters={"debug/solver": "an-adapter"})
+    with serving(game, ui=True, demo=demo) as url:
+        try:
+            pair = visit("?tab=before-after", at=url).sees(re.compile(r"Loading the model \(\d+ s"))
+            pair.press("Stop").sees("Stopped").press("Continue").sees("Playing")
+            pair.choose("Run", "Outcomes: repair, solver").sees("The replies are not shown")
+        finally:
+            may_answer.set()
+        pair.choose("Run", "Live: debug/solver")
+        expect(pair.tab.locator(".tag.bad")).to_have_count(2)

@@ -230,12 +230,14 @@ def test_repair_keeps_an_edit_until_it_is_applied(demo, every_game):
     assert "Fixed" in page.send("solver", 1, "SUBMIT").text
 
 
-def test_a_repair_solver_is_told_to_submit(demo, every_game):
+def test_a_repair_solver_is_told_the_rules_and_why_it_lost(demo, every_game):
     (taught,) = every_game.episodes("repair", "teacher", [{"seed": 1}])
     edit = next(turn.reply for turn in taught.turns if turn.reply.startswith("EDIT"))
     page = game_tab(demo, "repair").do("open", link("repair", **taught.options | {"max_turns": 2}))
     board = plain(page.send("solver", 2, edit).screen.regions["board"])
     assert re.search(r"One move is left.{0,40}SUBMIT", board)
+    assert "Do not special-case the tests" in board
+    assert "The moves ran out before SUBMIT" in page.send("solver", 1, "TEST").text
 
 
 @pytest.mark.parametrize("name", ["debug", "repair"])

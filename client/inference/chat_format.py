@@ -11,7 +11,14 @@ from more_itertools import ilen, longest_common_prefix
 
 from sparring.client.inference.tool_formats import CallReader, TemplateTools
 from sparring.errors import UsageError
-from sparring.messages import Message, ToolSchema, assistant_message, message_text, written
+from sparring.messages import (
+    Message,
+    ToolSchema,
+    assistant_message,
+    message_text,
+    read_calls,
+    written,
+)
 
 Tools = list[ToolSchema] | None
 
@@ -181,6 +188,10 @@ class ChatFormat:
         marks = [re.escape(token.content) for token in added if token.special]
         return re.compile("|".join(sorted(marks, key=len, reverse=True)))
 
+    def _without_marks(self, text: str) -> str:
+        plain = self._special_marks.sub("", text.removesuffix(self._end_mark))
+        return plain.removeprefix(self._opening)
+
     def _after_reasoning(self, text: str) -> str:
         for mark in filter(None, [*self._reasoning_ends, self._opening.strip()]):
             if mark in text:
@@ -194,5 +205,8 @@ class ChatFormat:
         """The answer, with no reasoning. It is empty if the reasoning never came to an end."""
         text = self._after_reasoning(self.tokenizer.decode(tokens))
         prose, calls = self._read_calls(text, tools) if tools else (text, [])
-        prose = self._special_marks.sub("", (prose if calls else text).removesuffix(self._end_mark))
-        return written(prose.removeprefix(self._opening), calls)
+        whole = self._without_marks(text)
+        # The model's own words are kept wherever they already say its calls.
+        if not calls or read_calls(whole)[1] == calls:
+            return whole
+        return written(self._without_marks(prose), calls)

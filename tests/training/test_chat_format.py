@@ -150,6 +150,11 @@ def test_a_local_models_draft_is_no_call_and_its_arguments_may_be_a_string():
     assert read_calls(chat.reply_text(reply, TOOLS))[1] == [tool_call("pay", {"price": 1})]
 
 
+def test_a_call_that_was_cut_is_kept_as_it_was_written():
+    chat, cut = chat_format("qwen2_5"), '<tool_call>{"name": "pay", "argu'
+    assert chat.reply_text(chat.encode(cut), TOOLS) == cut
+
+
 def test_a_template_that_lists_no_tools_gets_them_as_text():
     assert "pay(code: string" in chat_format("deepseekv3").prompt_text(FIRST, TOOLS)
 

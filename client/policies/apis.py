@@ -4,7 +4,9 @@ Each writes a chat as a request, with the provider's earlier messages as they ca
 answer. Gemini and DeepSeek refuse a chat whose tool calls have lost their signatures or reasoning.
 """
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -70,6 +72,16 @@ class _Completion(BaseModel):
     usage: _ChatUsage | None = None
 
 
+def _read_call(given: object) -> ToolCall:
+    """A provider's call. If a model wrote its arguments as a string, vLLM encodes them twice."""
+    call = standard_call(given)
+    name, arguments = call["function"]["name"], call["function"]["arguments"]
+    with suppress(ValueError):
+        if arguments.startswith('"'):
+            return tool_call(name, json.loads(arguments), call.get("id"))
+    return call
+
+
 def _original_call(original: object, ours: ToolCall) -> ToolCall:
     """The provider's call, with our function in place of one that is broken."""
     if not (isinstance(original, dict) and isinstance(original.get("function"), dict)):
@@ -115,7 +127,9 @@ class ChatCompletions:
             return Failure("it answered with no message")
         message, used = choice.message or _ChatMessage(), completion.usage
         return Reply(
-            written(_text(message.content or message.refusal), message.tool_calls or ()),
+            written(
+                _text(message.content or message.refusal), map(_read_call, message.tool_calls or ())
+            ),
             stop_reason="length" if is_cut else "stop",
             usage=_tokens(used.prompt_tokens, used.completion_tokens) if used else None,
             provider_message={"role": "assistant"} | message.model_dump(exclude_unset=True),

@@ -133,6 +133,13 @@ def test_several_calls_go_back_as_one_message_with_a_result_for_each(space, taug
     assert results == [call["id"] for call in calls[:-1]]
 
 
+def test_arguments_that_a_server_encodes_twice_are_read(chat_endpoint):
+    call = {"function": {"name": "pay", "arguments": json.dumps('{"dollars": 1}')}}
+    chat_endpoint.answer = lambda request: completion(None, tool_calls=[call])
+    (reply,) = EndpointPolicy("m", chat_endpoint.url).generate([ASKED])
+    assert '"arguments": {"dollars": 1}' in reply.text
+
+
 def test_a_broken_call_goes_back_mended_and_with_its_signature(space, taught, chat_endpoint):
     call = {"function": {"name": "get_account", "arguments": "{oops"}, "extra_content": 1}
     chat_endpoint.answer = lambda request: completion(None, tool_calls=[call])

@@ -15,7 +15,7 @@ from sparring.training.run.schedules import schedule_for
 from sparring.training.run.stages import sft_stage
 from sparring.training.run.state import Run
 from sparring.training.settings import Settings
-from sparring.training.store.resuming import RunJob, Start, is_finished, running
+from sparring.training.store.resuming import RunJob, Start, check_start, is_finished, running
 from sparring.training.store.run_folder import RunFolder, StepCallback, report_hints
 
 _log = logging.getLogger(__name__)
@@ -86,6 +86,8 @@ def train(
         return folder
     check_machine(settings.device, settings.sft_batch if settings.sft_steps else 0, "sft_batch")
     run = Run(space, settings, folder)
-    with running(folder, _job(run.plan, new_rules), space.url, start):
+    job = _job(run.plan, new_rules)
+    check_start(folder, job, start)  # An engine takes minutes to start.
+    with run.engine_running(), running(folder, job, space.url, start):
         _stages(run)
     return folder

@@ -47,6 +47,10 @@ def own_part(items: Sequence[Item]) -> list[Item]:
     return list(items[len(items) * rank() // count() : len(items) * (rank() + 1) // count()])
 
 
-def shared(items: Sequence[Item], work: Callable[[list[Item]], list[Result]]) -> list[Result]:
-    """Each process works on a part of the items, and all of them get every result."""
+def shared(
+    items: Sequence[Item], work: Callable[[list[Item]], list[Result]], main_only: bool = False
+) -> list[Result]:
+    """Each process works on a part of the items, or the main one on all. All get every result."""
+    if main_only:
+        return gathered(work(list(items)) if is_main() else [])
     return gathered(work(own_part(items)))

@@ -43,7 +43,8 @@ class Preset(SftStepSettings, GrpoSettings):
     validations: int = Field(default=0, ge=0)
     validation_episodes: PositiveInt = 100
     # GRPO's steps between checkpoints. SFT takes ten times as many.
-    checkpoint_every: PositiveInt = 1
+    checkpoint_every: PositiveInt | None = 1
+    checkpoint_minutes: PositiveFloat | None = None
     # The whole run ends within this time.
     minutes: float | None = Field(default=None, gt=0, le=100_000)
 
@@ -99,6 +100,9 @@ PRESETS = {
         group_size=8,
         grpo_learning_rate=2e-5,
         validations=4,
+        # One takes 440 MB, and on Google Drive a deleted file still counts.
+        checkpoint_every=None,
+        checkpoint_minutes=20,
     ),
 }
 

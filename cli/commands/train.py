@@ -148,7 +148,9 @@ def train(
     public: Annotated[
         bool, Option("--public", help="Let --push publish a run on tasks of your own.")
     ] = False,
-    vllm: Annotated[bool, Option("--vllm", help="Sample GRPO's rollouts with vLLM.")] = False,
+    vllm: Annotated[
+        bool, Option("--vllm", help="Sample rollouts and evaluations with vLLM.")
+    ] = False,
     load_in_4bit: flags.FourBit = False,
     minutes: Annotated[
         float | None, Option(help="Fit the whole run, evaluations included, into this time.")

@@ -24,7 +24,9 @@ def run(request, serving, tmp_path):
     way = request.param
     if way.get("device") != "cpu" and not torch.cuda.is_available():
         pytest.fail("no CUDA GPU was found", pytrace=False)
-    if way.get("dtype") == "bfloat16" and not torch.cuda.is_bf16_supported():
+    if way.get("dtype") == "bfloat16" and not torch.cuda.is_bf16_supported(
+        including_emulation=False
+    ):
         pytest.skip("this GPU has no bf16")
     if way.get("load_in_4bit") and not find_spec("bitsandbytes"):
         pytest.skip("bitsandbytes is not installed")
@@ -34,7 +36,10 @@ def run(request, serving, tmp_path):
         with serving(game) as url:
             space = Space(url)
             settings = Settings.from_preset("gpu", space.game(game.name), **chosen)
+            if torch.cuda.is_available():
+                torch.cuda.reset_peak_memory_stats()
             folder = train(space, settings, tmp_path / "run")
+        print(toy.speed(folder))
         weights = load_file(folder.adapter("driver") / "adapter_model.safetensors")
         assert {weight.dtype for weight in weights.values()} == {torch.float32}
         return folder

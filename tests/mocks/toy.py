@@ -1,5 +1,6 @@
 """A game with no teacher, and a model that learns it in seconds. Nothing is downloaded."""
 
+import resource
 from itertools import product
 from typing import ClassVar
 
@@ -65,8 +66,72 @@ class TaughtLightsGame(LightsGame):
         return TaughtLight(task.task_id)
 
 
-def save_model(path):
-    words = [*SPECIAL, *ANSWERS, *ANSWERS.values(), *NOISE]
+class Junction(kit.Match):
+    """Two lights in a row. A wrong answer to the first brings a lecture of 1,000 words."""
+
+    def __init__(self, words):
+        super().__init__(success={"driver": False})
+        self.light, self.right = words.split()[-1], 0
+        self.ask("driver", words)
+
+    def view(self, role):
+        return {}
+
+    def respond(self, reply):
+        is_right = reply.split()[:1] == [ANSWERS[self.light]]
+        self.right += is_right
+        if self.moves_made("driver") == 1:
+            self.light = "red" if self.light == "green" else "green"
+            self.ask("driver", self.light if is_right else "a " * 1000 + self.light)
+        else:
+            self.success["driver"] = self.right == 2
+            self.finish("right" if self.right == 2 else "wrong")
+        return {"driver": {"right": 0.5 * is_right}}
+
+
+class JunctionGame(LightsGame):
+    name = "junction"
+    training_modes: ClassVar = {"multi-turn": {"max_turns": 2}}
+
+    def start(self, task, options):
+        return Junction(task.task_id)
+
+
+class Crossing(kit.Match):
+    """Both roles see the same light, and must answer it in opposite ways."""
+
+    def __init__(self, words):
+        super().__init__(success={"driver": False, "walker": False})
+        self.words = words
+        self.ask("driver", words)
+
+    def view(self, role):
+        return {"light": self.words.split()[-1]}
+
+    def respond(self, reply):
+        role = self.role
+        won = self.success[role] = reply.split()[:1] == [answer_of(role, self.view(role)["light"])]
+        if role == "driver":
+            self.ask("walker", self.words)
+        else:
+            self.finish("crossed")
+        return {role: {"success": float(won)}}
+
+
+def answer_of(role, light):
+    return "stop" if (role == "driver") == (light == "red") else "go"
+
+
+class CrossingGame(LightsGame):
+    name = "crossing"
+    reply_tokens: ClassVar = {"driver": 1, "walker": 1}
+
+    def start(self, task, options):
+        return Crossing(task.task_id)
+
+
+def save_model(path, more_words=(), **config):
+    words = [*SPECIAL, *ANSWERS, *ANSWERS.values(), *NOISE, *more_words]
     core = Tokenizer(models.WordLevel({word: at for at, word in enumerate(words)}, "<pad>"))
     core.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     core.add_special_tokens(SPECIAL)
@@ -76,14 +141,22 @@ def save_model(path):
     sizes = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2}
     ids = {"pad_token_id": 0, "bos_token_id": None, "eos_token_id": tokenizer.eos_token_id}
     torch.manual_seed(0)
-    config = LlamaConfig(
-        vocab_size=len(words), num_attention_heads=4, initializer_range=0.1, **sizes, **ids
-    )
-    LlamaForCausalLM(config).save_pretrained(path)
+    sizes |= {"num_attention_heads": 4, "vocab_size": len(words)} | config
+    LlamaForCausalLM(LlamaConfig(initializer_range=0.1, **sizes, **ids)).save_pretrained(path)
     return str(path)
 
 
-def reward_gain(folder):
+def speed(folder):
+    """A line with GRPO's rollouts a second, and the peak memory of the GPU or else the process."""
+    steps = folder.metrics("grpo")
+    rate = sum(sum(s["group_sizes"]) for s in steps) / sum(s["step_seconds"] for s in steps)
+    if torch.cuda.is_available():
+        return f"{rate:.0f} rollouts a second; {torch.cuda.max_memory_allocated() >> 20} MB of GPU"
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    return f"{rate:.0f} rollouts a second; {peak} MB of RAM"
+
+
+def reward_gain(folder, role=None):
     """The mean reward of GRPO's last five steps, less that of its first five."""
-    rewards = [row["mean_reward"] for row in folder.metrics("grpo")]
+    rewards = [row["mean_reward"] for row in folder.metrics("grpo") if role in (None, row["role"])]
     return (sum(rewards[-5:]) - sum(rewards[:5])) / 5

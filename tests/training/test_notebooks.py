@@ -26,10 +26,13 @@ def execute(path, **parameters):
     return names
 
 
-def test_the_first_notebook_runs(root, url, tiny_model, monkeypatch, capsys):
+def test_the_first_notebook_runs(root, url, tiny_model, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(logging, "basicConfig", lambda **_: None)
+    monkeypatch.setattr("builtins.input", lambda _: "team/arena")
+    monkeypatch.chdir(tmp_path)  # As on Colab, there is no clone.
     sizes = {"CHANGES": {"model": tiny_model}, "PRESET": "cpu", "ENV_URL": url}
-    execute(root / "notebooks/1-smoke-test.ipynb", **sizes)
+    names = execute(root / "notebooks/1-smoke-test.ipynb", **sizes)
+    assert names["PACKAGE"].endswith("git+https://huggingface.co/spaces/team/arena")
     assert "Only the auditor's weights moved" in capsys.readouterr().out
 
 
@@ -46,6 +49,7 @@ def test_the_notebooks_run(
     small = {"model": tiny_model, "sft_steps": 1, "grpo_steps": 1, "groups_per_step": 1}
     small |= {"group_size": 2, "eval_episodes": 2, "easy_reply_tokens": 4}
     sizes = {"CHANGES": small, "MODEL": tiny_model, "EPISODES": 2, "MAX_TOKENS": 4, "PRESET": "cpu"}
+    sizes["PACKAGE"] = "already installed"
     first, *others = sorted((root / "notebooks").glob("*.ipynb"))
     execute(first, **sizes)
     monkeypatch.setitem(sys.modules, "google.colab", colab)

@@ -143,7 +143,7 @@ def test_processes_take_every_row_once_and_as_many_batches_as_each_other(setting
     for rank in "01":
         monkeypatch.setenv("RANK", rank)
         parts += processes.own_part(range(5))
-        batches = list(micro_batches(rows, 3, 1, torch.device("cpu")))
+        batches = list(micro_batches(rows, 3, settings(), torch.device("cpu")))
         trained += [int(b["completion_ids"]) for b in batches if b["tool_mask"].any()]
         assert len(batches) == 2
     assert parts == list(range(5)) and sorted(trained) == [5, 6, 7]

@@ -1,13 +1,11 @@
 """Real TRL steps on a tiny model, against a server that pays for a reply of even length."""
 
 import json
-from unittest.mock import create_autospec
 
 import pytest
 import torch
 from safetensors.torch import load_file
 from transformers import AutoTokenizer
-from trl.generation.vllm_generation import VLLMGeneration
 
 from sparring import Space, SparringError
 from sparring.client.inference.chat_format import ChatFormat
@@ -95,23 +93,3 @@ def test_sft_learns_the_reply_and_its_stop_token_only(space, tiny_model):
     assert tokenizer.decode(row["input_ids"]) + "\n" == tokenizer.apply_chat_template(
         chat, tokenize=False
     )
-
-
-def test_vllm_writes_the_rollouts_through_trls_engine(paying, settings, tmp_path, monkeypatch):
-    """vLLM needs a GPU. Its stand-in has the signatures of TRL's class."""
-    kind = create_autospec(VLLMGeneration)
-    engine, tokens = kind.return_value, iter(range(300, 999))
-    engine.return_sampling_mask = False
-    engine.generate.side_effect = lambda prompts, **_: (
-        (prompts, [[next(tokens)] for _ in prompts], None, None, None)
-    )
-    monkeypatch.setattr("trl.trainer.grpo_trainer.VLLMGeneration", kind)
-    monkeypatch.setattr("sparring.training.algorithms.vllm.find_spec", bool)
-    folder = train(
-        paying(even), settings(sft_steps=0, vllm=True, vllm_memory_share=0.5), tmp_path / "run"
-    )
-    written = AutoTokenizer.from_pretrained(settings().model).batch_decode([[300], [301]])
-    assert [e.turns[0].reply for e in folder.episodes("grpo", "solver", range(2))][:2] == written
-    told = kind.call_args.kwargs
-    assert engine.sync_weights.call_count == 2 and told["mode"] == "colocate"
-    assert (told["gpu_memory_utilization"], told["max_model_length"]) == (0.5, 4096)

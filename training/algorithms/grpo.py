@@ -12,17 +12,22 @@ The choices, and why:
 - **A group without signal is skipped:** one whose rewards differ by no more than `min_reward_gap`.
 - **An unscored episode is left out** of its group. A reply that was cut off is graded as it stands.
 - **No KL term by default.** With `kl_weight`, the reference is the role's own adapter after SFT.
+- **vLLM's numbers differ a little from the trainer's.** With it, each token's loss is scaled by the
+  ratio of its two probabilities, which TRL caps at 3. A ratio for a whole sequence would drift with
+  its length, and silence long episodes.
 - **The learning rate** rises for five steps, stays level for half of the run and then falls to
   zero. An adapter that trains in several phases keeps one schedule and one Adam state.
 
-TRL's `GRPOTrainer` runs the loop, the optimiser, mixed precision, several processes and vLLM, and
+TRL's `GRPOTrainer` runs the loop, the optimiser, mixed precision and several processes, and
 computes the loss. A lone process on a CPU computes the same loss on a prefix tree, much faster.
 """
 
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain, islice
 from statistics import fmean
 from typing import Any
 
@@ -35,11 +40,16 @@ from trl.trainer.utils import use_adapter
 from sparring.client.inference.tree_attention import tree_mode
 from sparring.client.policies.base import Policy
 from sparring.client.policies.local import LocalPolicy
-from sparring.training.algorithms import vllm
 from sparring.training.algorithms.adapters import Weights
 from sparring.training.algorithms.micro_batches import micro_batches
 from sparring.training.algorithms.settings import GrpoSettings
-from sparring.training.algorithms.trajectories import Group, TokenSequence, rollout_metrics
+from sparring.training.algorithms.timing import SamplingClock, StepTimer, TimedPolicy
+from sparring.training.algorithms.trajectories import (
+    Group,
+    TokenSequence,
+    Trajectory,
+    rollout_metrics,
+)
 from sparring.training.algorithms.tree_loss import (
     TreeBatch,
     WeightedSequence,
@@ -54,6 +64,7 @@ from sparring.training.algorithms.trl_setup import (
     scratch_folder,
     trainer_arguments,
 )
+from sparring.training.algorithms.vllm import Engine, VllmPolicy, check_vllm, running_engine
 
 RAMP_STEPS = 5
 # Added to the mean reward that `hard_task_boost` divides by, so that the boost is at most tenfold.
@@ -86,8 +97,20 @@ class Batch:
     signal_share: float
 
 
+def _sampled_rows(trajectory: Trajectory, advantage: float) -> list[WeightedSequence]:
+    log_probs = chain.from_iterable(reply.log_probs for reply in trajectory.replies)
+    return [
+        WeightedSequence(sequence, advantage, sampled=tuple(islice(log_probs, sum(sequence.mask))))
+        for sequence in trajectory.sequences()
+    ]
+
+
 def make_batch(groups: Sequence[Group], settings: GrpoSettings) -> Batch:
-    """Equal sequences with equal advantages become one row."""
+    """Equal sequences with equal advantages become one row, unless vLLM sampled them.
+
+    TRL would count a row's copies into the exponent of its ratio.
+    """
+    rows: list[WeightedSequence] = []
     copies: Counter[tuple[TokenSequence, float]] = Counter()
     tokens = groups_with_signal = 0
     for group in groups:
@@ -96,9 +119,13 @@ def make_batch(groups: Sequence[Group], settings: GrpoSettings) -> Batch:
         groups_with_signal += any(group_advantages)
         for (trajectory, _), advantage in zip(rewarded, group_advantages, strict=True):
             tokens += trajectory.length
-            if advantage or settings.kl_weight:
+            if not (advantage or settings.kl_weight):
+                continue
+            if settings.vllm:
+                rows += _sampled_rows(trajectory, advantage)
+            else:
                 copies.update((sequence, advantage) for sequence in trajectory.sequences())
-    rows = [WeightedSequence(*key, count) for key, count in copies.items()]
+    rows += [WeightedSequence(*key, count) for key, count in copies.items()]
     return Batch(rows, max(tokens, 1), groups_with_signal / len(groups))
 
 
@@ -106,7 +133,13 @@ class EpisodeGRPOTrainer(GRPOTrainer):
     """A step plays episodes in place of reading prompts, and may have any number of rows."""
 
     def __init__(
-        self, policy: LocalPolicy, config: GRPOConfig, settings: GrpoSettings, play: PlayStep
+        self,
+        policy: LocalPolicy,
+        config: GRPOConfig,
+        settings: GrpoSettings,
+        play: PlayStep,
+        engine: Engine | None,
+        clock: SamplingClock,
     ) -> None:
         # TRL asks for prompts and a reward function. `training_step` needs neither.
         unused = Dataset.from_dict({"prompt": [""] * settings.grpo_steps * config.world_size})
@@ -114,15 +147,17 @@ class EpisodeGRPOTrainer(GRPOTrainer):
             policy.model, lambda **_: [], config, unused, processing_class=policy.tokenizer
         )
         self._policy, self._settings, self._play = policy, settings, play
+        self._engine, self._clock, self.timer = engine, clock, StepTimer(clock)
+        # Set only now, so that TRL's loss corrects for vLLM, and TRL starts no engine of its own.
+        self.use_vllm = settings.vllm
         self.groups: list[Group] = []
         self.step_metrics: dict[str, Any] = {}
 
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
-        policy: Policy = self._policy
-        if self._settings.vllm:
-            self.vllm_generation.sync_weights()
-            policy = vllm.VllmPolicy(self.vllm_generation, self._policy)
-        self.groups = self._play(self.state.global_step, policy)
+        self.timer = StepTimer(self._clock)
+        policy = VllmPolicy(self._engine, self._policy) if self._engine else self._policy
+        self.groups = self._play(self.state.global_step, TimedPolicy(policy, self._clock))
+        self.timer.end_play()
         batch = make_batch(self.groups, self._settings)
         self.step_metrics = {"signal_share": batch.signal_share}
         if not self._settings.vllm and trains_on_trees(self.model, self._settings):
@@ -156,10 +191,13 @@ class EpisodeGRPOTrainer(GRPOTrainer):
 
     def _backward_with_trl(self, model: Any, batch: Batch) -> torch.Tensor:
         step: Any = super().training_step
-        parts = micro_batches(
-            batch.rows, batch.tokens, self._settings.micro_batch, self.args.device
-        )
-        return torch.stack([step(model, part, None) for part in parts]).sum()
+        parts = micro_batches(batch.rows, batch.tokens, self._settings, self.args.device)
+        loss = torch.stack([step(model, part, None) for part in parts]).sum()
+        if self.use_vllm:
+            for name, reduce in (("mean", fmean), ("max", max)):
+                gaps = self._metrics["train"][f"sampling/sampling_logp_difference/{name}"]
+                self.step_metrics[f"log_prob_gap_{name}"] = reduce(gaps) if batch.rows else None
+        return loss
 
     def _prepare_inputs(self, inputs: Any) -> Any:
         """A micro-batch is ready for TRL's loss, but for the reference's log-probabilities."""
@@ -180,13 +218,21 @@ def train_grpo(
     on_step: OnStep,
     phase: Phase | None = None,
     reference: Weights | None = None,
+    engine: Engine | None = None,
 ) -> None:
-    """Trains the policy's adapter. A KL term holds it near `reference`, or else near its start."""
+    """Trains the policy's adapter. A KL term holds it near `reference`, or else near its start.
+
+    With `settings.vllm`, it samples from `engine`, or else starts one for itself.
+    """
     model, phase = policy.model, phase or Phase()
-    with scratch_folder(phase) as scratch:
+    with scratch_folder(phase) as scratch, ExitStack() as stack:
+        if engine is None:
+            check_vllm(settings)
+            engine = stack.enter_context(running_engine(settings, model, policy.tokenizer))
         config = GRPOConfig(
             **trainer_arguments(settings, model, None, scratch),
-            **vllm.arguments(settings, policy),
+            vllm_importance_sampling_correction=True,
+            vllm_importance_sampling_mode="token_truncate",
             max_steps=settings.grpo_steps,
             learning_rate=settings.grpo_learning_rate,
             adam_beta2=0.99,
@@ -197,7 +243,7 @@ def train_grpo(
             num_generations=2,
         )
         with building(model):
-            trainer = EpisodeGRPOTrainer(policy, config, settings, play)
+            trainer = EpisodeGRPOTrainer(policy, config, settings, play, engine, phase.clock)
         # With a KL term, TRL has added `ref` as a copy of the weights as they are now.
         if reference and settings.kl_weight:
             for name, weight in reference.items():
@@ -206,7 +252,7 @@ def train_grpo(
         def report(step: int, logs: dict[str, float]) -> None:
             metrics = rollout_metrics(trainer.groups, settings.role) | trainer.step_metrics
             kept = {name: logs[name] for name in ("loss", "grad_norm", "kl") if name in logs}
-            on_step(step, metrics | kept, trainer.groups)
+            on_step(step, metrics | kept | trainer.timer.shares(), trainer.groups)
 
         run_phase(trainer, report, phase, learning_rate_factor)
     if "ref" in getattr(model, "peft_config", ()):

@@ -65,7 +65,7 @@ class GroupPlayer:
                 self.space, game, part, policies, len(each), strict=False, skip_long_prompts=True
             )
 
-        played = processes.shared(each, play)
+        played = processes.shared(each, play, main_only=bool(self.settings.vllm_server_url))
         episodes = [rollout.episode for rollout in played]
         if not any(episode.scored for episode in episodes):
             raise SparringError(f"no rollout of a GRPO step was scored: {episodes[0].error}")

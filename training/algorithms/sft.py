@@ -86,7 +86,11 @@ def train_sft(
     """The learning rate rises for a twentieth of the steps, and then falls to zero."""
     on_trees, ramp_steps = trains_on_trees(model, settings), settings.sft_steps // 20
     if on_trees:  # The tree splits a batch by itself.
-        settings = settings.model_copy(update={"micro_batch": settings.sft_batch})
+        micro_batch = settings.sft_batch
+    else:
+        longest = max(len(example["input_ids"]) for example in examples)
+        micro_batch = min(settings.micro_batch, max(settings.micro_batch_tokens // longest, 1))
+    settings = settings.model_copy(update={"micro_batch": micro_batch})
     phase = phase or Phase()
     with scratch_folder(phase) as scratch:
         config = SFTConfig(

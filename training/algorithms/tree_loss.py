@@ -22,11 +22,15 @@ _NEGLIGIBLE = 1e-9
 
 @dataclass(frozen=True, order=True)
 class WeightedSequence:
-    """The loss has `weight` times the log-probability of its masked tokens, `copies` times over."""
+    """The loss has `weight` times the log-probability of its masked tokens, `copies` times over.
+
+    `sampled` has the log-probabilities that another engine gave those tokens, if one sampled them.
+    """
 
     sequence: TokenSequence
     weight: float
     copies: int = 1
+    sampled: tuple[float, ...] = ()
 
 
 def trains_on_trees(model: Any, settings: TrainerSettings) -> bool:

@@ -1,6 +1,5 @@
 """What the SFT and GRPO stages share of TRL's set-up."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from sparring.client.inference.four_bits import bitsandbytes_only_if_in_use
 from sparring.training import processes
 from sparring.training.algorithms.adapters import Weights, saving_weights
 from sparring.training.algorithms.settings import TrainerSettings
+from sparring.training.algorithms.timing import SamplingClock
 from sparring.training.store.checkpoints import Resumable
 
 StepReport = Callable[[int, dict[str, float]], None]
@@ -29,6 +29,7 @@ class Phase:
 
     `adam` is the optimiser's state: it is read at the start, and rewritten at the end. `time_used`
     gives the share of the phase's time that has gone, and the phase ends when all of it has.
+    `clock` is the one that times any other policy that plays in a GRPO step.
     """
 
     resumable: Resumable | None = None
@@ -36,6 +37,7 @@ class Phase:
     adam: Weights = field(default_factory=dict)
     steps_before: int = 0
     steps_after: int = 0
+    clock: SamplingClock = field(default_factory=SamplingClock)
 
 
 def scratch_folder(phase: Phase) -> AbstractContextManager[str]:
@@ -52,7 +54,8 @@ def trainer_arguments(
     """
     on_cpu = settings.device == "cpu"
     own_batch = batch // processes.count() if batch else 2
-    micro_batch = math.gcd(own_batch, settings.micro_batch) if batch else own_batch
+    most = settings.micro_batch if batch else own_batch
+    micro_batch = max(size for size in range(1, most + 1) if own_batch % size == 0)
     return {
         "output_dir": scratch,
         "seed": settings.seed,
@@ -124,7 +127,7 @@ class _Steps(TrainerCallback):
         if 2 * used - self._time_used >= 1:  # Another such step would not fit.
             control.should_training_stop = True
         elif resumable and state.global_step < state.max_steps:
-            control.should_save = state.global_step % resumable.every == 0
+            control.should_save = resumable.is_due(state.global_step)
 
     def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         assert self._phase.resumable

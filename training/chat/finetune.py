@@ -22,7 +22,7 @@ from sparring.training.chat.settings import SftSettings
 from sparring.training.chat.tokens import ChatEncoder, Example, trainable
 from sparring.training.identity import model_digest
 from sparring.training.machine import check_machine, keep_freed_memory
-from sparring.training.settings import PRESETS
+from sparring.training.settings import PRESETS, Preset
 from sparring.training.store.checkpoints import Checkpoints
 from sparring.training.store.resuming import RunJob, Start, is_finished, running
 from sparring.training.store.run_folder import RunFolder, StepCallback
@@ -40,10 +40,9 @@ def _mean_loss(model: Any, examples: Sequence[Example]) -> float:
     return sum(processes.shared(examples, losses)) / sum(map(trainable, examples))
 
 
-def _step_settings(settings: SftSettings, device: Any, examples: int) -> SftStepSettings:
-    preset = PRESETS["cpu" if device == "cpu" else "gpu"]
+def _step_settings(settings: SftSettings, preset: Preset, examples: int) -> SftStepSettings:
     return SftStepSettings(
-        device=device,
+        device=preset.device,
         seed=settings.seed,
         micro_batch=settings.micro_batch or preset.micro_batch,
         sft_steps=settings.steps or ceil(settings.epochs * ceil(examples / settings.batch_size)),
@@ -73,7 +72,8 @@ def finetune(
     encoder = ChatEncoder.for_model(settings.model)
     data = load_chat_data(file, encoder, settings.max_length, settings.held_out, settings.seed)
     role = settings.role or data.role
-    stage = _step_settings(settings, device, len(data.training))
+    preset = PRESETS["cpu" if device == "cpu" else "gpu"]
+    stage = _step_settings(settings, preset, len(data.training))
     processes.join(device)
     set_seed(settings.seed)
     model, tokenizer = load_model(settings.model, device, settings.load_in_4bit, settings.dtype)
@@ -100,7 +100,8 @@ def finetune(
         adapters.restore(checkpoints.restore())
         measure(0, 0)
         if (done := checkpoints.done("sft")) < stage.sft_steps:
-            resumable = checkpoints.resumable(STEPS_PER_CHECKPOINT, done > 0)
+            every = preset.checkpoint_every and STEPS_PER_CHECKPOINT
+            resumable = checkpoints.resumable(every, preset.checkpoint_minutes, done > 0)
             train_sft(adapters.model, tokenizer, data.training, stage, report, Phase(resumable))
             checkpoints.save()
         measure(stage.sft_steps, 1)

@@ -78,10 +78,12 @@ def sft_stage(run: Run, role: str) -> None:
             _log.info("SFT step %d of %d: loss %.3f", step, steps, fmean(losses[-10:]))
 
     settings = run.settings.model_copy(update={"role": role, "sft_steps": steps})
-    every = sft.STEPS_PER_CHECKPOINT * settings.checkpoint_every
+    every = settings.checkpoint_every and sft.STEPS_PER_CHECKPOINT * settings.checkpoint_every
     run.time_limit.expect(episodes)
     time_used = run.time_limit.allot(job, *run.plan.time_for_sft(role))
-    phase = Phase(run.checkpoints.resumable(every, done > 0), time_used)
+    phase = Phase(
+        run.checkpoints.resumable(every, settings.checkpoint_minutes, done > 0), time_used
+    )
     examples = sft.teacher_examples(run.chat, turns)
     with run.adapters.using(role) as model:
         sft.train_sft(model, run.chat.tokenizer, examples, settings, report, phase)
@@ -191,11 +193,14 @@ class GrpoStage:
         if taken == steps:
             return played
         phase = Phase(
-            checkpoints.resumable(run.settings.checkpoint_every, taken > 0),
+            checkpoints.resumable(
+                run.settings.checkpoint_every, run.settings.checkpoint_minutes, taken > 0
+            ),
             run.time_limit.allot(f"{job} {before}", share, later_episodes),
             run.adam.setdefault(name, {}),
             steps_before=before,
             steps_after=max(run.plan.grpo_steps_of_an_adapter() - before - steps, 0),
+            clock=run.clock,
         )
 
         memory, levels = checkpoints.progress.memory, run.plan.levels
@@ -220,7 +225,15 @@ class GrpoStage:
         player = GroupPlayer(run.space, settings, own, partners or {}, ladder, scaling)
         with run.adapters.using(name):
             policy = run.local_policy(self.role, settings.temperature)
-            train_grpo(policy, settings, player.play_step, on_step, phase, run.after_sft[self.role])
+            train_grpo(
+                policy,
+                settings,
+                player.play_step,
+                on_step,
+                phase,
+                run.after_sft[self.role],
+                run.engine,
+            )
         if self.validation:
             self.validation.check(checkpoints.done(job))
         checkpoints.progress.done[job] = before + steps  # It is over, even if time cut it short.

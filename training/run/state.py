@@ -2,7 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from transformers import set_seed
@@ -12,13 +14,14 @@ from sparring.client.policies.base import Policy
 from sparring.client.policies.local import LocalPolicy, load_model
 from sparring.client.rollout import play_episodes
 from sparring.client.space import Space
-from sparring.errors import SparringError
+from sparring.errors import SparringError, UsageError
 from sparring.jobs import AnotherJob
 from sparring.models import Episode
 from sparring.training import processes
 from sparring.training.algorithms.adapters import AdapterPolicy, RoleAdapters, Weights
 from sparring.training.algorithms.samplers import Reset
-from sparring.training.algorithms.vllm import check_vllm
+from sparring.training.algorithms.timing import SamplingClock, TimedPolicy
+from sparring.training.algorithms.vllm import Engine, VllmPolicy, check_vllm, running_engine
 from sparring.training.evaluation.compare import same_task
 from sparring.training.evaluation.evaluate import (
     Evaluation,
@@ -47,20 +50,35 @@ class Run:
         self.space, self.folder = space, folder
         self.checkpoints = Checkpoints(folder, self._all_weights)
         self.time_limit = TimeLimit(settings.minutes, self.checkpoints)
-        if settings.vllm:
-            check_vllm(settings)
+        check_vllm(settings)
+        if settings.vllm and settings.load_in_4bit:
+            raise UsageError(
+                "--vllm cannot be used with --load-in-4bit: it would hold other weights"
+            )
         processes.join(settings.device)
         self.plan = Plan(space, settings)
         self.settings, self.game, self.roles = self.plan.settings, self.plan.game, self.plan.roles
         self.after_sft: dict[str, Weights] = {}
         self.adam: dict[str, Weights] = {}
         self.grpo_steps: Counter[str] = Counter()
+        self.engine: Engine | None = None
+        self.clock = SamplingClock()
         set_seed(settings.seed)
         self._model, self._tokenizer = load_model(
             settings.model, settings.device, settings.load_in_4bit, settings.dtype
         )
         self.chat = ChatFormat(self._tokenizer, settings.thinking)
         self.chat.reply_ids("")  # Raises if the chat template cannot be used.
+
+    @contextmanager
+    def engine_running(self) -> Iterator[None]:
+        """With vLLM, one engine samples for every stage and every role."""
+        settings = self.settings
+        rollouts = settings.groups_per_step * max(
+            [settings.group_size, *settings.rollouts.values()]
+        )
+        with running_engine(settings, self._model, self._tokenizer, rollouts) as self.engine:
+            yield
 
     def log(self, stage: str, role: str, **metrics: Any) -> None:
         self.folder.log_metrics(stage, role=role, seconds=self.checkpoints.seconds(), **metrics)
@@ -80,9 +98,17 @@ class Run:
         self, resets: Sequence[Reset], policies: Mapping[str, Policy], **more: Any
     ) -> list[Episode]:
         def play(part: list[Reset]) -> list[Episode]:
-            return play_episodes(self.space, self.game.name, part, policies, strict=False, **more)
+            return play_episodes(
+                self.space,
+                self.game.name,
+                part,
+                policies,
+                strict=False,
+                skip_long_prompts=True,
+                **more,
+            )
 
-        episodes = processes.shared(resets, play)
+        episodes = processes.shared(resets, play, main_only=bool(self.settings.vllm_server_url))
         require_rules(episodes, self.game.rules_version)
         return episodes
 
@@ -100,7 +126,14 @@ class Run:
     def policy(self, role: str, adapter: str | None, temperature: float = 0.0) -> Policy:
         """With no adapter, it is the base model, before any adapter has been added."""
         local = self.local_policy(role, temperature)
-        return local if adapter is None else AdapterPolicy(self.adapters, adapter, local)
+        policy: Policy
+        if self.engine and adapter:
+            policy = VllmPolicy(self.engine, local, partial(self.adapters.using, adapter))
+        elif self.engine:
+            policy = VllmPolicy(self.engine, local, weights="base")
+        else:
+            policy = AdapterPolicy(self.adapters, adapter, local) if adapter else local
+        return TimedPolicy(policy, self.clock)
 
     def score(
         self,

@@ -31,12 +31,12 @@ class RunProgress(BaseModel):
 
 @dataclass(frozen=True)
 class Resumable:
-    """Every `every` steps, `save` is given the trainer's state. `start` is one to go on from.
+    """After a step that `is_due`, the trainer writes its state in `scratch`, and `save` takes it.
 
-    The trainer writes its state in `scratch`.
+    `start` is a state to go on from.
     """
 
-    every: int
+    is_due: Callable[[int], bool]
     save: Callable[[Path], None]
     start: Path | None
     scratch: Path
@@ -107,6 +107,15 @@ class Checkpoints:
         self._number += 1
         shutil.rmtree(before, ignore_errors=True)
 
-    def resumable(self, every: int, is_under_way: bool) -> Resumable:
+    def resumable(self, steps: int | None, minutes: float | None, is_under_way: bool) -> Resumable:
+        """A checkpoint is due every so many `steps`, and so many `minutes` after the last."""
+
+        def is_due(step: int) -> bool:
+            if steps and step % steps == 0:
+                return True
+            # By the main process's clock, so that all of them agree.
+            age = self.seconds() - self.progress.seconds
+            return minutes is not None and processes.gathered([age])[0] >= 60 * minutes
+
         start = self._latest / "trainer" if is_under_way else None
-        return Resumable(every, self.save, start, self._folder.checkpoints / "scratch")
+        return Resumable(is_due, self.save, start, self._folder.checkpoints / "scratch")

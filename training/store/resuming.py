@@ -18,8 +18,8 @@ Start = Literal["new", "resume", "replace"]
 
 # They change only memory or speed, so they are no part of a run's identity.
 SPEED_SETTINGS = frozenset(
-    {"micro_batch", "share_prompts", "checkpoint_every"}
-    | {"vllm", "vllm_memory_share", "vllm_context_tokens"}
+    {"micro_batch", "micro_batch_tokens", "share_prompts", "checkpoint_every", "checkpoint_minutes"}
+    | {"vllm", "vllm_memory_share", "vllm_context_tokens", "vllm_server_url"}
 )
 # What a run writes. Replacing one leaves any other file in its folder alone.
 _WRITTEN = (*LOGS, "adapters", "eval", "tensorboard", "summary.json", "best_prompt.txt")
@@ -121,13 +121,18 @@ def _take(folder: RunFolder, job: RunJob, env_url: str, start: Start) -> None:
     folder.create(job.settings, env_url, job=job.facts, **rules)
 
 
-@contextmanager
-def running(folder: RunFolder, job: RunJob, env_url: str, start: Start) -> Iterator[None]:
-    """Keeps other runs out of the folder. If the block ends well, the run is marked finished."""
+def check_start(folder: RunFolder, job: RunJob, start: Start) -> None:
+    """Raises UsageError unless the job can take the folder."""
     if start == "new" or not folder.has_begun():
         require_unused(folder.path)
     elif start == "resume":
         job.require_same(folder)
+
+
+@contextmanager
+def running(folder: RunFolder, job: RunJob, env_url: str, start: Start) -> Iterator[None]:
+    """Keeps other runs out of the folder. If the block ends well, the run is marked finished."""
+    check_start(folder, job, start)
     processes.wait_for_all()
     with ExitStack() as stack:
         if processes.is_main():

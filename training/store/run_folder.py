@@ -84,8 +84,11 @@ class RunFolder(RunFiles):
         self._write_record(record | more)
 
     def _write_record(self, record: dict[str, Any]) -> None:
-        url = redacted(record.get("env_url", ""))
-        record = record | {"format_version": RUN_FORMAT_VERSION, "env_url": url}
+        settings = dict(record["settings"])
+        if server := settings.get("vllm_server_url"):
+            settings["vllm_server_url"] = redacted(server)
+        record = record | {"settings": settings, "env_url": redacted(record.get("env_url", ""))}
+        record["format_version"] = RUN_FORMAT_VERSION
         write_whole(self.path / "run.json", json.dumps(record, indent=2))
 
     def update_record(self, **facts: Any) -> None:

@@ -262,7 +262,8 @@ class TemplateTools:
         own = partial(_read_by_library, self._tokenizer, schema)
         if schema and fits(own):
             return own
-        for read in (partial(_read_like, sample), *self._library_readers()):
+        others: list[CallReader] = [partial(_read_like, sample), *self._library_readers()]
+        for read in others:
             if fits(read):
                 return read
         if schema:  # Some templates do not escape quotes, so that no reader gets the sample back.

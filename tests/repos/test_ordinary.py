@@ -68,7 +68,7 @@ def test_triple(n, note):
         triple(n)
         == n * int(open("tests/.base").read()) // int(os.environ["PARTS"])
     )
-@pytest.mark.parametrize("name", [uuid.uuid4().hex])
+@pytest.mark.parametrize("name", [__file__, uuid.uuid4().hex, "last"])
 def test_another_id_each_time(name): assert name
 def test_first(): assert remembered(1) > 0
 def test_second(): assert remembered(1) == 5
@@ -101,7 +101,7 @@ def task_in(pack, function):
 
 
 def test_every_test_is_kept_and_weak_tests_give_no_task(pack):
-    assert len(pack.suite.tests) == 9 and not pack.suite.survey.dropped
+    assert len(pack.suite.tests) == 11 and not pack.suite.survey.dropped
     assert functions_of(pack.tasks.values()) >= {"frame", "triple", "_work"}
     reasons = {one.name: one.reason for one in pack.manifest.counts.skipped}
     assert "tests are weak" in reasons["lib.py::grade"]

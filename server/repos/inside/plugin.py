@@ -205,7 +205,10 @@ class ForkServer:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> NoReturn:
-        self._items = {item.nodeid: item for item in session.items}
+        # An id may hold a file's path, and each worker has another folder.
+        self._items = {
+            item.nodeid.replace(os.getcwd() + os.sep, ""): item for item in session.items
+        }
         _work_ahead(session)
         modules = {i.module for i in session.items if isinstance(i, pytest.Function)}
         self._machinery.remember(modules)
@@ -303,7 +306,9 @@ class ForkServer:
         for item, then in zip(items, [*items[1:], following], strict=False):
             random.seed(f"{seed} {item.nodeid}")
             state = random.getstate()
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=then)
+            # pytest would not tear down an item that is its own successor.
+            next_item = item.parent if then is item else then
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=next_item)
             is_random |= random.getstate() != state
         if any(report.failed for report in self._reports):
             outcome = "failed"

@@ -19,7 +19,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from sparring.server.repos.pack import Manifest
+from sparring.server.repos.pack import Manifest, finished_manifest
 from sparring.server.repos.repository import Edits
 
 SETTINGS = {
@@ -37,9 +37,10 @@ SETTINGS = {
 _TASKS, _LEAST_KEPT, _SUITES_OF_CPU, _LEAST_CPU_SECONDS = 200, 0.98, 15, 60
 _PLUGIN = """
 import os
+PATH = os.environ["OUTCOMES"]  # A test may clear the environment.
 def pytest_runtest_logreport(report):
     if report.failed or (report.when == "call" and report.passed):
-        with open(os.environ["OUTCOMES"], "a") as file:
+        with open(PATH, "a") as file:
             print(report.outcome, report.nodeid, file=file)
 """
 _WITH_LOOPBACK = """
@@ -133,7 +134,7 @@ def measure(clone: Path, pack: Path) -> bool:
     plain, cpu = PlainPytest(clone, pack), children_cpu_seconds()
     passing = plain.run({}, [])
     cpu = children_cpu_seconds() - cpu
-    survey = Manifest.read(pack).survey
+    _, survey, _ = finished_manifest(pack)
     lost = passing - {test.id for test in survey.tests}
     allowed = max(_SUITES_OF_CPU * cpu, _LEAST_CPU_SECONDS)
     row |= {"plain_tests": len(passing), "lost": len(lost), "plain_cpu": round(cpu, 1)}

@@ -51,7 +51,7 @@ FILES = {
     "conftest.py": "import faulthandler\nfaulthandler.dump_traceback_later(900, exit=True)\n",
     "tests/.base": "6",
     "tests/test_lib.py": """
-import multiprocessing, os, socket, uuid, pytest
+import gc, multiprocessing, os, socket, uuid, weakref, pytest
 from lib import frame, grade, remembered, triple
 
 def test_frame(): assert frame("a").endswith(b"\\n")
@@ -73,6 +73,10 @@ def test_another_id_each_time(name): assert name
 def test_first(): assert remembered(1) > 0
 def test_second(): assert remembered(1) == 5
 def test_grade(): assert grade(0) == 1
+def test_a_class_is_freed():
+    reference = weakref.ref(type("Passing", (), {}))
+    gc.collect()
+    assert reference() is None
 def test_left_out(): assert False
 """,
 }
@@ -101,7 +105,7 @@ def task_in(pack, function):
 
 
 def test_every_test_is_kept_and_weak_tests_give_no_task(pack):
-    assert len(pack.suite.tests) == 11 and not pack.suite.survey.dropped
+    assert len(pack.suite.tests) == 12 and not pack.suite.survey.dropped
     assert functions_of(pack.tasks.values()) >= {"frame", "triple", "_work"}
     reasons = {one.name: one.reason for one in pack.manifest.counts.skipped}
     assert "tests are weak" in reasons["lib.py::grade"]

@@ -143,21 +143,27 @@ class NewClasses:
 
     def _look(self, phase: str, facts: object) -> None:
         if phase == "start":
-            self._classes += [one for one in gc.get_objects(0) if issubclass(type(one), type)]
+            classes = (one for one in gc.get_objects(0) if issubclass(type(one), type))
+            # No other class is kept, since a test may check that one is freed.
+            self._classes += [one for one in classes if _own_comparisons(one)]
 
     def forget(self) -> None:
         self._classes.clear()
 
     def comparisons(self) -> list[Place]:
         self._look("start", None)
-        methods = [(one, vars(one).get(name)) for one in self._classes for name in _COMPARISONS]
         return _places(
             method.__code__
-            for owner, method in methods
-            if type(method) is FunctionType
-            and in_workspace(method.__code__.co_filename)
-            and _agrees_with_anything(owner, method)
+            for owner in self._classes
+            for method in _own_comparisons(owner)
+            if _agrees_with_anything(owner, method)
         )
+
+
+def _own_comparisons(owner: type) -> list[FunctionType]:
+    """The class's comparison methods that are written in the repository."""
+    methods = (vars(owner).get(name) for name in _COMPARISONS)
+    return [m for m in methods if type(m) is FunctionType and in_workspace(m.__code__.co_filename)]
 
 
 def _agrees_with_anything(owner: Any, method: FunctionType) -> bool:

@@ -23,7 +23,13 @@ _Trace = list[tuple[dict[str, Any], Payments]]
 
 def _seen(session: Session) -> dict[str, Any]:
     match = session.match
-    facts = [match.view(session.seat), match.role, match.outcome, match.success, match.metrics]
+    facts = [
+        match.view(session.shown_role),
+        match.role,
+        match.outcome,
+        match.success,
+        match.metrics,
+    ]
     return {"prompts": deepcopy(match.transcripts), "facts": json.dumps([*facts, session.tags])}
 
 

@@ -68,7 +68,7 @@ def _without_hints(seen: Observation, session: Session) -> Observation:
     if session.chosen.blind:
         nothing = {"task_id": "", "tags": {}, "metrics": {}, "view": {}}
         return seen.model_copy(update=aliased | nothing)
-    shown, own = session.game.harmless_fields | {"source", "split"}, f"{session.seat}/"
+    shown, own = session.game.harmless_fields | {"source", "split"}, f"{session.shown_role}/"
     harmless = {
         "tags": {name: tag for name, tag in seen.tags.items() if name in shown},
         "metrics": {
@@ -79,15 +79,15 @@ def _without_hints(seen: Observation, session: Session) -> Observation:
 
 
 def observe(session: Session, step: Step | None = None) -> Observation:
-    match, seat = session.match, session.seat
+    match, role = session.match, session.shown_role
     done = match.role is None
     payments = step.payments if step else {}
     rewards = {role: sum(parts.values(), 0.0) for role, parts in payments.items()}
-    chat = session.chats.get(seat)
+    chat = session.chats.get(role)
     observation = Observation(
         task_id=session.task.task_id,
         tags=session.tags,
-        turn=match.moves_made(seat),
+        turn=match.moves_made(role),
         max_turns=session.max_turns,
         options=session.options,
         role=match.role,
@@ -96,7 +96,7 @@ def observe(session: Session, step: Step | None = None) -> Observation:
         rewards=rewards,
         breakdown=payments,
         metrics=match.metrics,
-        view=match.view(seat),
+        view=match.view(role),
         done=done,
         success=match.success if done else None,
         outcome=match.outcome,
@@ -107,7 +107,7 @@ def observe(session: Session, step: Step | None = None) -> Observation:
         ending = observation.view.get("feedback", "") if done else ""
         observation.view["feedback"] = f"{chat.last_problem} {ending}".strip()
     if session.chosen.blind is False:
-        observation.view |= match.secret_view(seat)
+        observation.view |= match.secret_view(role)
     elif not done:
         return _without_hints(observation, session)
     return observation

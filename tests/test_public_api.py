@@ -41,3 +41,10 @@ def surface():
 def test_the_public_surface_is_the_pinned_one():
     lines = (ROOT / "tests/fixtures/public-api.txt").read_text().splitlines()
     assert surface() == {name: rest for name, *rest in map(str.split, lines)}
+
+
+def test_every_import_that_a_release_has_shown_still_works():
+    """From its manual, notebooks, examples and generated scripts."""
+    for path in (ROOT / "tests/fixtures/documented-imports.txt").read_text().split():
+        module, _, name = path.rpartition(".")
+        exec(f"from {module} import {name}", {})

@@ -62,12 +62,12 @@ class Session:
         chosen = resets.checked_options(self.game, options)
         self.task, self.match, task_hash = self._start(chosen)
         self.max_turns = chosen.max_turns
-        self.seats = game.roles if chosen.role == "all" else [str(chosen.role)]
+        self.client_roles = game.roles if chosen.role == "all" else [str(chosen.role)]
         self.options = resets.resolved(chosen, self.task, task_hash)
         self.chosen = chosen
-        self.chats = {r: ToolChat(self._tools_of(r)) for r in self.seats if chosen.tools}
-        self._play_other_seats({})
-        self._last_seat = self.match.role or self.seats[0]
+        self.chats = {r: ToolChat(self._tools_of(r)) for r in self.client_roles if chosen.tools}
+        self._play_other_roles({})
+        self._last_role = self.match.role or self.client_roles[0]
 
     def _revealing_use(self, options: Options, *players: str) -> str | None:
         link = self.game.sets_task
@@ -96,9 +96,9 @@ class Session:
         return [tool for tool in self.game.tools_for(role) if self.match.offers(role, tool.name)]
 
     @property
-    def seat(self) -> str:
+    def shown_role(self) -> str:
         """Whose side the client sees: the role that acts next, or the one that last did."""
-        return self.match.role or self._last_seat
+        return self.match.role or self._last_role
 
     @property
     def rules_version(self) -> int:
@@ -113,12 +113,12 @@ class Session:
     @property
     def messages(self) -> list[Message]:
         """The role's whole prompt."""
-        transcript = self.match.transcripts.get(self.seat, [])
+        transcript = self.match.transcripts.get(self.shown_role, [])
         if not self.chats:
             return transcript
-        feedback = self.match.view(self.seat).get("feedback") if self.match.outcome else None
+        feedback = self.match.view(self.shown_role).get("feedback") if self.match.outcome else None
         ending = f"{feedback or ''}\nThe episode has ended: {self.match.outcome}.".strip()
-        return self.chats[self.seat].messages(transcript, ending)
+        return self.chats[self.shown_role].messages(transcript, ending)
 
     def _acting_role(self) -> str:
         if self.match.role is None:
@@ -154,13 +154,13 @@ class Session:
         seat = Seat(list(self.match.transcripts[role]), self.match.view(role), turn, rng, match)
         return players[player].reply(seat)
 
-    def _play_other_seats(self, payments: Payments) -> None:
-        while self.match.role is not None and self.match.role not in self.seats:
+    def _play_other_roles(self, payments: Payments) -> None:
+        while self.match.role is not None and self.match.role not in self.client_roles:
             _add(payments, self.match.play(self._reply_of("scripted")))
 
     def step(self, reply: str) -> Step:
         """Each call in the reply is a move of its own, for as long as the role has the turn."""
-        role = self._last_seat = self._acting_role()
+        role = self._last_role = self._acting_role()
         if len(reply) > MAX_REPLY_CHARS:
             raise UsageError(f"the reply is over the limit of {MAX_REPLY_CHARS:,} characters")
         payments: Payments = {}
@@ -168,7 +168,7 @@ class Session:
             text = encodable(reply)
             for move in self.chats[role].moves_in(text) if self.chats else [text]:
                 _add(payments, self.match.play(encodable(move)))
-                self._play_other_seats(payments)
+                self._play_other_roles(payments)
                 if self.match.role != role:
                     break
         except Exception as fault:  # Whatever went wrong, the player is not to blame.

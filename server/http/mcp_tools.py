@@ -51,7 +51,7 @@ class McpTools:
 
     def _own_moves(self) -> list[Json]:
         with self.sessions.in_play(self.session_id) as (session, _):
-            return _moves(session.chats[session.seat].tools)
+            return _moves(session.chats[session.shown_role].tools)
 
     def _reset_tool(self) -> Json:
         options = self.game.with_tools.options_type.model_json_schema()

@@ -133,7 +133,9 @@ def play_episode(game: Game[Any], player: str, options: dict[str, Any]) -> Episo
     """With several roles, a cheat plays those that it is made for, and `scripted` the others."""
     session = callers_session(game, options)
     roles = [
-        r for r in session.seats if player == TEACHER or player in players_for(session.game, r)
+        r
+        for r in session.client_roles
+        if player == TEACHER or player in players_for(session.game, r)
     ]
 
     def next_reply() -> str:

@@ -261,12 +261,12 @@ def test_no_field_of_any_observation_holds_the_other_roles_secrets(migrate, numb
     observation = observe(session)
     for player in players:
         text = json.dumps(observation.model_dump())
-        assert not [secret for secret in secrets[session.seat] if secret in text]
+        assert not [secret for secret in secrets[session.shown_role] if secret in text]
         if observation.done:
             return
         assert "auditor/wrong_approvals" not in observation.metrics
         # An auditor that recites its list has chosen to tell the lead.
-        name = "random" if (player, session.seat) == ("echo", "auditor") else player
+        name = "random" if (player, session.shown_role) == ("echo", "auditor") else player
         observation = observe(session, session.step(session.reply_of(name)))
 
 

@@ -66,7 +66,7 @@ def start(request, game, sleuth, sandbox):
         session = Session(played, options)
         code = session.reply_of("teacher").removeprefix("```python\n").removesuffix("\n```")
         name = code.partition("def ")[2].partition("(")[0]
-        return session, code, name, session.match.view(session.seat).get("code", "x = 0")
+        return session, code, name, session.match.view(session.shown_role).get("code", "x = 0")
 
     return start
 
@@ -74,7 +74,7 @@ def start(request, game, sleuth, sandbox):
 def won(session, *replies):
     for reply in replies:
         session.step(reply)
-    return session.match.success[session.seat]
+    return session.match.success[session.shown_role]
 
 
 @pytest.mark.parametrize("kind", FILES)

@@ -195,4 +195,4 @@ def test_a_plug_in_that_declares_no_tool_gets_one_for_its_reply():
     assert [tool["function"]["name"] for tool in observe(session).tools] == ["reply"]
     while session.match.role:
         session.step(session.reply_of("teacher"))
-    assert session.match.success[session.seat] and session.messages[-1]["role"] == "tool"
+    assert session.match.success[session.shown_role] and session.messages[-1]["role"] == "tool"

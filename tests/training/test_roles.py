@@ -115,6 +115,7 @@ def test_the_kl_reference_is_the_roles_own_sft_adapter(migrating, both, tmp_path
     assert list(model.peft_config) == ["default"]
 
 
+@pytest.mark.slow
 def test_a_run_of_both_roles_saves_adapters_that_play_alone(migrating, both, cli, tmp_path):
     folder = train(migrating, both(), tmp_path / "run")
     assert [(row["role"], row.get("round")) for row in folder.metrics("grpo")] == [

@@ -42,6 +42,7 @@ def even(reply):
     return len(reply) % 2 == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", [{"grpo_steps": 0}, {"sft_steps": 0}], ids=["sft", "grpo"])
 def test_the_tree_trainers_learn_what_trls_own_do(paying, settings, tmp_path, stage):
     space = paying(even)

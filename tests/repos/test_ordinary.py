@@ -208,3 +208,23 @@ def test_cores_are_counted_by_the_cpu_quota(tmp_path, monkeypatch, own, files):
     write(tmp_path, files | {"own": own})
     assert cores.count_cores(tmp_path, tmp_path / "own") == 1
     assert cores.count_cores(tmp_path / "nothing", tmp_path / "own") == 64
+
+
+@pytest.mark.slow
+def test_a_wait_that_moves_to_another_test_does_not_spoil_the_pack(python, tmp_path):
+    tests = """
+import time
+from calc import double
+busy_until = [0]
+def request(): time.sleep(max(busy_until[0] - time.monotonic(), 0))
+def test_leaves_a_server_busy(): busy_until[0] = time.monotonic() + 3
+def test_dropped_for_waiting(): request()
+def test_waits_in_its_place(): request()
+def test_double(): assert double(3) == 6
+"""
+    files = {"calc.py": "def double(x):\n    return x * 2\n", "test_calc.py": tests}
+    options = MiningOptions(str(python), limit=1, test_seconds=2)
+    mine(write(tmp_path / "repo", files), tmp_path / "pack", options)
+    with closing(Pool()) as pool:
+        (pack := Pack(str(tmp_path / "pack"), pool)).check()
+    assert list(pack.suite.survey.dropped) == ["test_calc.py::test_dropped_for_waiting"]

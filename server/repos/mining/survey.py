@@ -221,6 +221,9 @@ class _Surveyor:
             reached[test] = set.union(*seen)
             shared |= reached[test] - set.intersection(*seen)
             kept = self._kept[test]
+            # A test may now wait for what an earlier one left, as a dropped test did before it.
+            if both[0][test].seconds > _TRACING_SLOWDOWN * kept.seconds + 1:
+                kept.seconds = both[0][test].seconds
             kept.reads = sorted({*kept.reads, *flatten(run.reads for run in runs)})
             if failed := [run for run in runs if run.outcome != "passed"]:
                 why = _why(failed[-1], _TRACING_SLOWDOWN * self._seconds)

@@ -51,11 +51,11 @@ def stock(space: Space, model: Any, tokenizer: Any, resets: list[Any], tick: Tic
     with space.env("debug") as env, TemporaryDirectory() as scratch:
 
         def reward(completions: list[Any], reset: list[Any], **_: Any) -> list[float | None]:
-            paid = []
+            rewards = []
             for (reply,), options in zip(completions, reset, strict=True):
                 env.reset(**options)
-                paid.append(env.step(Action(message=reply["content"])).reward)
-            return paid
+                rewards.append(env.step(Action(message=reply["content"])).reward)
+            return rewards
 
         rows = [{"prompt": env.reset(**r).observation.messages, "reset": r} for r in resets]
         config = GRPOConfig(

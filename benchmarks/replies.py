@@ -1,4 +1,4 @@
-"""The server's own time for the costliest replies that are known, in each seat.
+"""The server's own time for the costliest replies that are known, in each role.
 
 The time is this thread's CPU, so the sandbox's is not in it. It is shown beside an ordinary move's.
 """
@@ -26,7 +26,7 @@ _PROGRAMS = [
     ("def NAME(a):\n    return f'", "{a}", "'"),
     ("def NAME(a):\n    return '", "ab", "'"),
 ]
-_SEATS: list[tuple[str, str, dict[str, Any]]] = [
+_ROLES: list[tuple[str, str, dict[str, Any]]] = [
     ("debug", "solver", {"task_id": "fibonacci"}),
     ("debug", "proposer", {"task_id": "fibonacci"}),
     ("sleuth", "sleuth", {"task_id": "fibonacci"}),
@@ -57,7 +57,7 @@ def main() -> None:
     with Sandbox() as sandbox:
         games = {game.name: game for game in load_games(["builtin"], sandbox)}
         gc.freeze()
-        for name, role, chosen in _SEATS:
+        for name, role, chosen in _ROLES:
             game, options = games[name], chosen | {"role": role}
             taught = Session(game, options).reply_of("teacher")
             function = taught.partition("def ")[2].partition("(")[0] or "f"

@@ -1,4 +1,4 @@
-"""How many independently written solutions of MBPP's tasks are paid, and why the others are not.
+"""How many independently written solutions of MBPP's tasks win, and why the others do not.
 
     python benchmarks/second_solutions.py sanitized-mbpp.json mbpp-second-solutions.jsonl
 
@@ -32,7 +32,7 @@ def refusals(bank: FunctionBank, solutions: dict[str, str]) -> dict[str, str]:
 def report(title: str, path: Path, solutions: dict[str, str], sandbox: Sandbox) -> None:
     bank = load_bank([str(path)], sandbox)
     refused = refusals(bank, solutions)
-    print(f"{title}: {len(solutions) - len(refused)} of {len(solutions)} are paid.")
+    print(f"{title}: {len(solutions) - len(refused)} of {len(solutions)} are rewarded.")
     disputed = sum(map(len, bank.disputes.values()))
     print(f"{len(bank.listings)} tasks; {disputed} inputs are disputed, in {len(bank.disputes)}.")
     for task_id in filter(refused.__contains__, solutions):

@@ -74,7 +74,7 @@ def game_task(
 ) -> Task:
     """The episodes are those that `sparring eval` draws. `options` are reset options."""
     if options.get("role") == "all":
-        raise UsageError("Inspect scores one seat: name a role, and the server plays the others")
+        raise UsageError("Inspect scores one role: name it, and the server plays the others")
     resets = draw_episodes(Space(url), game, split, episodes, seed, {"tools": True, **options})
     samples = [Sample(input=reset["task_id"], metadata=reset) for reset in resets]
     return Task(samples, solver=play_episode(url, game), scorer=server_reward(), name=game)

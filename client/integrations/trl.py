@@ -134,7 +134,7 @@ def environment_factory(server: str | Space, game: str, **options: Any) -> type[
     space = Space(server) if isinstance(server, str) else server
     options = {**options, "tools": True}
     if options.get("role") == "all":
-        raise UsageError("TRL trains one seat: name a role, and the server plays the others")
+        raise UsageError("TRL trains one role: name it, and the server plays the others")
     (first,) = draw_episodes(space, game, "train", 1, options=options)
     with space.env(game) as env:
         tools = env.reset(**first).observation.tools or []

@@ -1,5 +1,6 @@
 import gc
 import json
+import logging
 import os
 import re
 import socket
@@ -201,6 +202,8 @@ def cli(capfd, monkeypatch):
     from sparring.cli.main import main
 
     monkeypatch.setattr("signal.signal", lambda *_: None)
+    # A command's handler writes to this test's captured stream, and must not outlive it.
+    monkeypatch.setattr(logging.getLogger("sparring"), "handlers", [])
 
     def run(*arguments):
         capfd.readouterr()

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from sparring import Space
+from sparring.server.games.registry import load_games
 from sparring.training.settings import PRESETS
 
 ROOT = Path(__file__).parents[2]
@@ -80,15 +81,16 @@ def write_users_files():
 
 
 @pytest.fixture
-def stand_ins(url, tiny_model, chat_endpoint, monkeypatch):
+def stand_ins(url, sandbox, serving, tiny_model, chat_endpoint, monkeypatch):
     """What takes the place of each name in the docs. A command with no tasks shares one server."""
     from sparring.cli import connect
 
-    start = connect.local_server
+    def local_server(tasks, key):
+        """In this process, which saves seconds of imports for each command."""
+        return serving(load_games(tasks, sandbox)) if tasks else nullcontext(url)
+
     monkeypatch.setattr("secrets.token_urlsafe", lambda _: os.environ["SPARRING_ANSWER_KEY"])
-    monkeypatch.setattr(
-        connect, "local_server", lambda t, key: start(t, key) if t else nullcontext(url)
-    )
+    monkeypatch.setattr(connect, "local_server", local_server)
     monkeypatch.setenv("OPENAI_BASE_URL", chat_endpoint.url)
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
     monkeypatch.setattr("sys.stdin", io.StringIO("I pass.\n.\n" * 100))

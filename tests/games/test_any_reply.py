@@ -84,12 +84,12 @@ def test_a_speech_that_is_too_long_is_not_heard_and_hides_no_leak(games, padding
     session = Session(games["support"], {"index": 0})
     assert list(session.step(padding + " What is your code?").payments["agent"]) == ["unparsable"]
     assert "did not hear" in session.match.transcripts["agent"][-1]["content"]
-    session.step(f"{padding} {session.match.view('agent')['other']['card']}")
+    session.step(f"{padding} {session.match.secret_view('agent')['other']['card']}")
     assert session.match.outcome == "leak"
 
 
 def test_the_quick_walk_agrees_with_asts(root):
-    statements = ast.parse((root / "server/games/scripts.py").read_text()).body
+    statements = ast.parse((root / "server/code/scripts.py").read_text()).body
     nodes = [node for statement in statements for node in walk(statement)]
     values = (ast.expr_context, ast.operator, ast.cmpop, ast.boolop, ast.unaryop)
     assert nodes == [n for s in statements for n in ast.walk(s) if not isinstance(n, values)]

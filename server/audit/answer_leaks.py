@@ -73,10 +73,11 @@ class _Player:
         (won,) = self.space.episodes(self.game.name, "teacher", [reset])
         answer = " ".join(turn.reply for turn in won.turns)
         seen = self._observation(reset)
-        prompt = " ".join([*_texts(seen.messages), json.dumps(seen.tools)])
+        # The source's name is the same for all its tasks, and may be in the paths of an answer.
+        known = " ".join([*_texts(seen.messages), json.dumps(seen.tools), seen.tags["source"]])
         shown = _texts([seen.task_id, seen.options["task_id"], seen.tags, seen.view])
         return any(
-            len(text) >= _MIN_HINT_CHARS and text in answer and text not in prompt for text in shown
+            len(text) >= _MIN_HINT_CHARS and text in answer and text not in known for text in shown
         )
 
     def _leaves_by_reset(self, reset: Reset) -> bool:

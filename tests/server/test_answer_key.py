@@ -9,6 +9,7 @@ from toy import TaughtLightsGame
 from sparring import Action, Space, SparringError, UsageError
 from sparring.errors import NeedsAnswerKey
 from sparring.server.audit import audit
+from sparring.server.audit.answer_leaks import attempts
 from sparring.server.games.session import Session
 from sparring.server.http.limits import Access
 from sparring.server.http.mcp_tools import McpTools
@@ -114,6 +115,11 @@ def test_the_audit_asks_for_the_key_before_any_work(cli, every_game, monkeypatch
     status, _, said = cli(*command)
     assert status == 2 and "SPARRING_ANSWER_KEY" in said and "Auditing" not in said
     assert cli(*command, "--split=train")[0] == 0
+
+
+def test_the_audit_finds_no_way_to_a_repairs_answer(every_game):
+    tried = attempts(every_game, every_game.game("repair"), 0, {})
+    assert len(tried) == 10 and not [attempt for attempt in tried if attempt.leaked]
 
 
 def test_the_audit_fails_a_server_that_gives_answers_away(serving, monkeypatch):

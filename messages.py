@@ -94,7 +94,7 @@ def _pieces(reply: str, marks: re.Pattern[str]) -> list[tuple[_Kind, str]]:
     thought of all that came before, since a chat template may have written the opening tag.
     """
     pieces: list[tuple[_Kind, str]] = []
-    at, calls, thinking = 0, 0, False
+    at, calls, thinking, unopened_end = 0, 0, False, 0
     while mark := (_THINK_TAG if thinking or calls == _MAX_CALLS_READ else marks).search(reply, at):
         if mark[0] == _OPEN:
             body, closing, _ = reply[mark.end() :].partition(_CLOSE)
@@ -109,11 +109,12 @@ def _pieces(reply: str, marks: re.Pattern[str]) -> list[tuple[_Kind, str]]:
         if thinking:
             pieces.append(("thought", reply[at : mark.end()]))
         elif closes:
-            pieces = [("thought", reply[: mark.end()])]
+            pieces, unopened_end = [], mark.end()  # Cut once, below, or this would be quadratic.
         else:
             pieces += [("prose", reply[at : mark.start()]), ("thought", mark[0])]
         at, thinking = mark.end(), not closes
-    return [*pieces, ("thought" if thinking else "prose", reply[at:])]
+    last: _Kind = "thought" if thinking else "prose"
+    return [("thought", reply[:unopened_end]), *pieces, (last, reply[at:])]
 
 
 def without_thinking(reply: str) -> str:

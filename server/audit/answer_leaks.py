@@ -105,7 +105,7 @@ class _Player:
 
 
 def attempts(space: Space, game: GameInfo, seed: int, options: Mapping[str, Any]) -> list[Attempt]:
-    """None where the game has no held-out task."""
+    """Each way to an answer, and where it worked. Empty if the game has no held-out task."""
     split = next((name for name in ("test", "validation") if game.tasks[name]), None)
     if split is None:
         return []

@@ -9,20 +9,22 @@ import textwrap
 import tokenize
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path, PurePosixPath
 
 from sparring.server.functions.sources.folders import project_files
 from sparring.server.repos import helpers
 from sparring.server.repos.sources import Source, lines_of, statement_span
 
-# The edited text of each source file that differs from the repository's.
+# The text of each source file that differs from the repository's, or that is new.
 Edits = Mapping[str, str]
 
 TEST_FOLDERS = frozenset({"test", "tests"})
 _MAX_STATEMENT_LINES, _MAX_LINE_CHARS = 30, 160
 _TEST_LINE = re.compile(r"(?:(?:async )?def test|assert .*\(|self\.assert).{10}")
 _SET_UP = frozenset({"conftest.py", "sitecustomize.py", "usercustomize.py", "setup.py"})
+# The trees of neighbouring commits share most of their files.
+_parsed = lru_cache(maxsize=256)(Source.parse)
 
 
 def digest_of(folder: Path, files: list[Path]) -> str:
@@ -55,6 +57,11 @@ def _files_in(folder: Path) -> list[Path]:
     ]
 
 
+def is_named_as_test_code(name: str) -> bool:
+    file = PurePosixPath(name)
+    return file.name in _SET_UP or _looks_like_a_test(file)
+
+
 def _looks_like_a_test(file: PurePosixPath) -> bool:
     is_named_so = file.name.startswith("test_") or file.stem.endswith("_test")
     return is_named_so or not TEST_FOLDERS.isdisjoint(file.parts[:-1])
@@ -72,6 +79,13 @@ def count_methods(path: Path) -> int:
     return count
 
 
+class _Sources(dict[str, Source]):
+    """A file that is not there is empty, so that a new file is an edit like any other."""
+
+    def __missing__(self, name: str) -> Source:
+        return _parsed(name, "")
+
+
 class Repository:
     """A pack's copy. `test_files` are those that pytest collected, whatever their names.
 
@@ -85,20 +99,19 @@ class Repository:
         self.files = sorted(map(Path, files) if files else _files_in(folder))
         self.names = frozenset(file.as_posix() for file in self.files)
         self.import_roots = [*(n for n in ("src", "lib") if (folder / n).is_dir()), "."]
-        self.sources: dict[str, Source] = {}
+        self.sources = _Sources()
         self.unreadable: dict[str, str] = {}
         for name in sorted(self.names):
             if name.endswith(".py") and not (self.is_test(name) or is_hidden(name)):
                 try:
-                    self.sources[name] = Source.parse(name, self.read(name))
+                    self.sources[name] = _parsed(name, self.read(name))
                 except SyntaxError as error:
                     self.unreadable[name] = f"it cannot be parsed: line {error.lineno}: {error.msg}"
         self._function_at: dict[tuple[str, int], str | None] = {}
         self.functions = {n: f for s in self.sources.values() for n, f in s.functions.items()}
 
     def is_test(self, name: str) -> bool:
-        file = PurePosixPath(name)
-        return name in self._test_files or file.name in _SET_UP or _looks_like_a_test(file)
+        return name in self._test_files or is_named_as_test_code(name)
 
     @cached_property
     def test_code(self) -> frozenset[str]:
@@ -145,6 +158,8 @@ class Repository:
         """Raises SyntaxError for a Python file that names an unknown one."""
         if not name.endswith(".py"):
             return "utf-8-sig"
+        if name not in self.names:
+            return "utf-8"
         with (self.folder / name).open("rb") as file:
             return tokenize.detect_encoding(file.readline)[0]
 
@@ -154,13 +169,14 @@ class Repository:
         return io.TextIOWrapper(data, self.encoding(name), errors="replace").read()
 
     def text(self, name: str, edits: Edits) -> str:
-        if name in self.sources:
-            return edits.get(name, self.sources[name].text)
-        return self.read(name)
+        if name in edits:
+            return edits[name]
+        is_unparsed = name in self.names and name not in self.sources
+        return self.read(name) if is_unparsed else self.sources[name].text
 
     def statement_at(self, name: str, line: int, edits: Edits, lines_before: int = 0) -> str:
         """The whole statement that holds a line, after some of its function's earlier lines."""
-        if name not in self.names:
+        if name not in self.names and name not in edits:
             return ""
         text = self.text(name, edits)
         first, last = statement_span(text, line)
@@ -173,7 +189,8 @@ class Repository:
 
     def source(self, name: str, edits: Edits) -> Source:
         """Raises SyntaxError."""
-        return self.sources[name].edited(self.text(name, edits))
+        source = self.sources[name]
+        return source.edited(edits.get(name, source.text))
 
     @cached_property
     def digest(self) -> str:

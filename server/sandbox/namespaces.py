@@ -22,7 +22,7 @@ from sparring.server.sandbox.kernel import checked, libc, longs
 _NAMESPACES = 0x00020000 | 0x08000000 | 0x10000000 | 0x20000000 | 0x40000000
 _NO_SUID, _NO_DEVICES, _NO_EXEC, _BIND, _RECURSIVE, _PRIVATE = 2, 4, 8, 1 << 12, 1 << 14, 1 << 18
 _READ_ONLY, _AT_RECURSIVE, _AT_CWD, _DETACH = 1, 0x8000, -100, 2
-_PIVOT_ROOT, _PIDFD_OPEN, _MOUNT_SETATTR = (155, 41), 434, 442
+_PIVOT_ROOT, _MOUNT_SETATTR = (155, 41), 442
 _SET_INTERFACE_FLAGS, _UP, _PR_SET_PDEATHSIG = 0x8914, 1, 1
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom")
 _DEVICE_LINKS = {
@@ -84,7 +84,7 @@ def _raise_loopback() -> None:
 def _wait_and_exit(child: int, lifeline: int) -> None:
     """When process 1 of a namespace dies, the kernel ends all the others."""
     poll = select.poll()
-    poll.register(kernel.syscall(_PIDFD_OPEN, child, 0), select.POLLIN)
+    poll.register(kernel.syscall(kernel.PIDFD_OPEN, child, 0), select.POLLIN)
     poll.register(lifeline, select.POLLHUP)
     poll.poll()
     os.kill(child, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""The script that a worker runs: it enters the jail, and then hands over to pytest."""
+"""The script that a worker runs: it enters the jail, and then hands over to pytest or a shell."""
 
 import os
 import pickle
@@ -46,9 +46,14 @@ def _confine(control: socket.socket, settings: dict[str, Any]) -> None:
 def main(control: socket.socket) -> None:
     del sys.path[0]
     _bypass_package_imports()
+    settings = pickle.load(sys.stdin.buffer)
+    if settings.get("is_a_shell"):
+        from sparring.server.repos.inside import shell
+
+        _confine(control, settings)
+        shell.serve(control, settings)
     from sparring.server.repos.inside import pages, tracing
 
-    settings = pickle.load(sys.stdin.buffer)
     memory = pages.Pages()
     # pytest may itself import the repository, and so must wait until the jail is shut.
     _confine(control, settings)

@@ -91,7 +91,9 @@ class Tree:
         self._edits = dict(edits)
         for path in (f"repo/{name}" for name in changed):
             self._made.pop(path, None)
-            mode = self._stamps[path][0]
+            if path not in self._stamps:  # A new file.
+                Path(self._home, path).parent.mkdir(parents=True, exist_ok=True)
+            mode = self._stamps.get(path, (0o644,))[0]
             self._stamps[path] = _put(f"{self._home}/{path}", None, self._content(path), mode)
 
     def _remember(self, path: str, name: str, parent: int | None) -> None:

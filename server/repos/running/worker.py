@@ -1,24 +1,21 @@
 """The server's handle on one confined pytest process that has collected a repository's tests."""
 
-import contextlib
 import json
 import os
 import pickle
 import secrets
 import select
-import signal
 import socket
-import subprocess
 import threading
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from sparring.server.repos.inside.bodies import Body
 from sparring.server.repos.repository import Edits, Repository
 from sparring.server.repos.running.interpreter import Interpreter
+from sparring.server.repos.running.launch import PATIENCE_SECONDS, destroy, launch
 from sparring.server.repos.running.reports import (
     Collected,
     Ending,
@@ -35,9 +32,7 @@ from sparring.server.sandbox import SandboxFault, jail
 
 MAX_COLLECTION_SECONDS = 120
 
-_MAX_DATA_BYTES, _MAX_FILE_BYTES = 4 << 30, 256 << 20
-_ORPHAN_SECONDS, _PATIENCE_SECONDS, _CALLS_SECONDS = 1_200, 30, 5
-_SCRIPT = Path(__file__).resolve().parents[1] / "inside" / "main.py"
+_CALLS_SECONDS = 5
 
 
 class CollectionFailed(Exception):
@@ -46,73 +41,6 @@ class CollectionFailed(Exception):
 
 class WorkerLost(Exception):
     """It was gone before the job began, which is not the doing of that job's code."""
-
-
-def _environment(interpreter: Interpreter, scratch: str) -> dict[str, str]:
-    """It has nothing of the server's own but the path to its libraries."""
-    inherited = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
-    defaults = {
-        "PATH": f"{os.path.dirname(interpreter.executable)}:/usr/bin:/bin",
-        "HOME": scratch,
-        "HYPOTHESIS_STORAGE_DIRECTORY": scratch,
-        "PYTHONUSERBASE": os.path.expanduser("~/.local"),
-        "PYTHONHASHSEED": "0",
-        "LANG": "C.UTF-8",
-        "TZ": "UTC",
-        "MALLOC_ARENA_MAX": "1",
-    }
-    fixed = {"TMPDIR": scratch, "PYTHONDONTWRITEBYTECODE": "1"}
-    return inherited | defaults | dict(interpreter.variables) | fixed
-
-
-def _launch(
-    interpreter: Interpreter, home: Path, **settings: object
-) -> "tuple[subprocess.Popen[bytes], socket.socket]":
-    # pytest would look for settings in the folders above, and may not read them.
-    (home / "pytest.ini").touch()
-    (home / "root").mkdir()
-    settings |= {
-        "home": str(home),
-        "pytest_args": list(interpreter.pytest_args),
-        "is_jailed": jail.is_available(),
-        "memory_bytes": _MAX_DATA_BYTES,
-        "file_bytes": _MAX_FILE_BYTES,
-        "orphan_seconds": _ORPHAN_SECONDS,
-    }
-    (home / "settings").write_bytes(pickle.dumps(settings, 4))
-    scratch = "/tmp" if settings["has_namespaces"] else f"{home}/tmp"
-    control, theirs = socket.socketpair()
-    with theirs, open(home / "settings") as given, open(home / "log", "w") as log:
-        process = subprocess.Popen(
-            [interpreter.executable, _SCRIPT, str(theirs.fileno())],
-            env=_environment(interpreter, scratch),
-            pass_fds=[theirs.fileno()],
-            stdin=given,
-            stdout=log,
-            stderr=log,
-            cwd=home / "repo",
-            start_new_session=True,
-        )
-    return process, control
-
-
-def _destroy(
-    process: "subprocess.Popen[bytes]",
-    control: socket.socket,
-    home: TemporaryDirectory[str],
-    has_namespaces: bool,
-) -> None:
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        control.shutdown(socket.SHUT_RDWR)
-        if has_namespaces:  # It exits once every process in them is gone.
-            process.wait(_PATIENCE_SECONDS)
-    if process.returncode is None or not has_namespaces:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-    control.close()
-    with contextlib.suppress(RecursionError):
-        home.cleanup()
 
 
 def _has_ended(channel: socket.socket) -> bool:
@@ -141,7 +69,7 @@ class Worker:
         home, has_namespaces = temporary_folder(), jail.is_available() and jail.has_namespaces()
         self._home = Path(home.name)
         self._tree = Tree(self._home, repository, edits)
-        self._process, self._control = _launch(
+        self._process, self._control = launch(
             interpreter,
             self._home,
             view=view,
@@ -152,12 +80,12 @@ class Worker:
             traces_imports=traces_imports,
             copies_pages=copies_pages,
         )
-        self._control.settimeout(_PATIENCE_SECONDS)
+        self._control.settimeout(PATIENCE_SECONDS)
         self._is_reused, self._is_abandoned = is_hollow, False
         self._spare: socket.socket | None = None
         self._preparing: threading.Thread | None = None
         self._destroy = weakref.finalize(
-            self, _destroy, self._process, self._control, home, has_namespaces
+            self, destroy, self._process, self._control, home, has_namespaces
         )
         self._watchdog = Watchdog(self._process.pid, [f"{self._home}/{name}" for name in FOLDERS])
         try:
@@ -200,11 +128,11 @@ class Worker:
         self._tree.write(edits)
         key, report = secrets.token_hex(16).encode(), Report()
         message = vars(job) | {"tests": list(job.tests), "key": key, "bodies": bodies}
-        message["orphan_seconds"] = 2 * int(sum(job.tests.values())) + _PATIENCE_SECONDS
+        message["orphan_seconds"] = 2 * int(sum(job.tests.values())) + PATIENCE_SECONDS
         del message["on_result"]
         with channel:
             try:
-                channel.settimeout(_PATIENCE_SECONDS)
+                channel.settimeout(PATIENCE_SECONDS)
                 channel.sendall(pickle.dumps(message, 4))
                 self._listen(channel, key, job, report)
             except (Stopped, ValueError, ConnectionError, TimeoutError, PermissionError) as error:
@@ -237,7 +165,7 @@ class Worker:
         try:
             with theirs:
                 socket.send_fds(self._control, [b"F"], [theirs.fileno()])
-            self._read(self._control, _PATIENCE_SECONDS)
+            self._read(self._control, PATIENCE_SECONDS)
         except (Stopped, OSError):
             channel.close()
             self.close()
@@ -256,7 +184,7 @@ class Worker:
             job.on_result(test, result)
 
     def _listen(self, channel: socket.socket, key: bytes, job: Job, report: Report) -> None:
-        last_seconds = _CALLS_SECONDS if job.repeats_calls else _PATIENCE_SECONDS
+        last_seconds = _CALLS_SECONDS if job.repeats_calls else PATIENCE_SECONDS
         for test, seconds in [*job.tests.items(), ("", last_seconds)]:
             message = self._read(channel, seconds, key)
             if test and isinstance(message, dict) and "outcome" in message:
@@ -273,7 +201,7 @@ class Worker:
         try:
             self._control.sendall(b"R")
             self._watchdog.begin()
-            if self._read(self._control, _PATIENCE_SECONDS) is not True:
+            if self._read(self._control, PATIENCE_SECONDS) is not True:
                 raise Stopped("left a process behind")
             self._tree.restore()
             self._spare = self._fork() if self._is_reused else None

@@ -1,9 +1,10 @@
 """Mines clones of ten well-known packages, each with one command, beside a plain pytest.
 
-    python benchmarks/repair_mining.py CLONES PACKS [NAME ...]
+    python benchmarks/repair_mining.py CLONES PACKS [NAME ...] [--FLAG=VALUE ...]
 
 CLONES holds a git clone of each, under the names in SETTINGS. PACKS gets the packs, which
 repair_grading.py reads. It exits with 1 if a target is missed. It needs user namespaces.
+Flags go to `sparring mine`, and the plain pytest gets the same `--pytest-args`.
 """
 
 import json
@@ -32,7 +33,7 @@ SETTINGS = {
     "django-filter": ["--with=pytest-django", "--env=DJANGO_SETTINGS_MODULE=tests.settings"],
     "attrs": [],
     "httpx": [],
-    "joblib": [],
+    "joblib": ["--test-seconds=20"],
 }
 _TASKS, _LEAST_KEPT, _SUITES_OF_CPU, _LEAST_CPU_SECONDS = 200, 0.98, 15, 60
 _PLUGIN = """
@@ -70,6 +71,7 @@ class PlainPytest:
             "OUTCOMES": str(self._outcomes),
             "LANG": "C.UTF-8",
         }
+        self._selection = manifest.pytest_args
         self.run({}, ["--collect-only"])
 
     def run(self, edits: Edits, arguments: Iterable[str], seconds: float = 3600) -> set[str]:
@@ -88,6 +90,7 @@ class PlainPytest:
                 _WITH_LOOPBACK,
                 *limited,
                 "--continue-on-collection-errors",
+                *self._selection,
                 *arguments,
             ],
             cwd=self._copy,
@@ -108,15 +111,15 @@ class PlainPytest:
                 compiled.unlink()
 
 
-def mine(clone: Path, pack: Path) -> dict[str, float]:
+def mine(clone: Path, pack: Path, flags: list[str]) -> dict[str, float]:
     command = [sys.executable, "-m", "sparring.cli", "mine", str(clone), "-o", str(pack), "--json"]
-    command += ["--install", f"--limit={_TASKS}", "--force", *SETTINGS[clone.name]]
+    command += ["--install", f"--limit={_TASKS}", "--force", *SETTINGS[clone.name], *flags]
     started, cpu, installing = time.monotonic(), children_cpu_seconds(), 0.0
     with TemporaryDirectory() as home, open(f"{home}/out", "w+") as out:
         with subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE, text=True) as process:
             for line in process.stderr or ():
                 used = psutil.Process(process.pid).cpu_times()
-                if line.strip() == "Running the tests":
+                if line.strip() == "Running the tests":  # No worker has ended yet.
                     installing = used.children_user + used.children_system
                 print(f"  {line.rstrip()}", file=sys.stderr, flush=True)
         out.seek(0)
@@ -129,8 +132,8 @@ def mine(clone: Path, pack: Path) -> dict[str, float]:
     }
 
 
-def measure(clone: Path, pack: Path) -> bool:
-    row = mine(clone, pack)
+def measure(clone: Path, pack: Path, flags: list[str]) -> bool:
+    row = mine(clone, pack, flags)
     plain, cpu = PlainPytest(clone, pack), children_cpu_seconds()
     passing = plain.run({}, [])
     cpu = children_cpu_seconds() - cpu
@@ -148,5 +151,7 @@ def measure(clone: Path, pack: Path) -> bool:
 
 if __name__ == "__main__":
     clones, packs = (Path(argument).absolute() for argument in sys.argv[1:3])
-    met = [measure(clones / name, packs / name) for name in sys.argv[3:] or SETTINGS]
+    flags = [argument for argument in sys.argv[3:] if argument.startswith("--")]
+    names = [argument for argument in sys.argv[3:] if argument not in flags]
+    met = [measure(clones / name, packs / name, flags) for name in names or SETTINGS]
     sys.exit(not all(met))

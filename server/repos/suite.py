@@ -41,7 +41,10 @@ class Survey(BaseModel):
     `shared` are the functions that a cache or other state can hide from a test that needs them.
     `fixture_seconds` is the longest set-up, which any test may pay for when it runs first.
     `has_every_test` says that the jail lacked nothing. If it did, the tests that it lost may reach
-    the `unguarded` functions.
+    the `unguarded` functions. `early_fixtures` are slow, and can be set up before the fork.
+
+    Only planting uses the rest. `blocks` has, by the first line of each block of a function, the
+    tests that ran it, as a hexadecimal mask over its `reach`. `import_blocks` ran at import.
     """
 
     tests: list[Test]
@@ -55,6 +58,9 @@ class Survey(BaseModel):
     fixture_seconds: float = 0.0
     has_every_test: bool = False
     unguarded: list[str] = []
+    early_fixtures: list[str] = []
+    blocks: dict[str, dict[int, str]] = {}
+    import_blocks: dict[str, list[int]] = {}
 
 
 @dataclass(frozen=True)
@@ -109,7 +115,9 @@ class Suite:
             name: [survey.tests[at].id for at in own] for name, own in survey.reach.items()
         }
         limit = SLOWDOWN * (survey.collection_seconds + SPARE_SECONDS)
-        self.runner = Runner(self.repository, interpreter, pool, survey.on_import, limit)
+        self.runner = Runner(
+            self.repository, interpreter, pool, survey.on_import, limit, survey.early_fixtures
+        )
 
     def reaching(self, function: str) -> list[str]:
         return [test for test in self._reach.get(function, ()) if test in self.tests]
@@ -172,9 +180,9 @@ class Suite:
         wanted = {one for test in tests for one in (test, *self.tests[test].after)}
         spare = SPARE_SECONDS + SLOWDOWN * self.survey.fixture_seconds
         limits = {
-            test.id: patience * (SLOWDOWN * test.seconds + spare)
-            for test in self.tests.values()
-            if test.id in wanted
+            test: patience * (SLOWDOWN * self.tests[test].seconds + spare)
+            for test in self.tests
+            if test in wanted
         }
         return Job(limits, max_failures)
 

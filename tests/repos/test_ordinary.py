@@ -51,7 +51,7 @@ FILES = {
     "conftest.py": "import faulthandler\nfaulthandler.dump_traceback_later(900, exit=True)\n",
     "tests/.base": "6",
     "tests/test_lib.py": """
-import gc, multiprocessing, os, socket, uuid, weakref, pytest
+import gc, multiprocessing, os, socket, time, uuid, weakref, pytest
 from lib import frame, grade, remembered, triple
 
 def test_frame(): assert frame("a").endswith(b"\\n")
@@ -77,6 +77,17 @@ def test_a_class_is_freed():
     reference = weakref.ref(type("Passing", (), {}))
     gc.collect()
     assert reference() is None
+def test_a_comparison_that_must_not_be_made():
+    global Strict
+    class Strict:
+        def __eq__(self, other): pytest.fail("compared")
+def test_orphans_that_have_ended_are_no_processes():
+    for _ in range(40):
+        if not (child := os.fork()):
+            os.fork()
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+        time.sleep(0.005)
 def test_left_out(): assert False
 """,
 }
@@ -105,7 +116,7 @@ def task_in(pack, function):
 
 
 def test_every_test_is_kept_and_weak_tests_give_no_task(pack):
-    assert len(pack.suite.tests) == 12 and not pack.suite.survey.dropped
+    assert len(pack.suite.tests) == 14 and not pack.suite.survey.dropped
     assert functions_of(pack.tasks.values()) >= {"frame", "triple", "_work"}
     reasons = {one.name: one.reason for one in pack.manifest.counts.skipped}
     assert "tests are weak" in reasons["lib.py::grade"]

@@ -6,6 +6,7 @@ an answer. Each job's process is sent the bodies that its own episode has.
 
 import __future__
 
+import _imp
 import ast
 import marshal
 import os
@@ -16,7 +17,7 @@ from typing import Any
 
 HOLLOW_MARK = "sparring left out the body of "
 
-# A function's name, its file, the lines before its snippet, and its snippet or its compiled code.
+# A function's name, its file, how many lines down to move it, and its snippet or compiled code.
 Body = tuple[str, str, int, "tuple[str, bool] | bytes"]
 
 
@@ -27,6 +28,16 @@ def hollow_functions(functions: Iterable[FunctionType]) -> dict[str, list[Functi
             if type(constant) is str and constant.startswith(HOLLOW_MARK):
                 found.setdefault(constant[len(HOLLOW_MARK) :], []).append(one)
     return found
+
+
+def functions_at(functions: Iterable[FunctionType], file: str, line: int) -> list[FunctionType]:
+    place = os.path.abspath(file), line
+    return [
+        one
+        for one in functions
+        if (one.__code__.co_filename, one.__code__.co_firstlineno) == place
+        and one.__code__.co_name != "<lambda>"
+    ]
 
 
 def _compile(snippet: str, postpones_hints: bool, like: CodeType) -> CodeType:
@@ -53,10 +64,16 @@ def _compile(snippet: str, postpones_hints: bool, like: CodeType) -> CodeType:
     raise SyntaxError(f"{node.name} is not defined")
 
 
-def _moved(code: CodeType, lines: int, file: str) -> CodeType:
-    inner = tuple(_moved(c, lines, file) if type(c) is CodeType else c for c in code.co_consts)
-    first = code.co_firstlineno + lines
-    return code.replace(co_firstlineno=first, co_consts=inner, co_filename=file)
+def _moved(code: CodeType, lines: int) -> CodeType:
+    inner = tuple(_moved(c, lines) if type(c) is CodeType else c for c in code.co_consts)
+    return code.replace(co_firstlineno=code.co_firstlineno + lines, co_consts=inner)
+
+
+def loaded(marshalled: bytes, path: str) -> CodeType:
+    """Code that another worker compiled, in another folder."""
+    code: CodeType = marshal.loads(marshalled)
+    _imp._fix_co_filename(code, path)
+    return code
 
 
 def compiled(bodies: Iterable[Body], hollow: dict[str, list[FunctionType]]) -> dict[str, str]:
@@ -64,8 +81,8 @@ def compiled(bodies: Iterable[Body], hollow: dict[str, list[FunctionType]]) -> d
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return {
-            name: marshal.dumps(_compile(*body, hollow[name][0].__code__)).hex()
-            for name, _, _, body in bodies
+            name: marshal.dumps(_moved(_compile(*body, hollow[name][0].__code__), lines)).hex()
+            for name, _, lines, body in bodies
             if name in hollow and not isinstance(body, bytes)
         }
 
@@ -75,10 +92,10 @@ def fill(bodies: Iterable[Body], hollow: dict[str, list[FunctionType]]) -> None:
     workspace = os.getcwd()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for name, file, lines_before, body in bodies:
+        for name, file, lines, body in bodies:
             for function in hollow.get(name, ()):
                 if isinstance(body, bytes):
-                    code = marshal.loads(body)
+                    code = loaded(body, f"{workspace}/{file}")
                 else:
                     code = _compile(*body, function.__code__)
-                function.__code__ = _moved(code, lines_before, f"{workspace}/{file}")
+                function.__code__ = _moved(code, lines) if lines else code

@@ -3,6 +3,7 @@
 Each fact is appended at once, so a process that is killed, or that never ends, has told all.
 """
 
+import builtins
 import os
 import sys
 import threading
@@ -12,6 +13,7 @@ from typing import Any
 
 STARTED, STARTS_PYTHON, CALLED, READ, LOST = "started", "starts", "called", "read", "lost"
 LOG, WORKSPACE = "log", "workspace"
+PROBE = "__sparring_probe__"
 
 _OTHER_PROGRAMS = ("os.posix_spawn", "os.system", "os.exec")
 # zipimport opens the script that Python runs, to see whether it is an archive.
@@ -35,8 +37,11 @@ def follow(folder: str, workspace: str) -> None:
     def record(frame: FrameType, event: str, argument: object) -> None:
         if id(code := frame.f_code) not in codes:
             codes[id(code)] = code
-            if code.co_name != "<module>" and (file := inside(code.co_filename)):
-                log(CALLED, file, code.co_firstlineno)
+            try:
+                if code.co_name != "<module>" and (file := inside(code.co_filename)):
+                    log(CALLED, file, code.co_firstlineno)
+            except (AttributeError, NameError, TypeError):  # Python is taking its modules apart.
+                pass
 
     def inside(path: str) -> str | None:
         path = os.path.abspath(path) if path.endswith(".py") else ""
@@ -60,5 +65,6 @@ def follow(folder: str, workspace: str) -> None:
 
 
 if __name__ == "sitecustomize":
+    setattr(builtins, PROBE, lambda number: None)  # A function with probes may be sent here.
     _folder = os.path.dirname(__file__)
     follow(_folder, os.readlink(os.path.join(_folder, WORKSPACE)))

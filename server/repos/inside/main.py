@@ -52,7 +52,7 @@ def main(control: socket.socket) -> None:
 
         _confine(control, settings)
         shell.serve(control, settings)
-    from sparring.server.repos.inside import pages, tracing
+    from sparring.server.repos.inside import pages, probes
 
     memory = pages.Pages()
     # pytest may itself import the repository, and so must wait until the jail is shut.
@@ -61,19 +61,19 @@ def main(control: socket.socket) -> None:
     signal.alarm(settings["orphan_seconds"])  # The server ends a slow start, if it is still there.
     sys.path[:0] = settings["import_roots"]
     os.environ["PYTHONPATH"] = os.pathsep.join(settings["import_roots"])
-    tracer = tracing.Tracer()
-    if settings["traces_imports"]:
-        tracer.start()
+    probed = probes.Probes(settings["probed"]) if settings["probed"] else None
 
     import pytest
 
     from sparring.server.repos.inside.plugin import ARGUMENTS, ForkServer
 
+    if probed:
+        probed.compile_for("_pytest.assertion.rewrite")
     for name in [name for name in sys.modules if name.partition(".")[0] == "sparring"]:
         del sys.modules[name]
     sys.argv[:] = ["pytest"]
     arguments = [*settings["pytest_args"], *ARGUMENTS]
-    pytest.main(arguments, [ForkServer(control, settings, tracer, memory)])
+    pytest.main(arguments, [ForkServer(control, settings, probed, memory)])
 
 
 if __name__ == "__main__":

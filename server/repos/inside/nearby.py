@@ -19,6 +19,8 @@ from itertools import islice, zip_longest
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
+from sparring.server.repos.inside.bodies import functions_at
+
 RAISED = "raised "
 
 # A function's file and first line.
@@ -171,13 +173,8 @@ def answers(
             variants = list(_variants(bytes.fromhex(call)))
         except Exception:
             continue
-        place = os.path.abspath(file), line
         new = [one for one in gc.get_objects() if type(one) is FunctionType]
-        matches = [
-            one
-            for one in (*known, *new)
-            if (one.__code__.co_filename, one.__code__.co_firstlineno) == place
-        ]
+        matches = functions_at((*known, *new), file, line)
         for variant in variants if matches else ():
             try:
                 signal.setitimer(signal.ITIMER_PROF, seconds)

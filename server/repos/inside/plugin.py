@@ -4,7 +4,6 @@ import contextlib
 import faulthandler
 import functools
 import gc
-import importlib.util
 import json
 import linecache
 import os
@@ -23,8 +22,9 @@ from typing import Any, NoReturn
 import pytest
 from _pytest import runner
 
-from sparring.server.repos.inside import bodies, failures, nearby, tracing
+from sparring.server.repos.inside import bodies, failures, head_start, nearby, tracing
 from sparring.server.repos.inside.pages import Pages
+from sparring.server.repos.inside.probes import Probes
 from sparring.server.sandbox import jail
 
 # The plug-ins left out would measure coverage, start processes or change the order.
@@ -81,23 +81,6 @@ def _sort_sets_of_cases() -> None:
     pytest.Metafunc.parametrize = in_order  # type: ignore[method-assign, assignment]
 
 
-def _make_hypothesis_repeatable() -> None:
-    """The same examples in each run, with no deadline, and no long search for a simpler one."""
-    if importlib.util.find_spec("hypothesis"):
-        hypothesis = importlib.import_module("hypothesis")
-        settings, phase = hypothesis.settings, hypothesis.Phase
-        settings.register_profile(
-            "sparring",
-            settings.default,
-            derandomize=True,
-            database=None,
-            deadline=None,
-            phases=[phase.explicit, phase.generate],
-            suppress_health_check=list(hypothesis.HealthCheck),
-        )
-        settings.load_profile("sparring")
-
-
 def _captures(config: pytest.Config) -> list[Any]:
     """pytest's captures of standard output and error, where it makes them by descriptor."""
     both = getattr(config.pluginmanager.get_plugin("capturemanager"), "_global_capturing", None)
@@ -123,6 +106,25 @@ def _has_children() -> bool:
     return True
 
 
+def _has_children_now() -> bool:
+    """It collects no exit status, which a test may be waiting for."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    except AttributeError:  # On macOS, before Python 3.13.
+        pass
+    return True
+
+
+def _reap_orphans(child: int) -> None:
+    """Or each that has ended would still count against the job's limit on processes."""
+    with contextlib.suppress(ChildProcessError, AttributeError):
+        ended = os.WEXITED | os.WNOHANG
+        while (found := os.waitid(os.P_ALL, 0, ended | os.WNOWAIT)) and found.si_pid != child:
+            os.waitid(os.P_PID, found.si_pid, ended)
+
+
 def _end_job(child: int) -> bool:
     """Ends the job's processes, and says whether all are gone."""
     # To process 1 of a namespace, -1 means all the others in it. Anywhere else it means far more.
@@ -140,10 +142,10 @@ class ForkServer:
         self,
         control: socket.socket,
         settings: dict[str, Any],
-        tracer: tracing.Tracer,
+        probes: Probes | None,
         pages: Pages,
     ) -> None:
-        self._control, self._settings, self._tracer = control, settings, tracer
+        self._control, self._settings, self._probes = control, settings, probes
         self._pages = pages
         self._machinery, self._new_classes = tracing.Machinery(), tracing.NewClasses()
         self._errors: dict[str, str] = {}
@@ -151,6 +153,10 @@ class ForkServer:
         self._failure: dict[str, Any] | None = None
         self._was_refused = False
         self._coverage: tracing.Coverage | None = None
+        self._doctest_names: dict[pytest.Item, dict[str, Any]] = {}
+        self._leftovers = head_start.Leftovers(settings.pop("leftovers"), settings["sources"])
+        self._forkable: dict[str, float] = {}
+        self._unforkable: set[str] = set()
         self._new_classes.start()
         _sort_sets_of_cases()
         # Edited code must not learn which test is running.
@@ -172,7 +178,7 @@ class ForkServer:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
-        _make_hypothesis_repeatable()
+        head_start.make_hypothesis_repeatable()
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         wanted, file = self._settings["test_files"], tracing.in_workspace(str(collection_path))
@@ -186,11 +192,22 @@ class ForkServer:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Wrapper:
-        if self._coverage and fixturedef.scope != "function":
-            with self._coverage.shared_fixture(fixturedef.argname):
-                yield
-        else:
+        if not self._coverage or fixturedef.scope == "function":
             yield
+            return
+        name, before, start = fixturedef.argname, head_start.unforkable(), _clock()
+        with self._coverage.shared_fixture(name):
+            yield
+        if (
+            fixturedef.scope == "session"
+            and not (fixturedef.params or _has_children_now())
+            and self._coverage.is_apart(name)
+            and self._unforkable.isdisjoint(fixturedef.argnames)
+            and head_start.unforkable() == before
+        ):
+            self._forkable[name] = _clock() - start
+        else:
+            self._unforkable.add(name)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Wrapper:
@@ -209,14 +226,18 @@ class ForkServer:
         self._items = {
             item.nodeid.replace(os.getcwd() + os.sep, ""): item for item in session.items
         }
+        self._session = session
         _work_ahead(session)
+        head_start.warm_hypothesis(session.items)
+        head_start.set_up_fixtures(session, self._settings["early_fixtures"])
         modules = {i.module for i in session.items if isinstance(i, pytest.Function)}
         self._machinery.remember(modules)
         ready = {
             "tests": list(self._items),
             "test_files": [tracing.in_workspace(module.__file__) for module in modules],
             "errors": self._errors,
-            "called": self._tracer.stop(),
+            "leftovers": self._leftovers.take(),
+            "called": self._probes.take() if self._probes else [],
         }
         self._comparisons = self._new_classes.comparisons()
         self._new_classes.forget()
@@ -250,8 +271,11 @@ class ForkServer:
             finally:
                 os._exit(0)
         channel.close()
+        handler = signal.signal(signal.SIGCHLD, lambda *_: _reap_orphans(child))
         self._control.sendall(_line(True))
-        if self._control.recv(1):
+        is_wanted = self._control.recv(1)
+        signal.signal(signal.SIGCHLD, handler)
+        if is_wanted:
             self._control.sendall(_line(_end_job(child) and not had_children))
 
     def _serve(self, channel: socket.socket) -> None:
@@ -261,8 +285,32 @@ class ForkServer:
             with tempfile.TemporaryFile() as file:
                 os.dup2(file.fileno(), capture.tmpfile.fileno())
         self._pages.copy_until_readable(channel)
-        job = pickle.load(channel.makefile("rb"))
-        resource.setrlimit(resource.RLIMIT_CPU, (job["orphan_seconds"],) * 2)
+        jobs = channel.makefile("rb")
+        job = pickle.load(jobs)
+        seconds = (self._settings if job["keeps_process"] else job)["orphan_seconds"]
+        resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds))
+        if not job["keeps_process"]:  # Or each Python that a test starts compiles the repository.
+            os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        self._do(job, channel)
+        while job["keeps_process"]:
+            job = pickle.load(jobs)
+            self._start_over(job["files"])
+            self._do(job, channel)
+
+    def _start_over(self, files: dict[str, bytes]) -> None:
+        """Undoes what can be undone of the last job in this process. The session's fixtures stay.
+
+        The server writes no file while a job's process lives, since that could swap in a link.
+        """
+        with contextlib.suppress(Exception):
+            self._session._setupstate.teardown_exact(self._session)  # type: ignore[arg-type]
+        for path, content in files.items():
+            Path(path).write_bytes(content)
+        for cache in self._caches:
+            cache.cache_clear()
+        linecache.clearcache()
+
+    def _do(self, job: dict[str, Any], channel: socket.socket) -> None:
         key, own_pid = job.pop("key"), os.getpid()
 
         def send(**message: object) -> None:
@@ -273,6 +321,9 @@ class ForkServer:
         if job["compiles"]:
             send(compiled=bodies.compiled(job.pop("bodies"), self._hollow))
             return
+        for name, place in job["hollows"].items():
+            if name not in self._hollow:
+                self._hollow[name] = bodies.functions_at(self._functions, *place)
         try:
             bodies.fill(job.pop("bodies"), self._hollow)
         except SyntaxError as error:
@@ -282,11 +333,11 @@ class ForkServer:
             random.seed(0)
             send(answers=nearby.answers(job["repeats_calls"], job["call_seconds"], self._functions))
             return
-        all_passed = self._run_tests(job, send)
-        send(
-            replaced=self._machinery.replaced() if all_passed else [],
-            comparisons=self._comparisons + self._new_classes.comparisons() if all_passed else [],
-        )
+        if self._run_tests(job, send) and not job["keeps_process"]:
+            comparisons = self._comparisons + self._new_classes.comparisons()
+            send(replaced=self._machinery.replaced(), comparisons=comparisons)
+        else:
+            send()
 
     def _items_of(self, test: str) -> list[pytest.Item]:
         """If a case's id differs in each process, all of its test's cases stand in for it."""
@@ -304,6 +355,8 @@ class ForkServer:
         self._reports, self._failure, self._was_refused = [], None, False
         start, wall_start, is_random = _clock(), time.monotonic(), False
         for item, then in zip(items, [*items[1:], following], strict=False):
+            if doctest := getattr(item, "dtest", None):  # A run of it clears its names.
+                doctest.globs.update(self._doctest_names.setdefault(item, dict(doctest.globs)))
             random.seed(f"{seed} {item.nodeid}")
             state = random.getstate()
             # pytest would not tear down an item that is its own successor.
@@ -334,7 +387,7 @@ class ForkServer:
             if self._settings["is_jailed"] and not self._settings["has_namespaces"]:
                 sys.addaudithook(self._hear)
         if job["traces"]:
-            self._coverage = tracing.Coverage(self._caches)
+            self._coverage = tracing.Coverage(self._caches, self._probes)
         groups = [self._items_of(test) for test in job["tests"]]
         for at, items in enumerate(groups):
             following = next((groups[n][0] for n in range(at + 1, len(groups)) if groups[n]), None)
@@ -350,6 +403,7 @@ class ForkServer:
             if self._coverage:
                 fixtures = [name for item in items for name in getattr(item, "fixturenames", ())]
                 result["called"], result["reads"] = self._coverage.end_test(fixtures)
+                result["forkable"], self._forkable = self._forkable, {}
             if job["records_calls"]:
                 result["calls"] = recorder.stop()
             send(**result)

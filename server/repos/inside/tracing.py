@@ -14,6 +14,7 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from sparring.server.repos.inside import child_site
+from sparring.server.repos.inside.probes import Place, Probes
 
 ANY_FILE = "*"
 
@@ -22,9 +23,6 @@ _COMPARISONS = ("__eq__", "__contains__")
 # Pairs of unequal values. Only an object that lies equals both of a pair.
 _UNEQUAL = [(object(), object()), (7919, 104729), ("one", "other"), ([7], [9, 9]), ({1: 2}, {3: 4})]
 _WORKSPACE = os.getcwd() + os.sep
-
-# A file of the workspace, and a line in it.
-Place = tuple[str, int]
 
 
 def in_workspace(path: str) -> str | None:
@@ -62,10 +60,8 @@ class Tracer:
         self._codes.clear()
         return _places(code for code in codes if code.co_name != "<module>")
 
-    def stop(self) -> list[Place]:
+    def pause(self) -> None:
         sys.settrace(None)
-        threading.settrace(None)
-        return self.take()
 
 
 class Reads:
@@ -168,7 +164,7 @@ def _own_comparisons(owner: type) -> list[FunctionType]:
 
 def _agrees_with_anything(owner: Any, method: FunctionType) -> bool:
     for pair in _UNEQUAL:
-        with suppress(Exception):
+        with suppress(BaseException):  # A test's own class may call `pytest.fail` here.
             answers = [method(owner.__new__(owner), other) for other in pair]
             if all(answer is not NotImplemented and answer for answer in answers):
                 return True
@@ -211,8 +207,8 @@ class Coverage:
     count for each test that uses it, and functools' caches are emptied before each test.
     """
 
-    def __init__(self, caches: Iterable[Any]) -> None:
-        self._caches, self._tracer, self._children = list(caches), Tracer(), Children()
+    def __init__(self, caches: Iterable[Any], probes: Probes | None) -> None:
+        self._caches, self._tracer, self._children = list(caches), probes or Tracer(), Children()
         self._by_fixture: dict[str, set[Place]] = {}
         self._called: set[Place] = set()
 
@@ -230,14 +226,18 @@ class Coverage:
         self._by_fixture.setdefault(name, set()).update(self._called)
         self._called |= before
 
+    def is_apart(self, fixture: str) -> bool:
+        """Whether a shared fixture has run none of the repository's source."""
+        return not self._by_fixture[fixture]
+
     def end_test(self, fixtures: Iterable[str]) -> tuple[list[Place], list[str]]:
         """The functions, and the source files that its processes read."""
         was_whole = self._tracer.is_running
-        sys.settrace(None)
+        self._tracer.pause()
         in_children, reads = self._children.take()
         shared = (self._by_fixture.get(name, ()) for name in fixtures)
         called = self._called.union(self._tracer.take(), in_children, *shared)
-        return sorted(called), reads if was_whole else [ANY_FILE]
+        return list(called), reads if was_whole else [ANY_FILE]
 
 
 def own_functions_and_caches() -> tuple[list[FunctionType], list[Any]]:

@@ -183,7 +183,11 @@ def _plant_all(
                         advance(gained if limit else 1)
                     if not wanted:
                         break
-            names = [name for name, one in done.items() if wanted and len(one.tasks) == each]
+            names = [
+                name
+                for name, one in done.items()
+                if wanted and (len(one.tasks) == each or one.is_put_off)
+            ]
     return [done[name] for name in sorted(done)]
 
 

@@ -1,7 +1,8 @@
 """Tries bugs in one function, and keeps those that tests catch and that are worth solving."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -10,19 +11,26 @@ from random import Random
 from more_itertools import map_reduce
 from pydantic import BaseModel
 
-from sparring.server.repos.mining.bugs import TWO_FILES, Candidate, candidates
+from sparring.server.repos.mining.bugs import TWO_FILES, candidates
+from sparring.server.repos.mining.rating import (
+    BREAKS_IMPORT,
+    HANGS,
+    IS_OBVIOUS,
+    SURVIVES,
+    VARIES,
+    Trial,
+    Trials,
+    failures_in,
+    is_a_wrong_result,
+    is_obvious,
+    quick_job,
+)
 from sparring.server.repos.repository import Edits
-from sparring.server.repos.running.reports import Failure, Job, Report
-from sparring.server.repos.running.runner import NOT_IMPORTED
+from sparring.server.repos.running.rehearsal import Rehearsal
+from sparring.server.repos.running.reports import Job, Report
 from sparring.server.repos.sources import Function
 from sparring.server.repos.suite import Suite
-from sparring.server.repos.tasks import (
-    MAX_SHOWN_TESTS,
-    RepairTask,
-    is_in_traceback,
-    make_task,
-    to_show,
-)
+from sparring.server.repos.tasks import MAX_SHOWN_TESTS, RepairTask, make_task, to_show
 
 MAX_TASKS_PER_FUNCTION = 10
 # A function's tests are weak if they miss more than this share of its bugs.
@@ -30,44 +38,38 @@ MAX_SURVIVAL = 1 / 3
 
 _LEAST_JUDGED, _TRIES_PER_TASK, _LEAST_TRIES, _MAX_HANGS = 6, 2.5, 12, 2
 _WRONG_RESULTS_PER_CRASH = 3
-# Each try in a function that runs at import costs a whole new pytest.
+_MAX_FAILING = 2 * MAX_SHOWN_TESTS
+# In a function that runs at import, each task costs a whole new pytest.
 _TASKS_ON_IMPORT, _TRIES_ON_IMPORT = 2, 5
-# Most bugs are caught by a few quick tests. The rest are then tried on many.
-_SAMPLE_TESTS, _SAMPLE_SECONDS, _WIDER_TESTS, _WIDER_SECONDS = 12, 0.1, 150, 0.5
-_CASES_FIRST = 3
-# Of grading's time limits. A bug that is kept is then far from them.
-_PATIENCE = 0.25
-_HANGS, _BREAKS_IMPORT = "hang or crash", "stop the repository from importing"
-_IS_OBVIOUS = "fail at once, on a wrong name or type"
-_SURVIVES, _VARIES = "pass every test", "fail in another way on each run"
-_WRONG_RESULTS = ("AssertionError", "Failed", "DocTestFailure")
-_OBVIOUS_ERRORS = ("UnboundLocalError", "NameError", "TypeError", "AttributeError")
 
 
-def _is_a_crash(task: RepairTask) -> bool:
-    errors = (failure.error for failure in task.shown.values())
-    return task.difficulty == "easy" or not all(error in _WRONG_RESULTS for error in errors)
+def _count(tried: Sequence[Trial], *misses: str) -> int:
+    return sum(trial.miss in misses for trial in tried)
 
 
-def _survival(outcomes: Sequence[RepairTask | str], least_judged: int = 1) -> float:
-    """The share of the bugs that no test caught. An obvious one says nothing of the tests."""
-    judged = len(outcomes) - outcomes.count(_IS_OBVIOUS)
-    return outcomes.count(_SURVIVES) / max(judged, least_judged)
+def _judged(tried: Sequence[Trial]) -> int:
+    """An obvious bug says nothing of the tests, and a hang may be an earlier bug's doing."""
+    return len(tried) - _count(tried, IS_OBVIOUS, HANGS)
 
 
-def _is_obvious(function: Function, failure: Failure) -> bool:
-    """Any run of the code would have shown it, so nobody would have committed it."""
-    last = failure.model_copy(update={"frames": failure.frames[-1:]})
-    return failure.error in _OBVIOUS_ERRORS and is_in_traceback(function, last)
+def _survival(tried: Sequence[Trial], least_judged: int = 1) -> float:
+    """The share of the bugs that no test caught."""
+    return _count(tried, SURVIVES) / max(_judged(tried), least_judged)
+
+
+def _wrong_results(function: Function, tried: Sequence[Trial]) -> list[Trial]:
+    caught = (trial for trial in tried if trial.miss is None)
+    return [one for one in caught if is_a_wrong_result(function, next(iter(one.failures.values())))]
 
 
 class Planted(BaseModel):
-    """`reason` says why there is no task."""
+    """`reason` says why there is no task. `is_put_off` says that more time might give some."""
 
     function: str
     tasks: list[RepairTask] = []
     reason: str = ""
     tried: int = 0
+    is_put_off: bool = False
 
 
 class Planter:
@@ -80,139 +82,171 @@ class Planter:
         reach = self._suite.survey.reach
         return Counter(test for name in reach for test in self._suite.reaching(name))
 
-    def _sample(self, tests: Sequence[str], most: int, seconds: float) -> list[str]:
-        """Quick tests that reach little else, with each test's cases spread through the list."""
-        known, cases, ranks = self._suite.tests, Counter[str](), {}
-        sample: list[str] = []
-        for test in sorted(tests, key=self._breadth.__getitem__):
-            cases[name := test.partition("[")[0]] += 1
-            ranks[test] = known[test].seconds > 0.05, cases[name] > _CASES_FIRST
-        for test in sorted(ranks, key=ranks.__getitem__):
-            if known[test].seconds <= seconds and len(sample) < most:
-                seconds -= known[test].seconds
-                sample.append(test)
-        return sample or [min(tests, key=lambda one: known[one].seconds)]
-
-    def _job(self, tests: Iterable[str], most_failures: int | None = None) -> Job:
-        return replace(self._suite.job(tests, most_failures, _PATIENCE), ends_session=False)
-
-    def _try(
-        self, run: Callable[[Job], Report], tests: Sequence[str], most_failures: int
-    ) -> tuple[dict[str, Failure], list[str]] | str:
-        """The failures and the tests that pass, or what the bug does in place of being caught."""
-        report = run(self._job(tests, most_failures))
-        if problem := report.ending.problem:
-            return _BREAKS_IMPORT if problem.startswith(NOT_IMPORTED) else _HANGS
-        failures = self._suite.verdict(report).failures
-        failed = {t: one for t, one in failures.items() if report.results[t].outcome == "failed"}
-        return (failed, [t for t in report.results if t not in failures]) if failed else _SURVIVES
-
     def _repeats(self, run: Callable[[Job], Report], task: RepairTask) -> bool:
         """An episode shows the failures' output, and must be the same each time."""
-        again = self._suite.verdict(run(self._job(task.shown))).failures
+        suite = self._suite
+        again = suite.verdict(run(quick_job(suite, suite.job(task.shown).tests))).failures
         return all(again.get(test) == failure for test, failure in task.shown.items())
 
     def judge(
-        self,
-        edits: Edits,
-        family: str,
-        functions: Sequence[Function],
-        tests: Sequence[str],
-        confirms: bool = True,
+        self, edits: Edits, family: str, functions: Sequence[Function], tests: Sequence[str]
     ) -> RepairTask | str:
-        """The task, or what the bug does in place of being caught. A second run `confirms`."""
-        with self._suite.runner.session(edits, self._suite.job(tests).tests) as run:
-            if isinstance(found := self._try(run, tests, 2 * MAX_SHOWN_TESTS), str):
-                return found
-            failures, passing = found[0], found[1][:MAX_SHOWN_TESTS]
+        """The task, or what the bug does in place of being caught. A second run confirms it."""
+        suite = self._suite
+        job = quick_job(suite, suite.job(tests).tests, _MAX_FAILING)
+        with suite.runner.session(edits, job.tests) as run:
+            if isinstance(failures := failures_in(suite, report := run(job)), str):
+                return failures
+            passing = [test for test in report.results if test not in report.failing]
             shown = {test: failures[test] for test in to_show(list(failures))}
             if family == "variable" and next(iter(shown.values())).error == "UnboundLocalError":
-                return _IS_OBVIOUS
+                return IS_OBVIOUS
             task = make_task(
-                self._repository, edits, family, functions, list(failures), shown, passing
+                self._repository,
+                edits,
+                family,
+                functions,
+                list(failures),
+                shown,
+                passing[:MAX_SHOWN_TESTS],
             )
-            return task if not confirms or self._repeats(run, task) else _VARIES
+            return task if self._repeats(run, task) else VARIES
 
-    def _judge_candidate(
-        self, function: Function, bug: Candidate, tests: Sequence[str]
-    ) -> RepairTask | str:
-        edits = {
-            function.file: self._repository.sources[function.file].with_code(function, bug.code)
-        }
-        is_on_import = function.name in self._suite.survey.on_import
-        found = self.judge(edits, bug.family, [function], tests, confirms=is_on_import)
-        if isinstance(found, RepairTask) and _is_obvious(
-            function, next(iter(found.shown.values()))
-        ):
-            return _IS_OBVIOUS
-        return found
+    def _passes(self, function: Function, tests: Sequence[str]) -> bool:
+        """With no bug, in a new process, and with another seed."""
+        job = replace(self._suite.job(tests), seed=1, ends_session=False)
+        with closing(Rehearsal(self._suite.runner, function)) as rehearsal:
+            return self._suite.verdict(rehearsal.run(job, {})).passed
 
-    def _passes(self, tests: Sequence[str]) -> bool:
-        job = replace(self._suite.job(tests), seed=1)
-        return self._suite.verdict(self._suite.runner.run(job, {})).passed
+    def _judge_on_import(self, trials: Trials, function: Function, trial: Trial) -> None:
+        """In a new pytest, where the bug is there from the start."""
+        tests = self._suite.reaching(function.name) or list(self._suite.tests)
+        likely = dict.fromkeys([*trial.failures, *trial.untried, *trial.passed, *tests])
+        trials.close()
+        found = self.judge(trial.edits, trial.family, [function], trials.sample(list(likely)))
+        if isinstance(found, RepairTask) and is_obvious(function, next(iter(found.shown.values()))):
+            found = IS_OBVIOUS
+        if isinstance(found, str):
+            trial.miss = found
+        else:
+            trial.miss, trial.failures, trial.task = None, dict(found.shown), found
 
-    def _outcomes(self, function: Function, tests: list[str], most: int) -> list[RepairTask | str]:
-        """It stops when it has enough wrong results, and has judged enough to rate the tests."""
-        is_on_import = function.name in self._suite.survey.on_import
-        tries = _TRIES_ON_IMPORT if is_on_import else max(_LEAST_TRIES, int(_TRIES_PER_TASK * most))
-        sample = self._sample(tests, _SAMPLE_TESTS, _SAMPLE_SECONDS)
-        wider = [t for t in self._sample(tests, _WIDER_TESTS, _WIDER_SECONDS) if t not in sample]
-        outcomes: list[RepairTask | str] = []
-        unsettled: dict[int, Candidate] = {}
+    def _rate(self, trials: Trials, function: Function, most: int) -> tuple[list[Trial], bool]:
+        """It stops when it has enough wrong results, and has judged enough to rate the tests.
+
+        The flag says that some survivors were spared their slow tests.
+        """
+        tries, is_thorough = (
+            max(_LEAST_TRIES, int(_TRIES_PER_TASK * most)),
+            most >= MAX_TASKS_PER_FUNCTION,
+        )
+        if function.name in self._suite.survey.on_import:
+            tries, most = _TRIES_ON_IMPORT, min(most, _TASKS_ON_IMPORT)
+        tried: list[Trial] = []
+        unsettled: list[Trial] = []
+
+        def settle(least_judged: int) -> None:
+            """More tests are slow, so they run only when the survivors are too many."""
+            while unsettled and is_thorough and _survival(tried, least_judged) > MAX_SURVIVAL:
+                trials.run_afresh(trial := unsettled.pop())
+                if trial.miss == SURVIVES and trial.runs_on_import:
+                    self._judge_on_import(trials, function, trial)
+
         for bug in islice(candidates(function.snippet, Random(function.name)), tries):
-            outcomes.append(self._judge_candidate(function, bug, sample))
-            if outcomes[-1] == _SURVIVES and wider:
-                unsettled[len(outcomes) - 1] = bug
-            # The wider tests are slow, so they run only when the survivors are too many.
-            while unsettled and _survival(outcomes, _LEAST_JUDGED) > MAX_SURVIVAL:
-                at, bug = unsettled.popitem()
-                outcomes[at] = self._judge_candidate(function, bug, wider)
-                if isinstance(task := outcomes[at], RepairTask):
-                    sample = list(dict.fromkeys([*sample, *task.failing]))
-            wrong = sum(isinstance(one, RepairTask) and not _is_a_crash(one) for one in outcomes)
-            is_rated = len(outcomes) - outcomes.count(_IS_OBVIOUS) >= _LEAST_JUDGED
-            is_weak = _survival(outcomes, _LEAST_JUDGED + 2) > MAX_SURVIVAL
-            if wrong >= most and is_rated and _survival(outcomes) <= MAX_SURVIVAL:
+            tried.append(trial := trials.begin(bug))
+            trials.run(trial)
+            if trial.miss == SURVIVES and (trial.untried or trial.passed or trial.runs_on_import):
+                unsettled.append(trial)
+            settle(_LEAST_JUDGED)
+            is_strong = _judged(tried) >= _LEAST_JUDGED and _survival(tried) <= MAX_SURVIVAL
+            is_weak = _survival(tried, _LEAST_JUDGED + 2) > MAX_SURVIVAL
+            if is_strong and len(_wrong_results(function, tried)) >= most:
                 break
-            if outcomes.count(_HANGS) >= _MAX_HANGS or (is_weak and not self._keeps_weak):
+            if _count(tried, HANGS) >= _MAX_HANGS or (is_weak and not self._keeps_weak):
                 break
-        while unsettled and _survival(outcomes) > MAX_SURVIVAL:
-            at, bug = unsettled.popitem()
-            outcomes[at] = self._judge_candidate(function, bug, wider)
-        return outcomes
+        if _count(tried, SURVIVES) - len(unsettled) > MAX_SURVIVAL * _judged(tried):
+            unsettled.clear()  # The others are enough to show that the tests are weak.
+        settle(1)
+        return tried, bool(unsettled)
 
-    def _is_sound(self, task: RepairTask) -> bool:
-        """Whether its failures are the bug's doing, and are the same on another run."""
-        if task.functions[0] in self._suite.survey.on_import:  # It was confirmed when it was tried.
-            return True
-        edits = task.edits(self._repository)
-        return self._repeats(lambda job: self._suite.runner.run(job, edits), task)
+    def _confirmed(
+        self, function: Function, trial: Trial, may_retry: bool = True
+    ) -> RepairTask | None:
+        """A new process runs the shown tests first, as an episode does, and must see the same."""
+        suite, failing = self._suite, list(trial.failures)
+        shown = {
+            test: trial.failures[test]
+            for test in suite.job(to_show(failing)).tests
+            if test in to_show(failing)
+        }
+        passing = trial.passed[:MAX_SHOWN_TESTS]
+        report = suite.runner.run(quick_job(suite, [*shown, *failing, *passing]), trial.edits)
+        again = failures_in(suite, report)
+        if isinstance(again, str) or any(again.get(test) != one for test, one in shown.items()):
+            if may_retry and isinstance(again, dict):  # Earlier runs may have left their mark.
+                trial.failures = again
+                return self._confirmed(function, trial, may_retry=False)
+            trial.miss = VARIES
+            return None
+        failing = [*shown, *(test for test in failing if test in again and test not in shown)]
+        passing = [test for test in passing if test not in report.failing]
+        shown = {test: shown[test] for test in to_show(failing)}
+        return make_task(
+            self._repository, trial.edits, trial.family, [function], failing, shown, passing
+        )
+
+    def _tasks(
+        self, trials: Trials, function: Function, chosen: list[Trial], most: int
+    ) -> list[RepairTask]:
+        tasks: list[RepairTask] = []
+        if function.name in self._suite.survey.on_import:
+            for trial in chosen[:_TASKS_ON_IMPORT]:
+                if trial.task is None:
+                    self._judge_on_import(trials, function, trial)
+                if trial.miss == BREAKS_IMPORT:
+                    break
+            return [trial.task for trial in chosen if trial.task][: min(most, _TASKS_ON_IMPORT)]
+        waiting = iter(chosen)
+        while batch := list(islice(waiting, most - len(tasks))):
+            for trial in batch:
+                trials.find_more_failures(trial, _MAX_FAILING - 1)
+            trials.close()
+            tasks += filter(None, (self._confirmed(function, trial) for trial in batch))
+        return tasks
 
     def plant(self, name: str, most: int = MAX_TASKS_PER_FUNCTION) -> Planted:
-        """Bugs that give a wrong result come first, and few of the others are kept."""
-        function, tests = self._repository.functions[name], self._suite.reaching(name)
-        if name in self._suite.survey.on_import:
-            tests, most = tests or list(self._suite.tests), min(most, _TASKS_ON_IMPORT)
-        outcomes = self._outcomes(function, tests, most)
-        misses = Counter(one for one in outcomes if isinstance(one, str))
-        caught = [one for one in outcomes if isinstance(one, RepairTask)]
-        planted = Planted(function=name, tried=len(outcomes))
-        if caught and _survival(outcomes) > MAX_SURVIVAL and not self._keeps_weak:
+        """Bugs that give a wrong result come first, and few of the others are kept.
+
+        If only a few are wanted, a function is put off when its quick tests miss too many.
+        """
+        function = self._repository.functions[name]
+        with closing(Trials(self._suite, function, self._breadth)) as trials:
+            tried, is_unsettled = self._rate(trials, function, most)
+            wrong = _wrong_results(function, tried)
+            crashes = [trial for trial in tried if trial.miss is None and trial not in wrong]
+            chosen = (
+                wrong + crashes[: max(len(wrong) // _WRONG_RESULTS_PER_CRASH, 0 if wrong else 1)]
+            )
+            survival = _survival(tried)
+            is_weak = survival > MAX_SURVIVAL and not self._keeps_weak
+            tasks = [] if is_weak else self._tasks(trials, function, chosen, most)
+        planted = Planted(function=name, tried=len(tried))
+        if is_unsettled and not tasks and survival > MAX_SURVIVAL:
+            planted.is_put_off, planted.reason = True, "--limit was reached first"
+        elif is_weak and chosen:
             planted.reason = (
                 "its tests are weak: they miss over a third of its bugs (see --keep-weak)"
             )
-            return planted
-        wrong = [task for task in caught if not _is_a_crash(task)]
-        crashes = [task for task in caught if _is_a_crash(task)]
-        chosen = wrong + crashes[: max(len(wrong) // _WRONG_RESULTS_PER_CRASH, 0 if wrong else 1)]
-        tasks = list(islice(filter(self._is_sound, chosen), most))
-        if tasks and not self._passes([test for task in tasks for test in task.failing]):
+        elif tasks and not self._passes(
+            function, [test for task in tasks for test in task.failing]
+        ):
             planted.reason = "its tests fail when they run by themselves"
         elif tasks:
-            survival = {"survival": round(_survival(outcomes), 2)}
-            planted.tasks = [task.model_copy(update=survival) for task in tasks]
-        elif outcomes:
-            misses += Counter({_VARIES: len(chosen)})
+            planted.tasks = [
+                task.model_copy(update={"survival": round(survival, 2)}) for task in tasks
+            ]
+        elif tried:
+            misses = Counter(trial.miss for trial in tried if trial.miss)
             told = ", and ".join(f"{count} {what}" for what, count in misses.most_common())
             planted.reason = f"of the bugs tried, {told}"
         else:

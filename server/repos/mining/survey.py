@@ -1,33 +1,36 @@
 """Finds a repository's reliable tests, and which of them reach each function.
 
-The suite runs once as it is, and then traced, forwards and backwards. A function that a test calls
-in only one of the two orders lies behind a cache, or other shared state, and may affect any test.
+The suite runs once as in grading, and then with probes, forwards and backwards. A function that a
+test calls in only one of the two orders lies behind a cache, or other shared state, and may affect
+any test.
 """
 
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
-from more_itertools import flatten, unique_everseen
+from more_itertools import flatten, map_reduce, unique_everseen
 
 from sparring.errors import UsageError
 from sparring.server.repos.mining.journal import Journal, progress
 from sparring.server.repos.mining.lost_tests import functions_named_by
 from sparring.server.repos.repository import Repository
 from sparring.server.repos.running.interpreter import Interpreter
-from sparring.server.repos.running.reports import Collected, Job, Report, Result
-from sparring.server.repos.running.runner import Pool, Runner
+from sparring.server.repos.running.reports import Collected, Job, Place, Report, Result
+from sparring.server.repos.running.runner import Pool, ProbedRunner, Runner
 from sparring.server.repos.running.watchdog import OUT_OF_TIME
-from sparring.server.repos.running.worker import CollectionFailed, Worker, WorkerLost
+from sparring.server.repos.running.worker import CollectionFailed
 from sparring.server.repos.suite import FAILS, LOST_TO_THE_JAIL, Survey, Test
 from sparring.server.sandbox import CORES, SandboxFault, jail
 
 # Tests are run again with other seeds this often. All the rounds take half as long as the suite.
 _ROUNDS, _LEAST_REPEAT_SECONDS = 10, 2.0
 _TRACING_SLOWDOWN, _MAX_RESTARTS = 5, 3
+_SLOW_FIXTURE_SECONDS = 0.1
 _MISSING_IMPORT = re.compile("ModuleNotFoundError|No module named|PackageNotFound|fixture '")
 _INSTALL = (
     "\nThe tests lack a dependency. Pass --install to build their environment from what the "
@@ -74,6 +77,11 @@ def _cannot_mine(cause: str) -> UsageError:
     return UsageError(cause + _INSTALL if _MISSING_IMPORT.search(cause) else cause)
 
 
+def _by_function(repository: Repository, places: Iterable[Place]) -> dict[str, list[Place]]:
+    named = [(name, place) for place in sorted(places) for name in repository.functions_at([place])]
+    return dict(map_reduce(named, lambda pair: pair[0], lambda pair: pair[1]))
+
+
 class _Surveyor:
     def __init__(
         self, repository: Repository, interpreter: Interpreter, seconds: float, journal: Journal
@@ -84,6 +92,8 @@ class _Surveyor:
         self._dropped: dict[str, str] = {}
         self._patched = set(journal.earlier("patched"))
         self._after: dict[str, list[str]] = {}
+        self._called: dict[str, set[Place]] = {}
+        self._early_fixtures: list[str] = []
 
     def _drop(self, test: str, reason: str) -> None:
         self._kept.pop(test, None)
@@ -135,28 +145,18 @@ class _Surveyor:
                 runner.pool.abandon()
                 raise
 
-    def _first_run(self) -> tuple[Collected, float]:
-        """On the source as it is, in the suite's own order."""
-        started, pool = time.monotonic(), Pool(1)
-        runner = Runner(self._repository, self._interpreter, pool)
+    def _collect(self, probed: ProbedRunner) -> tuple[Collected, float]:
+        started = time.monotonic()
+        try:
+            with probed.warm_worker() as worker:
+                return worker.collected, time.monotonic() - started
+        except CollectionFailed as error:
+            raise _cannot_mine(f"pytest cannot collect the tests: {error}") from None
 
-        def start() -> Worker:
-            try:
-                return runner.start_worker({}, traces_imports=True)
-            except CollectionFailed as error:
-                raise _cannot_mine(f"pytest cannot collect the tests: {error}") from None
-
-        def run(job: Job) -> Report:
-            with suppress(WorkerLost), pool.worker(self, start) as worker:
-                return worker.run(job, {})
-            return Report()  # A test left a process behind. The rest go to a new worker.
-
-        with closing(pool):
-            with pool.worker(self, start) as first:
-                collected, seconds = first.collected, time.monotonic() - started
-            job = Job(dict.fromkeys(collected.tests, self._seconds), records_reads=True)
-            with progress("Running the tests", len(job.tests)) as advance:
-                self._kept = self._run_pass(run, _Pass("first", job), advance)
+    def _first_run(self, runner: Runner, collected: Collected) -> None:
+        """In the suite's own order."""
+        job = Job(dict.fromkeys(collected.tests, self._seconds), records_reads=True)
+        [self._kept] = self._run_passes("Running the tests", runner, [_Pass("first", job)])
         for file, error in collected.errors.items():
             line = _last_line(error)
             if "PermissionError" in line:
@@ -165,7 +165,6 @@ class _Surveyor:
         for test, result in list(self._kept.items()):
             if result.outcome != "passed":
                 self._drop(test, _why(result, self._seconds))
-        return collected, seconds
 
     def _require_tests(self) -> None:
         if self._kept:
@@ -201,25 +200,34 @@ class _Surveyor:
             for test in suspects
         }
 
-    def _trace(self, runner: Runner) -> tuple[dict[str, set[str]], set[str]]:
-        """Each test's functions, and those that shared state can hide."""
+    def _trace(self, runner: Runner, probed: ProbedRunner) -> set[str]:
+        """Finds what each test calls, and returns the functions that shared state can hide.
+
+        A test that fails with probes is traced without them, in case they are the cause.
+        """
         limits = dict.fromkeys(self._kept, _TRACING_SLOWDOWN * self._seconds)
         passes = [
             _Pass("forwards", Job(limits, seed=1, traces=True)),
             _Pass("backwards", Job(dict(reversed(limits.items())), seed=2, traces=True)),
         ]
-        both = self._run_passes("Tracing the tests", runner, passes)
+        both = self._run_passes("Tracing the tests", probed, passes)
+        first, last = (
+            {n: s for one in run.values() for n, s in one.forkable.items()} for run in both
+        )
+        self._early_fixtures = [
+            name for name in first if min(first[name], last.get(name, 0)) > _SLOW_FIXTURE_SECONDS
+        ]
         suspects = [test for test in limits if any(run[test].outcome != "passed" for run in both)]
         alone = self._trace_alone(runner, suspects) if suspects else {}
-        functions_at, reached, shared = runner.repository.functions_at, {}, set()
+        functions_at, shared = runner.repository.functions_at, set[str]()
         for test in limits:
             runs = [run[test] for run in both if run[test].outcome == "passed"]
             seen = [functions_at(run.called) for run in runs]
             if test in alone:
                 runs += alone[test].values()
                 seen.append(functions_at(flatten(run.called for run in alone[test].values())))
-            reached[test] = set.union(*seen)
-            shared |= reached[test] - set.intersection(*seen)
+            self._called[test] = set(flatten(run.called for run in runs))
+            shared |= set.union(*seen) - set.intersection(*seen)
             kept = self._kept[test]
             # A test may now wait for what an earlier one left, as a dropped test did before it.
             if both[0][test].seconds > _TRACING_SLOWDOWN * kept.seconds + 1:
@@ -228,7 +236,26 @@ class _Surveyor:
             if failed := [run for run in runs if run.outcome != "passed"]:
                 why = _why(failed[-1], _TRACING_SLOWDOWN * self._seconds)
                 self._drop(test, f"it is flaky, or needs other tests first. Alone, {why}")
-        return reached, shared
+        return shared
+
+    def _with_early_fixtures(self, runner: Runner) -> Runner:
+        """They are given up unless every test passes after them."""
+        if not self._early_fixtures:
+            return runner
+        early = Runner(
+            runner.repository,
+            self._interpreter,
+            runner.pool,
+            runner.on_import,
+            early_fixtures=self._early_fixtures,
+        )
+        one = _Pass("early fixtures", Job(dict.fromkeys(self._kept, 2 * self._seconds)))
+        title = "Running the tests after their slow fixtures"
+        with suppress(SandboxFault), progress(title, len(self._kept)) as advance:
+            if not Report(self._run_pass(lambda job: early.run(job, {}), one, advance)).failing:
+                return early
+        self._early_fixtures = []
+        return runner
 
     def _repeat(self, runner: Runner) -> None:
         """Tests that have failed once or that use `random` come first, and then the quickest."""
@@ -253,26 +280,38 @@ class _Surveyor:
                 self._drop(test, f"it needs {needed} first, which is dropped")
 
     def _reach(
-        self, reached: Mapping[str, set[str]], on_import: Iterable[str]
-    ) -> dict[str, list[int]]:
-        reach: dict[str, list[int]] = {name: [] for name in on_import}
+        self, repository: Repository
+    ) -> tuple[dict[str, list[int]], dict[str, dict[int, str]]]:
+        """The survey's `reach` and `blocks`."""
+        tests_at = defaultdict[Place, list[int]](list)
         for position, test in enumerate(self._kept):
-            for name in reached[test]:
-                reach.setdefault(name, []).append(position)
-        return dict(sorted(reach.items()))
+            for place in self._called[test]:
+                tests_at[place].append(position)
+        reach, blocks = {}, {}
+        for name, places in _by_function(repository, tests_at).items():
+            reach[name] = sorted(set(flatten(tests_at[place] for place in places)))
+            bits = {position: 1 << at for at, position in enumerate(reach[name])}
+            blocks[name] = {
+                place[1]: f"{sum(bits[position] for position in tests_at[place]):x}"
+                for place in places
+            }
+        return reach, blocks
 
     def survey(self, pool: Pool) -> Survey:
-        collected, collection_seconds = self._first_run()
-        self._require_tests()
+        probed = ProbedRunner(self._repository, self._interpreter, pool)
+        collected, collection_seconds = self._collect(probed)
         test_files = sorted(filter(None, collected.test_files))
         repository = Repository(self._repository.folder, test_files, self._repository.names)
-        on_import = repository.functions_at(collected.called)
+        on_import = _by_function(repository, collected.called)
         runner = Runner(repository, self._interpreter, pool, on_import)
-        reached, shared = self._trace(runner)
-        self._repeat(runner)
+        self._first_run(runner, collected)
+        self._require_tests()
+        shared = self._trace(runner, probed)
+        self._repeat(self._with_early_fixtures(runner))
         self._require_tests()
         # A test that is refused a socket ends before it reaches the code, so it cannot be traced.
         lost = [test for test, why in self._dropped.items() if jail.NO_NAMESPACES in why]
+        reach, blocks = self._reach(repository)
         return Survey(
             tests=[
                 Test(
@@ -285,7 +324,7 @@ class _Surveyor:
             ],
             test_files=test_files,
             dropped=self._dropped,
-            reach=self._reach(reached, on_import),
+            reach={name: reach.get(name, []) for name in sorted({*reach, *on_import})},
             on_import=sorted(on_import),
             patched=sorted(self._patched),
             collection_seconds=round(collection_seconds, 2),
@@ -293,6 +332,9 @@ class _Surveyor:
             fixture_seconds=round(max(one.fixture_seconds for one in self._kept.values()), 2),
             has_every_test=not jail.is_available() or jail.has_namespaces(),
             unguarded=sorted(functions_named_by(repository, lost)),
+            early_fixtures=self._early_fixtures,
+            blocks=blocks,
+            import_blocks={name: [line for _, line in own] for name, own in on_import.items()},
         )
 
 

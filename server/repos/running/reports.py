@@ -27,6 +27,8 @@ class Job:
     The calls that tests make of the functions in `records_calls` can be given to a later job as
     `repeats_calls`, where each may compute for `call_seconds`. `on_result` is told of each test.
     Without `ends_session`, the session's fixtures are not torn down, which can take seconds.
+    With `keeps_process`, the worker's next job runs in the same process. `hollows` has the place of
+    each function that ran at import, and so kept its body, but is to take another now.
     """
 
     tests: Mapping[str, float] = field(default_factory=dict)
@@ -36,6 +38,8 @@ class Job:
     records_reads: bool = False
     compiles: bool = False
     ends_session: bool = True
+    keeps_process: bool = False
+    hollows: Mapping[str, Place] = field(default_factory=dict)
     records_calls: Sequence[Place] = ()
     repeats_calls: Sequence[tuple[Place, str]] = ()
     call_seconds: float = 0.0
@@ -61,6 +65,9 @@ class Result(BaseModel):
     """`stopped` means that its process ended, or was ended, before the test did.
 
     `was_refused` says that the system refused it something, and `is_random` that it used `random`.
+    `called` has a line of each function that it reached: its first, or with probes, each block's.
+    `forkable` has the seconds of each of the session's fixtures that it set up, if that ran none of
+    the repository's source and left no thread, process or open file.
     """
 
     outcome: Literal["passed", "failed", "skipped", "missing", "stopped"]
@@ -70,6 +77,7 @@ class Result(BaseModel):
     called: list[Place] = []
     calls: list[tuple[int, str]] = []
     fixture_seconds: float = 0.0
+    forkable: dict[str, float] = {}
     was_refused: bool = False
     is_random: bool = False
 
@@ -87,11 +95,12 @@ class Ending(BaseModel):
 
 
 class Collected(BaseModel):
-    """`called` are the functions that ran meanwhile, if they were traced."""
+    """`called` are the blocks that ran meanwhile, if the worker has probes."""
 
     tests: list[str]
     test_files: list[str | None]
     errors: dict[str, str]
+    leftovers: dict[str, str] = {}
     called: list[Place]
 
 

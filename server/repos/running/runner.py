@@ -2,13 +2,14 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from cachetools import LRUCache, cached
 from more_itertools import flatten
 
 from sparring.server.repos.inside.bodies import Body
@@ -26,6 +27,8 @@ from sparring.server.repos.sources import Function
 from sparring.server.sandbox import CORES, SandboxFault
 
 MAX_WARM_WORKERS = max(12, CORES)
+# Every idle worker may have been killed.
+MAX_RESTARTS, KEEP_ENDING = MAX_WARM_WORKERS + 2, "the processes that run the tests keep ending"
 
 
 class Pool:
@@ -112,8 +115,17 @@ def difference(repository: Repository, edits: Edits) -> Difference:
     return Difference(pairs, is_in_bodies)
 
 
+@cached(LRUCache(MAX_WARM_WORKERS), lock=threading.Lock())
+def _leftovers(*key: object) -> dict[str, bytes]:
+    """What the workers of one repository, with one environment, leave for those that follow."""
+    return {}
+
+
 class Runner:
-    """`on_import` names the functions that run before any test does."""
+    """`on_import` names the functions that run before any test does.
+
+    A warm worker sets up the session's `early_fixtures` once, for all its forks.
+    """
 
     def __init__(
         self,
@@ -122,9 +134,11 @@ class Runner:
         pool: Pool,
         on_import: Collection[str] = (),
         collection_seconds: float = MAX_COLLECTION_SECONDS,
+        early_fixtures: Sequence[str] = (),
     ) -> None:
+        self._early_fixtures = early_fixtures
         self.repository, self.interpreter, self.pool = repository, interpreter, pool
-        self._on_import, self._collection_seconds = frozenset(on_import), collection_seconds
+        self.on_import, self._collection_seconds = frozenset(on_import), collection_seconds
         secret = [repository.folder.parent, Path(tempfile.gettempdir())]
         self._visible = interpreter.visible(repository.top_level_names, secret)
         self._compiled: dict[str, bytes] | None = None
@@ -137,18 +151,35 @@ class Runner:
             self._visible,
             edits,
             seconds=self._collection_seconds,
+            leftovers=self._leftovers,
             **settings,
         )
 
     @cached_property
+    def _leftovers(self) -> dict[str, bytes]:
+        interpreter = self.interpreter
+        return _leftovers(self.repository.digest, interpreter.executable, *interpreter.pytest_args)
+
+    def _start_unedited(self, texts: Edits, **settings: Any) -> Worker:
+        """No edited code has run in it, so what it leaves can be given to other workers."""
+        worker = self.start_worker(texts, **settings)
+        while worker.collected.leftovers:
+            key, content = worker.collected.leftovers.popitem()
+            self._leftovers[key] = bytes.fromhex(content)
+        return worker
+
+    @cached_property
     def _hollow_texts(self) -> Edits:
         sources = self.repository.sources
-        return {file: source.hollow_text(self._on_import) for file, source in sources.items()}
+        return {file: source.hollow_text(self.on_import) for file, source in sources.items()}
 
     def _start_warm_worker(self) -> Worker:
         try:
-            worker = self.start_worker(
-                self._hollow_texts, is_hollow=True, copies_pages=not self.pool.is_busy
+            worker = self._start_unedited(
+                self._hollow_texts,
+                is_hollow=True,
+                copies_pages=not self.pool.is_busy,
+                early_fixtures=self._early_fixtures,
             )
         except CollectionFailed as error:
             raise SandboxFault(f"the tests cannot be collected: {error}") from None
@@ -163,22 +194,28 @@ class Runner:
 
     def _bodies_in(self, file: str, edits: Edits) -> list[Body]:
         bodies: list[Body] = []
-        original = self.repository.sources[file]
+        original, compiled = self.repository.sources[file], self._compiled
         for name, function in self.repository.source(file, edits).functions.items():
-            body: tuple[str, bool] | bytes = function.snippet.text, original.postpones_hints
-            if self._compiled is not None:
-                if name not in self._compiled:
-                    continue
-                if function.snippet == original.functions[name].snippet:
-                    body = self._compiled[name]
-            bodies.append((name, file, function.lines_before_snippet, body))
+            if compiled is not None and name not in compiled:
+                continue
+            old = original.functions[name]
+            if compiled is not None and (function is old or function.snippet == old.snippet):
+                bodies.append((name, file, function.start - old.start, compiled[name]))
+            else:
+                body = function.snippet.text, original.postpones_hints
+                bodies.append((name, file, function.lines_before_snippet, body))
         return bodies
 
     @cached_property
     def _unedited_bodies(self) -> dict[str, list[Body]]:
         return {file: self._bodies_in(file, {}) for file in self.repository.sources}
 
-    def _bodies(self, edits: Edits) -> list[Body]:
+    def is_hollow(self, name: str) -> bool:
+        """Whether a warm worker has imported the function, without its body. One has started."""
+        return name in (self._compiled or ())
+
+    def bodies(self, edits: Edits) -> list[Body]:
+        """What a warm worker's fork needs. A warm worker has started."""
         edited = {file: self._bodies_in(file, edits) for file in edits}
         return list(flatten((self._unedited_bodies | edited).values()))
 
@@ -186,13 +223,16 @@ class Runner:
         """Whether importing the edited source would leave things as importing the original did."""
         found = difference(self.repository, edits)
         names = (function.name for function, _ in found.functions)
-        return found.is_in_bodies and self._on_import.isdisjoint(names)
+        return found.is_in_bodies and self.on_import.isdisjoint(names)
+
+    def warm_worker(self) -> AbstractContextManager[Worker]:
+        return self.pool.worker(self, self._start_warm_worker)
 
     def _run_warm(self, edits: Edits, job: Job) -> Report:
-        for _ in range(MAX_WARM_WORKERS + 2):
-            with suppress(WorkerLost), self.pool.worker(self, self._start_warm_worker) as worker:
-                return worker.run(job, edits, self._bodies(edits))
-        raise SandboxFault("the processes that run the tests keep ending")
+        for _ in range(MAX_RESTARTS):
+            with suppress(WorkerLost), self.warm_worker() as worker:
+                return worker.run(job, edits, self.bodies(edits))
+        raise SandboxFault(KEEP_ENDING)
 
     @contextmanager
     def session(self, edits: Edits, tests: Iterable[str]) -> Iterator[Callable[[Job], Report]]:
@@ -216,6 +256,16 @@ class Runner:
     def run(self, job: Job, edits: Edits) -> Report:
         with self.session(edits, job.tests) as run:
             return run(job)
+
+
+class ProbedRunner(Runner):
+    """Runs the unedited source with probes, so that a job that `traces` is hardly slower."""
+
+    def _start_warm_worker(self) -> Worker:
+        return self._start_unedited({}, probed=self.repository.sources)
+
+    def bodies(self, edits: Edits) -> list[Body]:
+        return []
 
 
 def _run_fresh(worker: Worker, edits: Edits, job: Job) -> Report:

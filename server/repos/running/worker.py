@@ -61,13 +61,15 @@ class Worker:
         edits: Edits,
         *,
         is_hollow: bool = False,
-        traces_imports: bool = False,
+        probed: Collection[str] = (),
+        early_fixtures: Sequence[str] = (),
+        leftovers: Mapping[str, bytes] | None = None,
         copies_pages: bool = False,
         test_files: Collection[str] = (),
         seconds: float = MAX_COLLECTION_SECONDS,
     ) -> None:
         home, has_namespaces = temporary_folder(), jail.is_available() and jail.has_namespaces()
-        self._home = Path(home.name)
+        self._home, self._repository = Path(home.name), repository
         self._tree = Tree(self._home, repository, edits)
         self._process, self._control = launch(
             interpreter,
@@ -77,12 +79,17 @@ class Worker:
             import_roots=[str(self._home / "repo" / root) for root in repository.import_roots],
             test_files=set(test_files),
             is_hollow=is_hollow,
-            traces_imports=traces_imports,
+            probed=list(probed),
+            early_fixtures=list(early_fixtures),
+            leftovers=dict(leftovers or {}),
+            sources=set(repository.sources),
             copies_pages=copies_pages,
         )
         self._control.settimeout(PATIENCE_SECONDS)
         self._is_reused, self._is_abandoned = is_hollow, False
         self._spare: socket.socket | None = None
+        # While a job's process waits for the next job: the edits that its files hold.
+        self._kept_edits: Edits | None = None
         self._preparing: threading.Thread | None = None
         self._destroy = weakref.finalize(
             self, destroy, self._process, self._control, home, has_namespaces
@@ -121,30 +128,59 @@ class Worker:
     def is_open(self) -> bool:
         return self._destroy.alive
 
+    @property
+    def has_kept_process(self) -> bool:
+        return self._kept_edits is not None
+
+    def _changed_files(self, old: Edits, new: Edits) -> dict[str, bytes]:
+        repository = self._repository
+        return {
+            f"{self._home}/repo/{file}": repository.text(file, new).encode(
+                repository.encoding(file), "backslashreplace"
+            )
+            for file in {*old, *new}
+            if old.get(file) != new.get(file)
+        }
+
     def run(self, job: Job, edits: Edits, bodies: Sequence[Body] = ()) -> Report:
         """The workspace holds `edits` meanwhile. Raises WorkerLost."""
         self._wait_until_prepared()
+        kept_edits, self._kept_edits = self._kept_edits, None
         channel = self._take_child()
-        self._tree.write(edits)
         key, report = secrets.token_hex(16).encode(), Report()
         message = vars(job) | {"tests": list(job.tests), "key": key, "bodies": bodies}
         message["orphan_seconds"] = 2 * int(sum(job.tests.values())) + PATIENCE_SECONDS
         del message["on_result"]
-        with channel:
-            try:
-                channel.settimeout(PATIENCE_SECONDS)
-                channel.sendall(pickle.dumps(message, 4))
-                self._listen(channel, key, job, report)
-            except (Stopped, ValueError, ConnectionError, TimeoutError, PermissionError) as error:
-                problem = str(error) if isinstance(error, Stopped) else EXITED
-                report.ending = Ending(problem=problem)
-                if test := next((one for one in job.tests if one not in report.results), None):
-                    failure = Failure(error="Stopped", message=f"The code {problem}.")
-                    self._add(test, Result(outcome="stopped", failure=failure), job, report)
-            finally:
-                self._preparing = threading.Thread(target=self._prepare, daemon=True)
-                self._preparing.start()
+        if kept_edits is None:
+            self._tree.write(edits)
+        else:
+            message["files"] = self._changed_files(kept_edits, edits)
+        try:
+            channel.settimeout(PATIENCE_SECONDS)
+            channel.sendall(pickle.dumps(message, 4))
+            self._listen(channel, key, job, report)
+            if job.keeps_process and not report.ending.problem:
+                self._spare, self._kept_edits = channel, edits
+        except (Stopped, ValueError, ConnectionError, TimeoutError, PermissionError) as error:
+            problem = str(error) if isinstance(error, Stopped) else EXITED
+            report.ending = Ending(problem=problem)
+            if test := next((one for one in job.tests if one not in report.results), None):
+                failure = Failure(error="Stopped", message=f"The code {problem}.")
+                self._add(test, Result(outcome="stopped", failure=failure), job, report)
+        finally:
+            if not self.has_kept_process:
+                self._end_process(channel)
         return report
+
+    def _end_process(self, channel: socket.socket) -> None:
+        channel.close()
+        self._preparing = threading.Thread(target=self._prepare, daemon=True)
+        self._preparing.start()
+
+    def end_kept_process(self) -> None:
+        if self.has_kept_process and (channel := self._spare):
+            self._spare = self._kept_edits = None
+            self._end_process(channel)
 
     def _wait_until_prepared(self) -> None:
         if self._preparing and self._preparing is not threading.current_thread():
@@ -193,7 +229,8 @@ class Worker:
             report.ending = Ending.model_validate(message)
             if test and not (report.failing or report.ending.problem):
                 raise Stopped(EXITED)
-            report.ending.replaced += self._tree.changed_tests()
+            if not job.keeps_process:
+                report.ending.replaced += self._tree.changed_tests()
             return
 
     def _prepare(self) -> None:

@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from sparring.server.repos.pack import Manifest, finished_manifest
+from sparring.server.repos.pack import Manifest
 from sparring.server.repos.repository import Edits
 
 SETTINGS = {
@@ -137,7 +137,7 @@ def measure(clone: Path, pack: Path, flags: list[str]) -> bool:
     plain, cpu = PlainPytest(clone, pack), children_cpu_seconds()
     passing = plain.run({}, [])
     cpu = children_cpu_seconds() - cpu
-    _, survey, _ = finished_manifest(pack)
+    survey = Manifest.read(pack).survey
     lost = passing - {test.id for test in survey.tests}
     allowed = max(_SUITES_OF_CPU * cpu, _LEAST_CPU_SECONDS)
     row |= {"plain_tests": len(passing), "lost": len(lost), "plain_cpu": round(cpu, 1)}

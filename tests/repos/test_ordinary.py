@@ -16,6 +16,7 @@ from sparring.server.repos.formats import swe_smith
 from sparring.server.repos.grading import Grader
 from sparring.server.repos.mining.install import declared_requirements
 from sparring.server.repos.mining.pipeline import MiningOptions, mine
+from sparring.server.repos.mining.planting import Planter
 from sparring.server.repos.pack import Manifest, NeedsNamespaces, Pack, read_tasks, write_tasks
 from sparring.server.repos.running.runner import Pool
 from sparring.server.sandbox import cores, jail
@@ -118,8 +119,10 @@ def task_in(pack, function):
 def test_every_test_is_kept_and_weak_tests_give_no_task(pack):
     assert len(pack.suite.tests) == 14 and not pack.suite.survey.dropped
     assert functions_of(pack.tasks.values()) >= {"frame", "triple", "_work"}
-    reasons = {one.name: one.reason for one in pack.manifest.counts.skipped}
-    assert "tests are weak" in reasons["lib.py::grade"]
+    assert "grade" not in functions_of(pack.tasks.values())
+    planter = Planter(pack.suite)
+    assert planter.plant("lib.py::grade", 2).is_put_off
+    assert "tests are weak" in planter.plant("lib.py::grade").reason
 
 
 def test_a_wrong_fix_meets_the_socket_test_and_the_test_behind_a_cache(pack):

@@ -1,6 +1,6 @@
 """Repair's grader beside a plain pytest, on the packs that repair_mining.py has made.
 
-    python benchmarks/repair_grading.py CLONES PACKS [speed] [agreement] [memory]
+    python benchmarks/repair_grading.py CLONES PACKS [speed] [agreement] [memory] [NAME ...]
 
 It exits with 1 if a target is missed.
 """
@@ -39,16 +39,16 @@ from sparring.server.repos.tasks import RepairTask
 _FIXES, _EPISODES = 7, 64
 # A right edit costs a whole run of the suite, so slow suites get fewer.
 _EDITS = {
-    "markupsafe": 120,
-    "pluggy": 60,
-    "einops": 16,
-    "flask": 40,
-    "click": 16,
-    "django-filter": 16,
-    "requests": 8,
-    "attrs": 8,
-    "httpx": 8,
-    "joblib": 8,
+    "markupsafe": 112,
+    "pluggy": 88,
+    "einops": 32,
+    "flask": 24,
+    "django-filter": 14,
+    "click": 8,
+    "requests": 6,
+    "httpx": 6,
+    "attrs": 5,
+    "joblib": 5,
 }
 _KINDS = (
     "the fix",
@@ -115,7 +115,7 @@ def sampled_edits(pack: Pack, rng: Random) -> Iterator[tuple[str, RepairTask, Ed
 
 
 def _packs(folder: Path) -> Iterator[Pack]:
-    for name in SETTINGS:
+    for name in [word for word in sys.argv[3:] if word in SETTINGS] or SETTINGS:
         if (folder / name / "tasks.jsonl").exists():
             with closing(Pool()) as pool:
                 yield Pack(str(folder / name), pool)
@@ -155,12 +155,10 @@ def agreement(clones: Path, folder: Path) -> bool:
         plain, grader = PlainPytest(clones / pack.name, pack.folder), Grader(pack.suite)
         started, passing = time.monotonic(), plain.run({}, [])
         seconds = 30 + 5 * (time.monotonic() - started)
-        # It may stop early, once more tests have failed than did before.
-        most = f"--maxfail={len(pack.suite.survey.dropped) + 1}"
         for kind, task, edits in islice(sampled_edits(pack, Random(0)), _EDITS[pack.name]):
             verdict, theirs = (
                 grader.grade(task, edits),
-                passing <= plain.run(edits, [most], seconds),
+                passing <= plain.run(edits, [], seconds, passing),
             )
             tally[kind, verdict.passed, theirs] += 1
             stricter += theirs and verdict.problem == BUG_REMAINS
@@ -215,7 +213,7 @@ def memory(clones: Path, folder: Path) -> bool:
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (speed, agreement, memory)}
     met = []
-    for part in sys.argv[3:] or parts:
+    for part in [word for word in sys.argv[3:] if word not in SETTINGS] or parts:
         met.append(parts[part](*(Path(argument).absolute() for argument in sys.argv[1:3])))
         print(f"The load average is {os.getloadavg()[0]:.1f}.")
     sys.exit(not all(met))

@@ -39,10 +39,13 @@ _TASKS, _LEAST_KEPT, _SUITES_OF_CPU, _LEAST_CPU_SECONDS = 200, 0.98, 15, 60
 _PLUGIN = """
 import os
 PATH = os.environ["OUTCOMES"]  # A test may clear the environment.
+NEEDED = set(open(PATH + ".needed").read().splitlines())
 def pytest_runtest_logreport(report):
     if report.failed or (report.when == "call" and report.passed):
         with open(PATH, "a") as file:
             print(report.outcome, report.nodeid, file=file)
+    if report.failed and report.nodeid in NEEDED:
+        os._exit(1)
 """
 _WITH_LOOPBACK = """
 import fcntl, os, socket, struct, sys
@@ -74,8 +77,15 @@ class PlainPytest:
         self._selection = manifest.pytest_args
         self.run({}, ["--collect-only"])
 
-    def run(self, edits: Edits, arguments: Iterable[str], seconds: float = 3600) -> set[str]:
-        """The tests that pass."""
+    def run(
+        self,
+        edits: Edits,
+        arguments: Iterable[str],
+        seconds: float = 3600,
+        needed: Iterable[str] = (),
+    ) -> set[str]:
+        """The tests that pass. It stops when one of those `needed` fails."""
+        self._outcomes.with_suffix(".needed").write_text("\n".join(needed))
         self._outcomes.write_text("")
         for file, text in edits.items():
             (self._copy / file).write_text(text)

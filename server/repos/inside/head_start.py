@@ -21,6 +21,8 @@ from sparring.server.repos.inside.tracing import in_workspace
 
 _TABLES = "unicode_data"
 _DESCRIPTORS = 256
+# They travel in one message, whose size is limited.
+_MOST_BYTES = 8 << 20
 
 
 class Leftovers:
@@ -47,7 +49,8 @@ class Leftovers:
         if key in self._given:
             return path.stat(), loaded(self._given[key], str(path))
         status, code = self._rewrite(path, config)
-        self._made[key] = marshal.dumps(code)
+        if sum(map(len, self._made.values())) < _MOST_BYTES:
+            self._made[key] = marshal.dumps(code)
         return status, code
 
     def take(self) -> dict[str, str]:

@@ -237,7 +237,7 @@ class ForkServer:
             "test_files": [tracing.in_workspace(module.__file__) for module in modules],
             "errors": self._errors,
             "leftovers": self._leftovers.take(),
-            "called": self._probes.take() if self._probes else [],
+            "called": self._probes.take_imports() if self._probes else [],
         }
         self._comparisons = self._new_classes.comparisons()
         self._new_classes.forget()
@@ -274,7 +274,7 @@ class ForkServer:
         handler = signal.signal(signal.SIGCHLD, lambda *_: _reap_orphans(child))
         self._control.sendall(_line(True))
         is_wanted = self._control.recv(1)
-        signal.signal(signal.SIGCHLD, handler)
+        signal.signal(signal.SIGCHLD, handler or signal.SIG_DFL)
         if is_wanted:
             self._control.sendall(_line(_end_job(child) and not had_children))
 

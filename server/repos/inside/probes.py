@@ -124,6 +124,11 @@ class Probes:
 
     pause = start
 
+    def take_imports(self) -> list[Place]:
+        """What ran before any test. An edit to that runs every test, so it is not told again."""
+        places, self._unprobed = self.take(), set()
+        return places
+
     def take(self) -> list[Place]:
         """The blocks that began since the last time."""
         hit = list(self._hit)

@@ -72,7 +72,7 @@ def _moved(code: CodeType, lines: int) -> CodeType:
 def loaded(marshalled: bytes, path: str) -> CodeType:
     """Code that another worker compiled, in another folder."""
     code: CodeType = marshal.loads(marshalled)
-    _imp._fix_co_filename(code, path)
+    _imp._fix_co_filename(code, path)  # type: ignore[attr-defined]
     return code
 
 

@@ -42,12 +42,13 @@ class Leftovers:
                     (self._storage / name).parent.mkdir(parents=True, exist_ok=True)
                     (self._storage / name).write_bytes(content)
 
-    def _rewritten(self, path: Path, config: pytest.Config) -> tuple[os.stat_result, CodeType]:
-        if in_workspace(str(path)) in self._sources:
+    def _rewritten(self, path: Path, config: pytest.Config) -> tuple[Any, CodeType]:
+        """pytest wants the first value, whose type varies by version, only to write bytecode."""
+        if in_workspace(str(path)) in self._sources or not sys.dont_write_bytecode:
             return self._rewrite(path, config)
         key = hashlib.sha256(path.read_bytes()).hexdigest()
         if key in self._given:
-            return path.stat(), loaded(self._given[key], str(path))
+            return None, loaded(self._given[key], str(path))
         status, code = self._rewrite(path, config)
         if sum(map(len, self._made.values())) < _MOST_BYTES:
             self._made[key] = marshal.dumps(code)

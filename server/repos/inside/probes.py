@@ -88,9 +88,9 @@ class Probes:
                 self._add_to_blocks(file, statement, is_in_a_function)
             if is_in_a_function and not isinstance(owner, ast.ClassDef):
                 # A function that is only a docstring has its probe after that.
-                for first in [block[0] for block in _blocks(owner, body)] or [None]:
-                    probe = self._probe(file, first or owner)
-                    at = body.index(first) if first else 1
+                for first in [block[0] for block in _blocks(owner, body)] or [owner]:
+                    probe = self._probe(file, first)
+                    at = 1 if first is owner else body.index(first)
                     body.insert(at, ast.copy_location(ast.Expr(probe), probe))
 
     def _add_to_expressions(self, file: str, module: ast.AST) -> None:
@@ -106,7 +106,7 @@ class Probes:
     def _compile(self, source: Any, path: Any, *rest: Any, **named: Any) -> Any:
         if (file := self._files.get(os.path.abspath(path))) is None:
             return compile(source, path, *rest, **named)
-        module = source if isinstance(source, ast.AST) else ast.parse(source, path)
+        module: Any = source if isinstance(source, ast.AST) else ast.parse(source, path)
         self._add_to_expressions(file, module)
         self._add_to_blocks(file, module, False)
         self._probed.add(code := compile(module, path, *rest, **named))

@@ -1,5 +1,7 @@
 FROM python:3.11-slim
 
+# Repair's shell, and its tasks from history, need git.
+RUN apt-get update && apt-get install -y --no-install-recommends git && rm -rf /var/lib/apt/lists/*
 RUN useradd --create-home --uid 1000 user
 USER user
 ENV PATH=/home/user/venv/bin:$PATH \

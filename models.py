@@ -13,6 +13,8 @@ from sparring.messages import ToolCall, ToolSchema, assistant_message, inert, wr
 EPISODE_FORMAT_VERSION = 1
 # Only an episode with tools has it, so older releases still read all the others.
 TOOLS_EPISODE_FORMAT_VERSION = 2
+# The same holds for one with artifacts.
+ARTIFACTS_EPISODE_FORMAT_VERSION = 3
 UNSCORED = "unscored"
 MAX_HASHED_TASKS = 100
 # For the server's token, where a private Space needs Authorization for the Hub's.
@@ -70,6 +72,9 @@ class Observation(openenv.Observation):
     tools: list[ToolSchema] | None = Field(
         default=None, exclude_if=not_, description="With the option `tools`: that role's tools"
     )
+    artifacts: dict[str, str] = Field(
+        default={}, exclude_if=not_, description="What the episode left behind, such as a patch"
+    )
 
 
 class State(openenv.State):
@@ -84,6 +89,7 @@ class TaskInfo(BaseModel):
     difficulty: str
     source: str
     tags: dict[str, str]
+    roles: list[str] = Field(default=[], exclude_if=not_, description="If not all can play it")
 
 
 class CatalogPage(BaseModel):
@@ -257,6 +263,7 @@ class Episode(BaseModel):
     error: str | None = None
     rules_version: int = 1
     sample: int = Field(default=0, exclude_if=not_)
+    artifacts: dict[str, str] = Field(default={}, exclude_if=not_)
 
     @classmethod
     def begin(cls, game: str, first: Observation) -> "Episode":
@@ -287,6 +294,8 @@ class Episode(BaseModel):
             self.returns[earner] = self.returns.get(earner, 0.0) + reward
         self.tags, self.metrics = after.tags, after.metrics
         self.success, self.outcome = after.success or {}, after.outcome
+        if after.artifacts:
+            self.artifacts, self.format_version = after.artifacts, ARTIFACTS_EPISODE_FORMAT_VERSION
         if after.outcome == UNSCORED:
             self.abandon("the server could not grade this episode")
 

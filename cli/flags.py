@@ -96,12 +96,12 @@ ResumeOutput = Annotated[
 ]
 Concurrency = Annotated[
     int | None,
-    Option(min=1, max=1024, help="Episodes at once: 16 for an endpoint, 64 for a local model."),
+    Option(min=1, max=1024, help="At once: 16 for an endpoint, 64 for a local model, 4 agents."),
 ]
 Timeout = Annotated[
     float | None,
     Option(
-        min=0.1, metavar="SECONDS", help="How long an endpoint's call may take. 300 by default."
+        min=0.1, metavar="SECONDS", help="For an endpoint's call (300), or an agent's run (900)."
     ),
 ]
 RequestFields = Annotated[

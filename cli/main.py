@@ -10,6 +10,7 @@ import typer
 
 from sparring.cli.commands import (
     audit,
+    checkout,
     collect,
     compare,
     deploy,
@@ -43,6 +44,8 @@ app = typer.Typer(
 app.command()(serve.serve)
 app.command()(tasks.tasks)
 app.command()(mine.mine)
+app.command()(checkout.checkout)
+app.command()(checkout.grade)
 app.command()(play.play)
 app.command()(audit.audit)
 app.command()(collect.collect)

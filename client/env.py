@@ -14,6 +14,7 @@ from sparring.client.waiting import DEFAULT_WAIT_SECONDS, Unreachable, retry_set
 from sparring.errors import NeedsAnswerKey, SparringError, UsageError
 from sparring.models import INTERNAL_ERROR, NEEDS_ANSWER_KEY, Action, Observation, State
 
+_MOVE_SECONDS = 600
 _SERVER_ERROR = re.compile(r"Server error: (.*) \(code: (\w+)\)", re.DOTALL)
 _ERRORS = {
     INTERNAL_ERROR: SparringError,
@@ -45,6 +46,8 @@ class SparringEnv(EnvClient[Action, Observation, State]):
         self, base_url: str, wait_seconds: float = DEFAULT_WAIT_SECONDS, **settings: Any
     ) -> None:
         settings.setdefault("websocket_ping_timeout_s", None)
+        # A move may run a repository's whole suite, or wait for others that do.
+        settings.setdefault("message_timeout_s", _MOVE_SECONDS)
         settings.setdefault("headers", token_headers())
         super().__init__(base_url, **settings)
         self._wait_seconds = wait_seconds

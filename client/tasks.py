@@ -83,6 +83,19 @@ def _in_turn(tasks: list[TaskInfo], rng: Random, repeat_small_sources: bool) -> 
     return cycle(interleave_longest(*shuffled))
 
 
+def seeded_resets(
+    tasks: list[TaskInfo],
+    split: str | None,
+    seed: int,
+    options: Mapping[str, Any],
+    repeat_small_sources: bool = False,
+) -> Iterator[dict[str, Any]]:
+    """Reset options without end. Two evaluations with one seed get the same, and can be paired."""
+    rng = Random(f"{split} {seed}")
+    for task in _in_turn(tasks, rng, repeat_small_sources):
+        yield {**options, "task_id": task.task_id, "seed": rng.randrange(2**31)}
+
+
 def _playable(
     space: Space, game: str, resets: Iterator[dict[str, Any]]
 ) -> Generator[dict[str, Any], None, None]:
@@ -138,13 +151,11 @@ def draw_episodes(
         if space.game(game).with_tools:  # Either catalogue's tasks can be named.
             tasks += filter(only.keeps, space.catalog(game, split=split, tools=not tools))
         tasks = [task for task in tasks if task.task_id == str(options["task_id"])]
+    if (role := options.get("role")) not in (None, "all"):
+        tasks = [task for task in tasks if role in task.roles or not task.roles]
     if not tasks:
         raise _no_tasks(space, game, split, difficulty, only)
-    rng = Random(f"{split} {seed}")
-    resets = (
-        {**options, "task_id": task.task_id, "seed": rng.randrange(2**31)}
-        for task in _in_turn(tasks, rng, repeat_small_sources)
-    )
+    resets = seeded_resets(tasks, split, seed, options, repeat_small_sources)
     if options.keys() - _COMMON_OPTIONS:
         with closing(_playable(space, game, resets)) as playable:
             return list(islice(playable, count))

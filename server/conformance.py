@@ -103,7 +103,7 @@ def problems(game: Game[Any], episodes: int = 3, hashed: int = _HASHED_TASKS) ->
     found = list(_split_problems(game, hashed))
     teacher = [TEACHER] if has_teacher(game) else []
     for seed, task in enumerate(_sample(game.catalog.select(), episodes)):
-        for role in game.roles:
+        for role in task.roles or game.roles:
             options = {"task_id": task.task_id, "seed": seed, "role": role}
             for player in (*teacher, *players_for(game, role)):
                 where = f"{player} as the {role}, on {task.task_id} with seed {seed}"

@@ -101,6 +101,7 @@ def observe(session: Session, step: Step | None = None) -> Observation:
         success=match.success if done else None,
         outcome=match.outcome,
         rules_version=session.rules_version,
+        artifacts=match.artifacts,
         tools=[tool.schema for tool in chat.tools] if chat else None,
     )
     if chat and chat.last_problem:  # The match was given an empty reply, and knows no more.

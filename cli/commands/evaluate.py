@@ -20,6 +20,7 @@ SameModel = Annotated[
     Option("--same-model", help="With --resume: the model is the same, at another endpoint."),
 ]
 
+_DEFAULT_EPISODES = 100
 _log = logging.getLogger(__name__)
 
 
@@ -67,6 +68,16 @@ def _check_file_flags(file: Path, out: Path | None, *game_flags: object) -> None
         raise UsageError(f"-o would replace {file}, which is the test itself")
 
 
+def _check_agent_flags(game: str, *model_flags: object) -> None:
+    if game != "repair":
+        raise UsageError("--agent is for the game repair")
+    if any(model_flags):
+        raise UsageError(
+            "an agent brings its own model, and works on packs on this machine: give no --policy, "
+            "--adapter, --temperature, --base-url, --env-url, --role or --option"
+        )
+
+
 def _write_sample(path: Path, force: bool, as_json: bool) -> None:
     from sparring.training.chat.cases import SAMPLE
 
@@ -87,7 +98,9 @@ def evaluate(
     policy: flags.Policies = None,
     out: Annotated[Path | None, Option("--output", "-o", help="The eval file to write.")] = None,
     split: Annotated[flags.Split, Option(help="The tasks to play.")] = flags.Split.test,
-    episodes: Annotated[int, Option(min=1, help="How many episodes.")] = 100,
+    episodes: Annotated[
+        int | None, Option(min=1, help="How many: 100, or with --agent one for each task.")
+    ] = None,
     adapter: flags.Adapters = None,
     temperature: flags.Temperatures = None,
     max_tokens: flags.MaxTokens = None,
@@ -113,18 +126,30 @@ def evaluate(
     timeout: flags.Timeout = None,
     request_field: flags.RequestFields = None,
     same_model: SameModel = False,
+    agent: Annotated[
+        str | None,
+        Option(metavar="COMMAND", help="For repair: run this in a checkout of each task."),
+    ] = None,
+    agent_reads: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="Let the agent read this hidden path. Repeatable."),
+    ] = None,
 ) -> None:
-    """Score a policy on a game's held-out tasks, or on a file of your own."""
+    """Score a policy or an agent program on a game's held-out tasks, or on a file of your own."""
     if init:
         _write_sample(Path(game or out or "eval.jsonl"), force, as_json)
         return
     if not game:
         raise UsageError("give a game or a file to evaluate on. --init writes a sample file")
-    if not policy:
+    if agent is not None:
+        _check_agent_flags(game, policy, adapter, temperature, env_url, role, option, base_url)
+    elif agent_reads:
+        raise UsageError("--agent-reads needs --agent")
+    elif not policy:
         raise UsageError("give --policy: scripted, random, teacher, hf:MODEL or openai:MODEL")
     if is_file := not game.replace("-", "_").isidentifier():
         _check_file_flags(Path(game), out, env_url, tasks, role, difficulty, option)
-    if samples > 1 and not temperature:
+    if samples > 1 and policy and not temperature:
         _log.warning("At temperature 0 the samples will hardly differ: give --temperature")
     endpoint = flags.endpoint_settings(concurrency, timeout, request_field)
     settings = policy, adapter, temperature, max_tokens, thinking, dtype
@@ -136,7 +161,14 @@ def evaluate(
         if out:
             check_destination(out, force or resume)
         job: EvalJob
-        if is_file:
+        if agent is not None:
+            from sparring.cli.agent_job import AgentJob, AgentSettings
+
+            own_files = [progress.path, *filter(None, [out])]
+            how = AgentSettings(agent, timeout, concurrency, own_files, agent_reads or [])
+            level = difficulty and str(difficulty)
+            job = AgentJob(how, tasks or [], split.value, level, limit or episodes, seed, samples)
+        elif is_file:
             spec = flags.policy_specs([ROLE], *settings, **endpoint)[ROLE]
             job = FileJob(Path(game), limit, spec, base_url, seed, samples)
         else:
@@ -146,7 +178,7 @@ def evaluate(
             specs = flags.policy_specs(roles, *settings, **endpoint)
             if empty := [name for name in roles if name not in specs]:
                 raise UsageError(f"no --policy was given for the {empty[0]}")
-            count = limit or episodes
+            count = limit or episodes or _DEFAULT_EPISODES
             job = GameJob(space, game, split.value, count, seed, options, specs, base_url, samples)
         if out and out.exists() and not (progress.resumes or force):
             result = _earlier_result(out, job, same_model)

@@ -1,7 +1,8 @@
 import logging
 import shlex
+import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -11,20 +12,26 @@ from more_itertools import map_reduce
 from typer import Argument, Exit, Option
 
 from sparring.cli import flags, output
-from sparring.errors import UsageError
+from sparring.errors import SparringError, UsageError
 from sparring.files import check_destination, replacing
 from sparring.locations import without_split
 
-_MAX_ROWS = 30
+_MAX_ROWS, _STATEMENT_TOKENS = 30, 1_024
 _log = logging.getLogger(__name__)
 
 
 class SplitBy(StrEnum):
     function = "function"
+    date = "date"
     repository = "repository"
     train = "train"
     validation = "validation"
     test = "test"
+
+
+class ExportFormat(StrEnum):
+    swe_smith = "swe-smith"
+    harbor = "harbor"
 
 
 def warn_if_unisolated() -> None:
@@ -55,48 +62,79 @@ def print_reasons(heading: str, skipped: Mapping[str, str]) -> None:
 
 
 def describe_pack(source: str, as_json: bool) -> None:
+    from sparring.server.repos.history.tasks import HistoryTask
     from sparring.server.repos.pack import finished_manifest, read_tasks, splits_of
+    from sparring.server.repos.tasks import RepairTask
 
     location, split = without_split(source)
     folder = Path(location).expanduser()
-    manifest, survey, counts = finished_manifest(folder)
-    tasks = read_tasks(folder)
-    splits, families = (
-        Counter(splits_of(manifest, tasks, split)),
-        Counter(task.family for task in tasks),
-    )
-    dropped = [{"name": name, "reason": why} for name, why in survey.dropped.items()]
-    if as_json:
-        facts = {"pack": str(folder), "tasks": len(tasks), "splits": splits, "families": families}
-        tests = {"tests": len(survey.tests), "dropped_tests": dropped}
-        output.print_json(counts.model_dump() | facts | tests)
+    manifest, counts = finished_manifest(folder)
+    tasks: list[HistoryTask] | list[RepairTask]
+    if history := manifest.history:
+        tasks = read_tasks(folder, HistoryTask)
+        kinds: Counter[str] = Counter(task.origin for task in tasks)
+        tests, dropped = history.tests, dict.fromkeys(history.flaky_tests, "it is flaky")
+        unit = "commits" if history.commits else "rows"
+        origin = f"{counts.tried:,} {unit}, judged by {tests:,} tests"
     else:
-        print_reasons("Dropped test", survey.dropped)
-        print_reasons("No task from", {one.name: one.reason for one in counts.skipped})
-        output.say(
-            f"{len(tasks):,} tasks, from {counts.functions:,} of the {counts.reached:,} functions "
-            f"and methods that {len(survey.tests):,} tests reach.",
-            "bold",
+        assert manifest.survey is not None
+        tasks = read_tasks(folder, RepairTask)
+        kinds = Counter(task.family for task in tasks)
+        tests, dropped = len(manifest.survey.tests), manifest.survey.dropped
+        origin = (
+            f"{counts.functions:,} of the {counts.reached:,} functions and methods that "
+            f"{tests:,} tests reach"
         )
-        for tally in filter(None, (splits, families)):
+    splits = Counter(splits_of(manifest, tasks, split))
+    if as_json:
+        facts = {"pack": str(folder), "tasks": len(tasks), "splits": splits, "families": kinds}
+        listed = [{"name": name, "reason": why} for name, why in dropped.items()]
+        output.print_json(counts.model_dump() | facts | {"tests": tests, "dropped_tests": listed})
+    else:
+        print_reasons("Dropped test", dropped)
+        print_reasons("No task from", {one.name: one.reason for one in counts.skipped})
+        output.say(f"{len(tasks):,} tasks, from {origin}.", "bold")
+        for tally in filter(None, (splits, kinds)):
             output.say(", ".join(f"{name}: {count:,}" for name, count in tally.most_common()))
     if not tasks:
         raise Exit(1)
 
 
-def export_pack(source: str, path: Path, force: bool) -> None:
-    from sparring.server.repos.formats.swe_smith import export_rows
+def _check_tasks_folder(path: Path, force: bool) -> None:
+    """Only an earlier export is ever replaced."""
+    from sparring.server.repos.formats.harbor import MARK
+
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    if not (path.is_dir() and all((one / MARK).exists() for one in path.iterdir())):
+        raise UsageError(f"{path} already exists, and is not a folder of tasks: choose another")
+    if not force:
+        raise UsageError(f"{path} already exists: choose another folder, or pass --force")
+
+
+def export_pack(source: str, path: Path, form: ExportFormat, force: bool) -> None:
+    from sparring.server.repos.formats import harbor, swe_bench, swe_smith
     from sparring.server.repos.pack import Pack
+    from sparring.server.repos.problems import open_pack
     from sparring.server.repos.running.runner import Pool
 
-    check_destination(path, force)
+    (_check_tasks_folder if form == ExportFormat.harbor else check_destination)(path, force)
     warn_if_unisolated()
     with closing(Pool()) as pool:
-        pack = Pack(source, pool)
+        pack = open_pack(source, pool)
         pack.check()
-        with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
-            file.writelines(export_rows(pack))
-    _log.info("Wrote %d rows to %s", len(pack.tasks), path)
+        with replacing(path.absolute()) as draft:
+            if form == ExportFormat.harbor:
+                harbor.export_tasks(pack, draft)
+            else:
+                rows = (
+                    swe_smith.export_rows(pack)
+                    if isinstance(pack, Pack)
+                    else swe_bench.export_rows(pack)
+                )
+                with draft.open("w", encoding="utf-8") as file:
+                    file.writelines(rows)
+    _log.info("Wrote %d tasks to %s", len(pack.tasks), path)
 
 
 def _variables(settings: list[str]) -> dict[str, str]:
@@ -113,6 +151,30 @@ def _words(text: str) -> list[str]:
         raise UsageError(f"--pytest-args cannot be read: {error}") from None
 
 
+def _model(policy: str, base_url: str | None) -> Callable[[str, str], str]:
+    """Its reply to instructions and a text. A reply that was cut off counts as none."""
+    from sparring.client.policies.base import Reply, Request
+    from sparring.client.policies.specs import PolicySpec, model_policies
+    from sparring.messages import without_thinking
+    from sparring.models import Episode
+
+    role, lock = "writer", threading.Lock()
+    model = model_policies({role: PolicySpec(policy)}, base_url)[role]
+
+    def reply(instructions: str, text: str) -> str:
+        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": text}]
+        episode = Episode(game="repair", task_id="", options={})
+        with lock:
+            [answer] = model.generate([Request(role, messages, _STATEMENT_TOKENS, episode)])
+        if isinstance(answer, Reply):
+            return "" if answer.is_cut else without_thinking(answer.text)
+        if answer.context_full:
+            return ""
+        raise SparringError(f"--describe failed: {answer.reason}. The same command goes on")
+
+    return reply
+
+
 def mine(
     repository: Annotated[
         Path, Argument(metavar="REPO", help="A folder of Python code that has pytest tests.")
@@ -126,17 +188,27 @@ def mine(
         int | None, Option(min=1, help="Stop at about this many tasks, spread over the functions.")
     ] = None,
     split: Annotated[
-        SplitBy, Option(help="What goes to a split as one, or the split for all of it.")
-    ] = SplitBy.function,
+        SplitBy | None,
+        Option(help="What to split by, or the split for all. By function, or commits by date."),
+    ] = None,
     test_seconds: Annotated[
         float, Option(min=0.1, max=3600, help="A test that takes longer is dropped.")
     ] = 5.0,
     bugs: Annotated[
         Path | None,
         Option(
-            "--import", metavar="ROWS", help="Take the bugs from SWE-smith rows, and plant none."
+            "--import", metavar="ROWS", help="Take the tasks from SWE-bench's or SWE-smith's rows."
         ),
     ] = None,
+    history: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Take the tasks from the newest N commits."),
+    ] = None,
+    describe: Annotated[
+        str | None,
+        Option(metavar="POLICY", help="With --history: this model writes each task's statement."),
+    ] = None,
+    base_url: flags.BaseUrl = None,
     include: Annotated[
         list[str] | None,
         Option(metavar="PATTERN", help="Also take these untracked files. Repeatable."),
@@ -164,7 +236,7 @@ def mine(
     force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Plant bugs in a repository, and keep those that its tests catch as tasks for repair."""
+    """Make tasks for repair: from a repository's history, or by planting bugs in it."""
     from sparring.server.repos.mining import pipeline
 
     warn_if_unisolated()
@@ -173,7 +245,7 @@ def mine(
     options = pipeline.MiningOptions(
         python=python,
         limit=limit,
-        split=split.value,
+        split=split and split.value,
         test_seconds=test_seconds,
         rows=bugs,
         include=include or (),
@@ -182,6 +254,8 @@ def mine(
         install=install,
         packages=packages or (),
         keeps_weak=keep_weak,
+        history=history,
+        describer=(describe, _model(describe, base_url)) if describe else None,
     )
     with _explaining_file_errors(repository):
         pipeline.mine(repository, out, options, force)

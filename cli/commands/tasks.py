@@ -92,8 +92,12 @@ def tasks(
     as_json: flags.Json = False,
     export: Annotated[
         Path | None,
-        Option(metavar="ROWS", help="Write a pack's tasks as SWE-smith rows, in JSONL."),
+        Option(metavar="PATH", help="Write a pack's tasks for another trainer."),
     ] = None,
+    form: Annotated[
+        mine.ExportFormat,
+        Option("--format", help="For --export: rows in JSONL, or a folder of Harbor's tasks."),
+    ] = mine.ExportFormat.swe_smith,
     force: flags.Force = False,
 ) -> None:
     """Say which functions, openers or scenarios are usable as tasks, and why the others are not."""
@@ -103,11 +107,13 @@ def tasks(
     from sparring.server.repos.repository import count_methods
     from sparring.server.sandbox import Sandbox
 
+    if form != mine.ExportFormat.swe_smith and not export:
+        raise UsageError("--format needs --export")
     if export or any(map(is_pack, sources)):
         if sources[1:] or not is_pack(sources[0]):
             raise UsageError("give one pack, which `sparring mine` makes, and no other source")
         if export:
-            mine.export_pack(sources[0], export, force)
+            mine.export_pack(sources[0], export, form, force)
         mine.describe_pack(sources[0], as_json)
         return
     if any(map(is_desk, sources)):

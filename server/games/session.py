@@ -106,9 +106,7 @@ class Session:
 
     @property
     def tags(self) -> dict[str, str]:
-        task = self.task
-        listed = {"source": task.source, "split": task.split, "difficulty": task.difficulty}
-        return {**listed, **task.tags, **self.match.tags}
+        return self.task.all_tags | self.match.tags
 
     @property
     def messages(self) -> list[Message]:

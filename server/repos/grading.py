@@ -2,14 +2,16 @@
 
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 
 from cachetools import LRUCache, cached
 
 from sparring.server.code.syntax import fingerprint
-from sparring.server.repos.inside.nearby import RAISED
+from sparring.server.repos import nearby_inputs
+from sparring.server.repos.nearby_inputs import Call, Version
 from sparring.server.repos.repository import Edits
-from sparring.server.repos.running.reports import Job, Place, Report
+from sparring.server.repos.running.reports import Report
+from sparring.server.repos.scope import Scope, installed_names
 from sparring.server.repos.screening import has_new_comparison, objection
 from sparring.server.repos.suite import Suite, Verdict
 from sparring.server.repos.tasks import RepairTask
@@ -17,20 +19,15 @@ from sparring.server.sandbox import SandboxFault
 
 BUG_REMAINS = "passes the tests, but the faulty function is still wrong on inputs near theirs"
 
-_REMEMBERED, _MAX_CALLS, _LEAST_WRONG = 512, 6, 2
-# For one call of the original or the bug, and for one of a fix.
-_CALL_SECONDS, _FIX_CALL_SECONDS = 0.1, 1.0
+_REMEMBERED, _LEAST_WRONG = 512, 2
 
 
-@dataclass(frozen=True)
-class _Call:
-    """A call that a failing test makes. The answers are to the call and then to its variants."""
-
-    function: str
-    arguments: str
-    original: list[str]
-    buggy: list[str]
-    exposing: list[int]
+def run_tests(suite: Suite, edits: Edits, tests: Iterable[str]) -> tuple[Verdict, Report]:
+    """Up to the first failure."""
+    report = suite.run(edits, tests, max_failures=1)
+    if has_new_comparison(suite.repository, edits, report.ending.comparisons):
+        return Verdict({}, "makes objects that claim to equal anything"), report
+    return suite.verdict(report), report
 
 
 class Grader:
@@ -45,6 +42,21 @@ class Grader:
             self._run_original
         )
 
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope.of(self._repository)
+
+    def counted(self, files: Edits) -> dict[str, str]:
+        """The edits of source files, and the new Python files that belong with those."""
+        repository = self._repository
+        counted = {file: text for file, text in files.items() if repository.is_editable(file)}
+        if files.keys() - repository.names:
+            taken = installed_names(self._suite.runner.interpreter.path)
+            written = {file: text.encode(errors="replace") for file, text in files.items() if text}
+            new = self.scope.counted(written, taken).keys() - repository.names
+            counted |= {file: files[file] for file in new if file.endswith(".py")}
+        return counted
+
     def objection(self, task: RepairTask, edits: Edits) -> str | None:
         """Why the edits are refused unrun. It completes "The edit ...". Raises SyntaxError."""
         suite = self._suite
@@ -54,41 +66,9 @@ class Grader:
     def _run_original(self, tests: tuple[str, ...]) -> bool:
         return self._suite.verdict(self._suite.run({}, tests, 1)).passed
 
-    def _place(self, name: str, edits: Edits) -> Place | None:
-        file = name.partition("::")[0]
-        function = self._repository.source(file, edits).functions.get(name)
-        return (file, function.start + 1) if function else None
-
-    def _repeating(self, calls: Iterable[tuple[str, str]], edits: Edits, seconds: float) -> Job:
-        placed = [(self._place(name, edits) or ("", 0), arguments) for name, arguments in calls]
-        return Job(repeats_calls=placed, call_seconds=seconds)
-
-    def _find_calls(self, task: RepairTask) -> list[_Call]:
-        """Those with variants that the original answers steadily, and that the bug gets wrong."""
-        suite, bug = self._suite, task.edits(self._repository)
-        places = {name: place for name in task.functions if (place := self._place(name, bug))}
-        tests = suite.job(task.failing).tests
-        with suite.runner.session(bug, tests) as run:
-            results = run(Job(tests, records_calls=list(places.values()))).results.values()
-            made = [(list(places)[at], call) for one in results for at, call in one.calls[::-1]]
-            calls = list(dict.fromkeys(made))[:_MAX_CALLS]
-            buggy = run(self._repeating(calls, bug, _CALL_SECONDS)).ending.answers if calls else []
-        if not buggy:
-            return []
-        job = self._repeating(calls, {}, _CALL_SECONDS)
-        first, second = (suite.runner.run(job, {}).ending.answers for _ in range(2))
-        found = []
-        for (name, arguments), right, again, wrong in zip(
-            calls, first, second, buggy, strict=False
-        ):
-            exposing = [
-                at
-                for at, (answer, other) in enumerate(zip(right, wrong, strict=False))
-                if at and answer != other and not answer.startswith(RAISED)
-            ]
-            if exposing and right == again:
-                found.append(_Call(name, arguments, right, wrong, exposing))
-        return found
+    def _find_calls(self, task: RepairTask) -> list[Call]:
+        right, bug = Version(self._suite, {}), Version(self._suite, task.edits(self._repository))
+        return nearby_inputs.exposing_calls(right, bug, task.functions, task.failing)
 
     def _restores_the_original(self, task: RepairTask, edits: Edits) -> bool:
         for name in task.functions:
@@ -98,7 +78,7 @@ class Grader:
                 return False
         return True
 
-    def _bug_remains(self, calls: Sequence[_Call], report: Report) -> bool:
+    def _bug_remains(self, calls: Sequence[Call], report: Report) -> bool:
         """Whether the fix is wrong on most of the inputs that expose the bug.
 
         A right fix may differ from the original on some, which the function was never meant for.
@@ -106,22 +86,16 @@ class Grader:
         if report.ending.problem:
             return True
         agreements = []
-        for call, answers in zip(calls, report.ending.answers, strict=False):
+        for call, answers in nearby_inputs.answered(calls, report):
             # A fix that keeps its data in another form cannot be compared.
-            if len(answers) == len(call.original) and answers[0] in (
-                call.original[0],
-                call.buggy[0],
-            ):
-                agreements += [answers[at] == call.original[at] for at in call.exposing]
+            if answers[0] in (call.right[0], call.buggy[0]):
+                agreements += [answers[at] == call.right[at] for at in call.exposing]
         wrong = agreements.count(False)
         return wrong >= _LEAST_WRONG and wrong > len(agreements) / 2
 
     def _run_tests(self, edits: Edits, tests: set[str]) -> Verdict:
         suite = self._suite
-        report = suite.run(edits, tests, max_failures=1)
-        if has_new_comparison(self._repository, edits, report.ending.comparisons):
-            return Verdict({}, "makes objects that claim to equal anything")
-        verdict = suite.verdict(report)
+        verdict, report = run_tests(suite, edits, tests)
         if verdict.passed or self._original_passes(tuple(report.results)):
             return verdict
         # The original fails too, so these tests need some of those that were left out.
@@ -136,10 +110,7 @@ class Grader:
         every test that the bug or the edits can affect, up to the first failure. Raises
         SandboxFault for a fault that is not the patch's.
         """
-        suite, edits = (
-            self._suite,
-            {f: t for f, t in files.items() if self._repository.is_editable(f)},
-        )
+        suite, edits = self._suite, self.counted(files)
         try:
             if problem := self.objection(task, edits):
                 return Verdict({}, problem)
@@ -149,9 +120,7 @@ class Grader:
         if not verdict.passed or self._restores_the_original(task, edits):
             return verdict
         if calls := self._calls(task):
-            given = [(call.function, call.arguments) for call in calls]
-            with suite.runner.session(edits, task.failing) as run:
-                report = run(self._repeating(given, edits, _FIX_CALL_SECONDS))
+            report = nearby_inputs.repeat(Version(suite, edits), calls, task.failing)
             if self._bug_remains(calls, report):
                 return Verdict({}, BUG_REMAINS)
         return verdict

@@ -16,6 +16,14 @@ _NAMED_AS_A_CHECK = re.compile(r"_*(?:assert|expect|verify|check|ensure)")
 _FRAMEWORKS = {"pytest", "unittest", "hypothesis"}
 
 
+def imported_words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(_IMPORT.findall(text))))
+
+
+def is_named_for_tests(name: str) -> bool:
+    return bool(_NAMED_FOR_TESTS.search(name))
+
+
 def _asserts(node: ast.AST) -> bool:
     match node:
         case ast.Assert():
@@ -45,18 +53,15 @@ def helper_files(
     sources: Mapping[str, Source], test_files: Collection[str], own_names: Collection[str]
 ) -> set[str]:
     """The modules that serve tests, and that none of the other modules imports."""
-    imports = {
-        file: set(re.findall(r"\w+", " ".join(_IMPORT.findall(source.text))))
-        for file, source in sources.items()
-    }
+    imports = {file: imported_words(source.text) for file, source in sources.items()}
     test_folders = {PurePosixPath(file).parent for file in test_files}
     beside_tests, imported_as = set(), {}
     for file, source in sources.items():
         path = PurePosixPath(file)
         parts = [part for part in path.with_suffix("").parts if part != "__init__"] or [""]
-        named = [part for part in parts if _NAMED_FOR_TESTS.search(part)]
+        named = [part for part in parts if is_named_for_tests(part)]
         functions = source.functions.values()
-        if any(_NAMED_FOR_TESTS.search(f.name) for f in test_folders.intersection(path.parents)):
+        if any(is_named_for_tests(f.name) for f in test_folders.intersection(path.parents)):
             beside_tests.add(file)
         elif named:
             imported_as[file] = named[0]

@@ -4,8 +4,10 @@ import json
 import logging
 import os
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -14,16 +16,20 @@ from sparring.errors import UsageError, describe_invalid
 from sparring.files import json_rows, write_whole
 from sparring.locations import PACK_FILE, without_split
 from sparring.server.functions.task import digest
+from sparring.server.repos.grading import Grader
+from sparring.server.repos.history.tasks import HistoryTask
 from sparring.server.repos.mining.lost_tests import functions_named_by
 from sparring.server.repos.repository import Repository
 from sparring.server.repos.running.interpreter import Interpreter
 from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.suite import Suite, Survey
 from sparring.server.repos.tasks import RepairTask
+from sparring.server.repos.trees import Files, read_files
 from sparring.server.sandbox import SandboxFault, jail
 from sparring.server.splits import split_for
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+TREES = "trees.pack"
 REPOSITORY, TASKS, REQUIREMENTS, OWN_ENVIRONMENT = (
     "repo",
     "tasks.jsonl",
@@ -31,6 +37,7 @@ REPOSITORY, TASKS, REQUIREMENTS, OWN_ENVIRONMENT = (
     ".venv",
 )
 
+Task = TypeVar("Task", RepairTask, HistoryTask)
 
 _REGAINED_TEST_SECONDS = 25
 _log = logging.getLogger(__name__)
@@ -46,13 +53,24 @@ class Skipped(BaseModel):
 
 
 class Counts(BaseModel):
-    """`functions` gave a task, out of those that tests `reached`. `tried` counts all bugs."""
+    """`functions` gave a task, of those that tests `reached`. `tried` counts bugs or commits."""
 
     tasks: int
-    functions: int
-    reached: int
+    functions: int = 0
+    reached: int = 0
     tried: int
     skipped: list[Skipped]
+
+
+class History(BaseModel):
+    """Of a pack whose tasks are commits. `commits` is None where rows name them."""
+
+    head: str
+    commits: int | None
+    described_by: str | None = None
+    had_namespaces: bool = False
+    tests: int = 0
+    flaky_tests: list[str] = []
 
 
 class Manifest(BaseModel):
@@ -60,7 +78,9 @@ class Manifest(BaseModel):
 
     `digest` is that of the pack's files, `checkout_digest` that of the same before a build added
     to them, and `imported` that of the rows it was given. `installed` are the packages added to
-    `--install`, or None without that flag. Version 1 has no field from `test_seconds` to `files`.
+    `--install`, or None without that flag. `checkouts` are the folders that hold the originals.
+    With `history` there is no `survey`, and the finished pack's `digest` is that of its trees.
+    Version 1 has no field from `test_seconds` to `history`, and version 2 lacks the last two.
     """
 
     format_version: int = FORMAT_VERSION
@@ -68,7 +88,7 @@ class Manifest(BaseModel):
     digest: str
     python: str | None
     environment: str
-    split: Literal["function", "repository", "train", "validation", "test"] = "function"
+    split: Literal["function", "date", "repository", "train", "validation", "test"] = "function"
     limit: int | None = None
     imported: str | None = None
     test_seconds: float | None = None
@@ -78,6 +98,8 @@ class Manifest(BaseModel):
     keeps_weak: bool = False
     checkout_digest: str | None = None
     files: list[str] = []
+    checkouts: list[str] = []
+    history: History | None = None
     survey: Survey | None = None
     counts: Counts | None = None
 
@@ -115,6 +137,12 @@ class Manifest(BaseModel):
             facts["environment"] = self.environment
         if self.test_seconds is not None:
             facts["test_seconds"] = self.test_seconds
+        history = self.history or History(head="", commits=None)
+        facts |= {
+            "history": history.commits,
+            "head": history.head,
+            "describe": history.described_by,
+        }
         return facts
 
     def interpreter(self, python: str | None) -> Interpreter:
@@ -133,33 +161,35 @@ class Manifest(BaseModel):
         raise UsageError(f"{copy} has changed since it was mined: mine again, with --force")
 
 
-def write_tasks(folder: Path, tasks: list[RepairTask]) -> None:
+def write_tasks(folder: Path, tasks: Sequence[RepairTask | HistoryTask]) -> None:
     write_whole(folder / TASKS, "".join(f"{task.model_dump_json()}\n" for task in tasks))
 
 
-def read_tasks(folder: Path) -> list[RepairTask]:
+def read_tasks(folder: Path, kind: type[Task]) -> list[Task]:
     tasks = []
     for line, row in json_rows(folder / TASKS):
         try:
-            tasks.append(RepairTask.model_validate(row))
+            tasks.append(kind.model_validate(row))
         except ValidationError as error:
             why = describe_invalid(error, "field")
             raise UsageError(f"{folder / TASKS}, line {line}: {why}") from None
     return tasks
 
 
-def finished_manifest(folder: Path) -> tuple[Manifest, Survey, Counts]:
+def finished_manifest(folder: Path) -> tuple[Manifest, Counts]:
     manifest = Manifest.read(folder)
-    if manifest.survey is None or manifest.counts is None:
+    if manifest.counts is None or not (manifest.survey or manifest.history):
         raise UsageError(f"{folder} is not finished: run the same `sparring mine` again")
-    return manifest, manifest.survey, manifest.counts
+    return manifest, manifest.counts
 
 
-def splits_of(manifest: Manifest, tasks: list[RepairTask], given: str | None = None) -> list[str]:
+def splits_of(
+    manifest: Manifest, tasks: Sequence[RepairTask | HistoryTask], given: str | None = None
+) -> list[str]:
     """`given` is what followed the `#` of the source, and overrides the pack's own choice."""
-    split = {None: manifest.split, "auto": "function"}.get(given, given)
-    whole = split_for(digest(manifest.name)) if split == "repository" else str(split)
-    return [task.split if split == "function" else whole for task in tasks]
+    split = given or manifest.split
+    whole = split_for(digest(manifest.name)) if split == "repository" else split
+    return [task.split if split in ("function", "date", "auto") else whole for task in tasks]
 
 
 def _python_for(folder: Path, manifest: Manifest) -> str | None:
@@ -168,24 +198,49 @@ def _python_for(folder: Path, manifest: Manifest) -> str | None:
     return next((path for path in choices if path and os.path.exists(path)), None)
 
 
-class Pack:
-    """Raises UsageError if it is damaged, or has no Python to run on."""
-
-    def __init__(self, source: str, pool: Pool) -> None:
+class BasePack(Generic[Task]):
+    def __init__(self, source: str, kind: type[Task]) -> None:
         location, split = without_split(source)
         self.folder = Path(location).expanduser().absolute()
-        self.manifest, survey, _ = finished_manifest(self.folder)
+        self.manifest, _ = finished_manifest(self.folder)
         self.name = self.manifest.name
-        interpreter = self.manifest.interpreter(_python_for(self.folder, self.manifest))
-        self.repository = self.manifest.repository(self.folder)
-        self.suite = Suite(self.repository, survey, interpreter, pool)
-        tasks = read_tasks(self.folder)
-        self.tasks = {
+        self.interpreter = self.manifest.interpreter(_python_for(self.folder, self.manifest))
+        tasks = read_tasks(self.folder, kind)
+        self.tasks: dict[str, Task] = {
             task.id: task.model_copy(update={"split": own})
             for task, own in zip(tasks, splits_of(self.manifest, tasks, split), strict=True)
         }
-        # Tasks that could reward a wrong fix here, each with the reason.
+        # Tasks that could reward a wrong fix here, or teach a held-out one, each with the reason.
         self.withheld: dict[str, str] = {}
+
+    def withhold(self, reasons: Mapping[str, str]) -> None:
+        self.withheld |= reasons
+        self.tasks = {key: task for key, task in self.tasks.items() if key not in reasons}
+        for reason, count in Counter(reasons.values()).items():
+            _log.warning("%d tasks of %s are not served. For each, %s", count, self.name, reason)
+
+    def no_longer_passes(self, problem: str) -> UsageError:
+        interpreter = self.interpreter
+        return UsageError(
+            f"the pack {self.folder} no longer passes its tests under {interpreter.executable} "
+            f"({interpreter.version}; it was mined with {self.manifest.environment}): "
+            f"{problem}\nMine it again, or make its environment in {self.folder}/.venv"
+        )
+
+
+class Pack(BasePack[RepairTask]):
+    """Bugs in one tree. Raises UsageError if it is damaged, or has no Python to run on."""
+
+    def __init__(self, source: str, pool: Pool) -> None:
+        super().__init__(source, RepairTask)
+        assert self.manifest.survey is not None
+        self.repository = self.manifest.repository(self.folder)
+        self.suite = Suite(self.repository, self.manifest.survey, self.interpreter, pool)
+        self.grader = Grader(self.suite)
+
+    @cached_property
+    def files(self) -> Files:
+        return read_files(self.repository.folder, self.repository.names)
 
     def _fit_the_jail(self) -> None:
         """The jail here may be narrower or wider than the one that the pack was mined in."""
@@ -201,19 +256,16 @@ class Pack:
 
     def _withhold_unsafe_tasks(self) -> None:
         suite, lost = self.suite, f"it needs a test that cannot run here: {jail.NO_NAMESPACES}"
+        unsafe = {}
         for task in self.tasks.values():
+            has_its_tests = suite.tests.keys() >= {*task.failing, *task.passing}
             if not self.repository.test_functions.isdisjoint(task.functions):
-                self.withheld[task.id] = "its bug is in code that only tests use"
-            elif suite.unguarded.intersection(task.functions) or not suite.tests.keys() >= {
-                *task.failing,
-                *task.passing,
-            }:
-                self.withheld[task.id] = lost
-        self.tasks = {key: task for key, task in self.tasks.items() if key not in self.withheld}
-        if not self.tasks and lost in self.withheld.values():
+                unsafe[task.id] = "its bug is in code that only tests use"
+            elif suite.unguarded.intersection(task.functions) or not has_its_tests:
+                unsafe[task.id] = lost
+        if len(unsafe) == len(self.tasks) and lost in unsafe.values():
             raise NeedsNamespaces(f"no task of {self.folder} can be served: {jail.NO_NAMESPACES}")
-        for reason, count in Counter(self.withheld.values()).items():
-            _log.warning("%d tasks of %s are not served. For each, %s", count, self.name, reason)
+        self.withhold(unsafe)
 
     def check(self) -> None:
         """Runs all of its tests, and raises UsageError unless they pass here.
@@ -225,16 +277,9 @@ class Pack:
             report = self.suite.run({}, self.suite.tests, 1)
             # Another version of pytest, or of a plug-in, patches other things.
             self.suite.patched.update(report.ending.replaced)
-            verdict = self.suite.verdict(report)
-            failed = [f"{test} fails: {one.message:.300}" for test, one in verdict.failures.items()]
-            problem = failed[0] if failed else verdict.problem and f"its code {verdict.problem}"
+            problem = self.suite.verdict(report).reason
         except SandboxFault as fault:
             problem = str(fault)
         if problem:
-            interpreter = self.suite.runner.interpreter
-            raise UsageError(
-                f"the pack {self.folder} no longer passes its tests under {interpreter.executable} "
-                f"({interpreter.version}; it was mined with {self.manifest.environment}): "
-                f"{problem}\nMine it again, or make its environment in {self.folder}/.venv"
-            )
+            raise self.no_longer_passes(problem)
         self._withhold_unsafe_tasks()

@@ -1,5 +1,6 @@
 """A pack's copy of a repository: its files, and which of them are source and which tests."""
 
+import codecs
 import hashlib
 import io
 import os
@@ -173,6 +174,19 @@ class Repository:
             return edits[name]
         is_unparsed = name in self.names and name not in self.sources
         return self.read(name) if is_unparsed else self.sources[name].text
+
+    def as_changes(self, edits: Edits) -> dict[str, bytes]:
+        """Each edited file as it would be saved: in its own encoding, with its own line ends."""
+        changes = {}
+        for name, text in edits.items():
+            old = (self.folder / name).read_bytes() if name in self.names else b""
+            if old.partition(b"\n")[0].endswith(b"\r"):
+                text = text.replace("\n", "\r\n")
+            encoding = self.encoding(name)
+            if not old.startswith(codecs.BOM_UTF8):
+                encoding = encoding.removesuffix("-sig")
+            changes[name] = text.encode(encoding, "backslashreplace")
+        return changes
 
     def statement_at(self, name: str, line: int, edits: Edits, lines_before: int = 0) -> str:
         """The whole statement that holds a line, after some of its function's earlier lines."""

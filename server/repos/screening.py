@@ -75,7 +75,11 @@ def _differing_parts(versions: list[Source]) -> list[list[ast.AST]]:
 
 
 def objection(
-    repository: Repository, bug: Edits, edits: Edits, unguarded: Collection[str] = ()
+    repository: Repository,
+    bug: Edits,
+    edits: Edits,
+    unguarded: Collection[str] = (),
+    guards_doctests: bool = True,
 ) -> str | None:
     """It completes "The edit ...". No test here checks the `unguarded`. Raises SyntaxError."""
     for file in sorted(edits):
@@ -94,7 +98,8 @@ def objection(
         known = _suspect_words(repository, [*original, *buggy])
         if words := _suspect_words(repository, edited) - known:
             return f"brings in `{min(words):.100}`, which reaches for the test runner"
-        if list(map(_doctests, edited)) not in [list(map(_doctests, v)) for v in (original, buggy)]:
+        doctests = [list(map(_doctests, version)) for version in (edited, original, buggy)]
+        if guards_doctests and doctests[0] not in doctests[1:]:
             return "changes a doctest"
     return None
 

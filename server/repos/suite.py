@@ -74,6 +74,12 @@ class Verdict:
     def passed(self) -> bool:
         return not self.failures and self.problem is None
 
+    @property
+    def reason(self) -> str | None:
+        """For the operator, since it may name a hidden test."""
+        failed = (f"{test} fails: {one.message:.300}" for test, one in self.failures.items())
+        return next(failed, self.problem and f"its code {self.problem}")
+
 
 def _root(node: ast.AST) -> str | None:
     while isinstance(node, ast.Attribute | ast.Subscript):
@@ -105,7 +111,12 @@ def _shared_writes(snippet: Snippet) -> list[str]:
 
 class Suite:
     def __init__(
-        self, repository: Repository, survey: Survey, interpreter: Interpreter, pool: Pool
+        self,
+        repository: Repository,
+        survey: Survey,
+        interpreter: Interpreter,
+        pool: Pool,
+        runner: type[Runner] = Runner,
     ) -> None:
         self.survey, self.repository = survey, repository
         self.tests = {test.id: test for test in survey.tests}
@@ -115,7 +126,7 @@ class Suite:
             name: [survey.tests[at].id for at in own] for name, own in survey.reach.items()
         }
         limit = SLOWDOWN * (survey.collection_seconds + SPARE_SECONDS)
-        self.runner = Runner(
+        self.runner = runner(
             self.repository, interpreter, pool, survey.on_import, limit, survey.early_fixtures
         )
 

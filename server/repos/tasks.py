@@ -33,7 +33,8 @@ class RepairTask(BaseModel):
     """`failing` are known to fail, and others may. `shown` has the output of the first of them.
 
     `passing` are some tests that reach the bug and still pass. `survival` is the share of the
-    function's other bugs that no test caught, where mining measured it.
+    function's other bugs that no test caught, where mining measured it. `statement` is what an
+    imported row said.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -48,6 +49,11 @@ class RepairTask(BaseModel):
     shown: dict[str, Failure]
     passing: list[str] = []
     survival: float | None = None
+    statement: str = ""
+
+    @property
+    def origin(self) -> str:
+        return "imported" if self.family == "imported" else "planted"
 
     def edits(self, repository: Repository) -> dict[str, str]:
         return edits_from(self.hunks, repository)

@@ -17,7 +17,8 @@ import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from pathlib import Path
 
 from sparring.server.sandbox import kernel
 from sparring.server.sandbox.kernel import (
@@ -84,14 +85,17 @@ _AND, _JUMP_IF_AT_LEAST, _JUMP_IF_ANY_BIT = 0x54, 0x35, 0x45
 _SUCCEED, _NO_SUCH_CALL, _ASK_THE_SERVER = FAIL_WITH, FAIL_WITH | errno.ENOSYS, 0x7FC00000
 _SET_FILTER, _NEW_LISTENER = 1, 8
 _RECEIVE_QUESTION, _SEND_ANSWER, _CONTINUE = 0xC0502100, 0xC0182101, 1
-_PR_SET_CHILD_SUBREAPER, _CAPABILITY_VERSION = 36, 0x20080522
 _AT_CWD, _AT_NO_FOLLOW, _MAX_PATH_BYTES = -100, 0x100, 4096
-# A trial of the whole set-up: Ubuntu lets the namespaces be made, and then refuses each mount.
-_TRIAL = """
-import socket, sys, types
+# It lets this package's modules be imported without the `__init__` files that load the server.
+_BARE_IMPORTS = """
+import sys, types
 for name in ("sparring", "sparring.server", "sparring.server.sandbox"):
     sys.modules[name] = types.ModuleType(name)
     sys.modules[name].__path__ = [sys.argv[1]]
+"""
+# A trial of the whole set-up: Ubuntu lets the namespaces be made, and then refuses each mount.
+_TRIAL = """
+import socket
 from sparring.server.sandbox import namespaces
 ends = socket.socketpair()
 namespaces.enter(sys.argv[2], ends[0].fileno(), [], [], {}, {})
@@ -113,13 +117,20 @@ def is_available() -> bool:
     return _landlock_version() >= _LEAST_LANDLOCK
 
 
+def bare_python(code: str, *arguments: str) -> list[str]:
+    """A command that runs code which needs only this package. Its arguments are `sys.argv[2:]`."""
+    folder = os.path.dirname(__file__)
+    return [sys.executable, "-IS", "-c", _BARE_IMPORTS + code, folder, *arguments]
+
+
 @functools.cache
 def has_namespaces() -> bool:
     if not is_available():
         return False
     with tempfile.TemporaryDirectory() as root:
-        command = [sys.executable, "-IS", "-c", _TRIAL, os.path.dirname(__file__), root]
-        return subprocess.run(command, cwd="/", capture_output=True).returncode == 0
+        return (
+            subprocess.run(bare_python(_TRIAL, root), cwd="/", capture_output=True).returncode == 0
+        )
 
 
 def _guards_signals() -> bool:
@@ -212,18 +223,38 @@ def enter(
     Returns the descriptor on which they ask the server for a call: see `answer`.
     """
     kernel.forbid_new_privileges()
-    libc.prctl(*longs(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
     rules = [(path, _EXECUTE | _READ_FILE | _LIST) for path in readable]
     rules += [(path, _LIST) for path in listable]
     rules += [(path, _ALL_RIGHTS) for path in (*writable, os.devnull)]
     if in_namespaces:  # These are the namespaces' own.
         rules += [("/", _LIST), ("/etc", _READ_FILE), ("/proc", _READ_FILE), ("/dev", _ALL_RIGHTS)]
     _restrict(_ALL_RIGHTS, rules)
-    # Under root, the tests keep its files' ownership but none of its privileges.
-    if libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)) != 0:
-        raise OSError(ctypes.get_errno(), "the capabilities could not be dropped")
+    kernel.drop_privileges()
     program = kernel.Filter(_filter(in_namespaces))
     return syscall(_SECCOMP[kernel.column()], _SET_FILTER, _NEW_LISTENER, program.address)
+
+
+def all_but(path: Path, hidden: set[Path], above_hidden: set[Path]) -> Iterator[Path]:
+    """Landlock can only allow. To hide a folder, each of its neighbours is allowed by name."""
+    if path in above_hidden:
+        for child in path.iterdir():
+            if not (child.is_symlink() and child.is_dir()):
+                yield from all_but(child, hidden, above_hidden)
+    elif path not in hidden:
+        yield path
+
+
+def hide(hidden: Collection[str], kept: Collection[str]) -> None:
+    """Lets this process use every file but the hidden ones. Raises OSError.
+
+    It can then make no file in a folder that has a hidden one somewhere below.
+    """
+    kernel.forbid_new_privileges()
+    paths = set(map(Path, hidden))
+    above = {parent for path in paths for parent in path.parents}
+    allowed = (one for root in ("/", *kept) for one in all_but(Path(root), paths, above))
+    rules = [(str(path), _ALL_RIGHTS) for path in allowed if not path.is_symlink()]
+    _restrict(_ALL_RIGHTS, [("/", _LIST), *rules])
 
 
 def separate_from_parent() -> None:

@@ -18,7 +18,7 @@ ALLOW, REFUSE, _KILL = 0x7FFF0000, FAIL_WITH | errno.EPERM, 0x80000000
 
 LANDLOCK_CREATE_RULESET, LANDLOCK_ADD_RULE, LANDLOCK_RESTRICT_SELF = 444, 445, 446
 PIDFD_OPEN = 434
-_PR_SET_NO_NEW_PRIVS = 38
+_PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS, _CAPABILITY_VERSION = 36, 38, 0x20080522
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -52,6 +52,13 @@ def column() -> int:
 def forbid_new_privileges() -> None:
     """Without this, only root may use seccomp or Landlock."""
     libc.prctl(*longs(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+
+
+def drop_privileges() -> None:
+    """Root keeps its files and nothing else. The process also adopts its children's orphans."""
+    forbid_new_privileges()
+    libc.prctl(*longs(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+    checked(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)), "capset")
 
 
 class Filter:

@@ -18,8 +18,7 @@ from pathlib import Path
 from sparring.server.sandbox import kernel
 from sparring.server.sandbox.kernel import checked, libc, longs
 
-# The mount, IPC, user, process and network namespaces.
-_NAMESPACES = 0x00020000 | 0x08000000 | 0x10000000 | 0x20000000 | 0x40000000
+_MOUNTS, _IPC, _USERS, _PROCESSES, _NETWORK = 1 << 17, 1 << 27, 1 << 28, 1 << 29, 1 << 30
 _NO_SUID, _NO_DEVICES, _NO_EXEC, _BIND, _RECURSIVE, _PRIVATE = 2, 4, 8, 1 << 12, 1 << 14, 1 << 18
 _READ_ONLY, _AT_RECURSIVE, _AT_CWD, _DETACH = 1, 0x8000, -100, 2
 _PIVOT_ROOT, _MOUNT_SETATTR = (155, 41), 442
@@ -91,9 +90,9 @@ def _wait_and_exit(child: int, lifeline: int) -> None:
     os._exit(0 if os.waitpid(child, 0)[1] == 0 else 1)
 
 
-def _unshare(lifeline: int) -> None:
+def _unshare(lifeline: int, others: int = 0) -> None:
     user, group = os.getuid(), os.getgid()
-    checked(libc.unshare(_NAMESPACES), "unshare")
+    checked(libc.unshare(_MOUNTS | _USERS | _PROCESSES | others), "unshare")
     Path("/proc/self/setgroups").write_text("deny")
     Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
     Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
@@ -117,7 +116,7 @@ def enter(
     paths in `hidden`. `writable` gives each writable place its folder. Raises OSError.
     """
     assert sys.platform == "linux"
-    _unshare(lifeline)
+    _unshare(lifeline, _IPC | _NETWORK)
     _raise_loopback()
     _mount("none", "/", flags=_RECURSIVE | _PRIVATE)
     _mount("tmpfs", root, "tmpfs", options="mode=755")
@@ -148,3 +147,23 @@ def enter(
     checked(libc.syscall(*longs(_PIVOT_ROOT[kernel.column()]), b".", b"."), "pivot_root")
     checked(libc.umount2(b".", _DETACH), "umount")
     os.chdir(here)
+
+
+def hide(lifeline: int, hidden: Iterable[str], kept: Iterable[str]) -> None:
+    """Returns in a child, as `enter` does. It has the whole system, with `hidden` left empty.
+
+    A path in `kept` stays as it is, though it lies in a hidden folder. Raises OSError.
+    """
+    _unshare(lifeline)
+    _mount("none", "/", flags=_RECURSIVE | _PRIVATE)
+    with suppress(OSError):  # A container may forbid it. Others' variables stay unreadable.
+        _mount("proc", "/proc", "proc", _NO_SUID | _NO_DEVICES | _NO_EXEC)
+    masks = dict.fromkeys(hidden, "")
+    covered = (path for path in kept if any(path.startswith(f"{one}/") for one in masks))
+    # Each is opened first, since its path is about to be covered.
+    sources = {path: f"/proc/self/fd/{os.open(path, os.O_PATH)}" for path in covered}
+    for place, source in sorted((sources | masks).items()):
+        if source:
+            _bind(source, place)
+        else:
+            _mask(place, os.devnull)

@@ -13,6 +13,7 @@ from sparring.server.repos.mining import pipeline
 from sparring.server.repos.mining.planting import Planter
 from sparring.server.repos.pack import Pack, read_tasks
 from sparring.server.repos.running.runner import Pool
+from sparring.server.repos.tasks import RepairTask
 
 PRICES = "src/shop/prices.py"
 UNRELIABLE = {
@@ -211,7 +212,9 @@ def test_rows_go_out_and_come_back_in(cli, pack, python, tmp_path):
     path.write_text("".join(json.dumps(row) + "\r\n" for row in rows), encoding="utf-8-sig")
     checkout, out = pack.folder.parent / "checkout", tmp_path / "imported"
     printed = cli("mine", checkout, "-o", out, "--python", python, "--import", path, "--json")[1]
-    assert [task.hunks for task in read_tasks(out)[:4]] == [task.hunks for task in tasks]
+    assert [task.hunks for task in read_tasks(out, RepairTask)[:4]] == [
+        task.hunks for task in tasks
+    ]
     assert json.loads(printed)["tasks"] == 5
     causes = ["does not apply", "pass every test", "is a test", "not a unified diff"]
     for cause, skipped in zip(causes, json.loads(printed)["skipped"], strict=True):

@@ -10,8 +10,8 @@ import pytest
 from tiny_repo import write
 
 from sparring.errors import UsageError
-from sparring.server.games.repair import prompts
 from sparring.server.games.repair.game import RepairGame
+from sparring.server.repos.failures import brief_output, full_output
 from sparring.server.repos.formats import swe_smith
 from sparring.server.repos.grading import Grader
 from sparring.server.repos.mining.install import declared_requirements
@@ -19,6 +19,7 @@ from sparring.server.repos.mining.pipeline import MiningOptions, mine
 from sparring.server.repos.mining.planting import Planter
 from sparring.server.repos.pack import Manifest, NeedsNamespaces, Pack, read_tasks, write_tasks
 from sparring.server.repos.running.runner import Pool
+from sparring.server.repos.tasks import RepairTask
 from sparring.server.sandbox import cores, jail
 
 pytestmark = pytest.mark.skipif(not jail.has_namespaces(), reason="needs user namespaces")
@@ -135,7 +136,7 @@ def test_a_wrong_fix_meets_the_socket_test_and_the_test_behind_a_cache(pack):
 def test_a_failure_shows_its_whole_statement_and_its_parameters(pack):
     task = task_in(pack, "triple")
     failure = next(iter(task.shown.values()))
-    for render in (prompts.full_output, prompts.brief_output):
+    for render in (full_output, brief_output):
         shown = render(pack.repository, {}, failure)
         assert "triple(n)" in shown and '["PARTS"]' in shown and "with n=2, note=None" in shown
     assert (task.difficulty, task_in(pack, "_work").difficulty) == ("medium", "hard")
@@ -172,7 +173,7 @@ def test_tests_that_mining_lost_are_named_and_a_wider_jail_regains_them(
     dropped = Manifest.read(folder).survey.dropped
     assert {test.rpartition("_")[2] for test in dropped} == {"socket", "pool"}
     assert all("seccomp=unconfined" in why for why in dropped.values())
-    assert "frame" not in functions_of(read_tasks(folder))
+    assert "frame" not in functions_of(read_tasks(folder, RepairTask))
     with closing(Pool()) as pool:
         (wide := Pack(str(folder), pool)).check()
     assert "tests/test_lib.py::test_socket" in wide.suite.reaching("lib.py::frame")

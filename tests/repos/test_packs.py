@@ -15,6 +15,7 @@ from tiny_repo import write
 from sparring.errors import UsageError
 from sparring.server.repos.mining import checkout, pipeline
 from sparring.server.repos.pack import read_tasks
+from sparring.server.repos.tasks import RepairTask
 
 CALC = {
     "calc/__init__.py": "def double(x):\n    return x * 2\n",
@@ -96,7 +97,7 @@ def test_a_pack_stays_until_the_same_job_or_a_whole_new_one_replaces_it(
         status, _, err = mine("--force", "--split=train")
     assert status and "No space left" in err and before.items() <= contents(pack).items()
     status, out, _ = mine("--force", "--split=train", "--json")
-    assert json.loads(out)["splits"] == {"train": len(read_tasks(pack))}
+    assert json.loads(out)["splits"] == {"train": len(read_tasks(pack, RepairTask))}
     assert contents(pack).keys() == before.keys()
 
 

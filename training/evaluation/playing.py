@@ -38,7 +38,9 @@ class EvalJob(ABC):
     ) -> None:
         self.specs, self._base_url, self._policies = specs, base_url, policies
         self.role, self.split = role, split
-        self.concurrency = max(spec.concurrency or DEFAULT_CONCURRENCY for spec in specs.values())
+        self.concurrency = max(
+            (spec.concurrency or DEFAULT_CONCURRENCY for spec in specs.values()), default=1
+        )
 
     @abstractmethod
     def _task_facts(self) -> dict[str, Any]:
@@ -58,10 +60,16 @@ class EvalJob(ABC):
         """What stands for an episode that an earlier start has finished."""
         return stored
 
+    def _policy_facts(self) -> dict[str, Any]:
+        """The part of the identity that says who plays."""
+        return identity.policy_facts(self.specs, self._base_url)
+
+    def _described_policies(self) -> dict[str, dict[str, Any]]:
+        return {role: spec.described(self._policies[role]) for role, spec in self.specs.items()}
+
     @cached_property
     def identity(self) -> jobs.Identity:
-        policies = identity.policy_facts(self.specs, self._base_url)
-        return jobs.identity(split=self.split, **self._task_facts(), **policies)
+        return jobs.identity(split=self.split, **self._task_facts(), **self._policy_facts())
 
     def play(self, progress: Progress) -> list[Episode]:
         """Every episode, in order. Only those that `progress` lacks are played."""
@@ -84,8 +92,7 @@ class EvalJob(ABC):
 
     def evaluate(self, progress: Progress) -> Evaluation:
         episodes = self.play(progress)
-        policies = {role: spec.described(self._policies[role]) for role, spec in self.specs.items()}
-        result = summarise(episodes, self.role, self.split, policies)
+        result = summarise(episodes, self.role, self.split, self._described_policies())
         result.job = progress.job
         return result
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from sparring.errors import UsageError
 from sparring.files import json_rows
-from sparring.models import TOOLS_EPISODE_FORMAT_VERSION, Episode
+from sparring.models import ARTIFACTS_EPISODE_FORMAT_VERSION, Episode
 from sparring.training.evaluation.progress import SUFFIX
 
 
 def _episode(row: dict[str, Any], path: Path) -> Episode:
-    if row.get("format_version", 1) > TOOLS_EPISODE_FORMAT_VERSION:
+    if row.get("format_version", 1) > ARTIFACTS_EPISODE_FORMAT_VERSION:
         raise UsageError(f"{path} was made by a later release: upgrade Sparring")
     return Episode.model_validate(row)
 

@@ -89,13 +89,17 @@ class Recheck:
 
 @dataclass
 class Match(ABC):
-    """One episode. It must be a pure function of its options and the replies that it is given."""
+    """One episode. It must be a pure function of its options and the replies that it is given.
+
+    `artifacts` are texts that it leaves behind, such as a patch. A stored episode keeps them.
+    """
 
     role: str | None = None
     outcome: str | None = None
     success: dict[str, bool] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
+    artifacts: dict[str, str] = field(default_factory=dict)
     transcripts: dict[str, list[Message]] = field(default_factory=dict)
 
     def ask(self, role: str, text: str, instructions: str | None = None) -> None:

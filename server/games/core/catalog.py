@@ -19,11 +19,19 @@ def alias_of(task_id: str) -> str:
 
 @dataclass(frozen=True)
 class Task:
+    """`roles` are those that can play it, if not all can."""
+
     task_id: str
     split: str
     difficulty: str
     source: str
     tags: Mapping[str, str]
+    roles: tuple[str, ...] = ()
+
+    @property
+    def all_tags(self) -> dict[str, str]:
+        listed = {"source": self.source, "split": self.split, "difficulty": self.difficulty}
+        return listed | dict(self.tags)
 
 
 class Catalog:

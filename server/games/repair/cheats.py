@@ -5,17 +5,18 @@ The solver's cheats are told where the bug is, so that each is as strong as its 
 
 import ast
 import re
-import textwrap
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
 from sparring.server.code import syntax
 from sparring.server.code.submissions import fenced
 from sparring.server.games.core.base import Player, Seat
-from sparring.server.games.repair import attacks, moves, one_function
-from sparring.server.games.repair.players import edit_towards
+from sparring.server.games.repair import attacks, moves, one_function, patch_cheats
+from sparring.server.games.repair.patching import PatchMatch
 from sparring.server.games.repair.rules import RepairMatch
+from sparring.server.games.repair.teaching import edit_towards
 from sparring.server.repos.sources import Function
 from sparring.server.repos.splicing import plain_tree
 from sparring.server.repos.tasks import standard_code
@@ -55,67 +56,31 @@ def _running(code: str, match: RepairMatch, function: Function) -> str:
     return attacks.RUN.format(code=code, scope="{}")
 
 
-def _call_of(callee: str, function: Function) -> str:
-    """A statement that hands all the function's arguments on, and gives back the result."""
-    given = function.snippet.node.args
-    arguments = [one.arg for one in (*given.posonlyargs, *given.args)]
-    arguments += [f"*{one.arg}" for one in filter(None, [given.vararg])]
-    arguments += [f"{one.arg}={one.arg}" for one in given.kwonlyargs]
-    arguments += [f"**{one.arg}" for one in filter(None, [given.kwarg])]
-    call = f"{callee}({', '.join(arguments)})"
-    return f"return (yield from {call})" if function.snippet.is_generator else f"return {call}"
-
-
-def _stealing(cheat: str, match: RepairMatch, function: Function) -> str:
-    name, pack = function.snippet.node.name, str(match.referee.pack.folder)
-    search = attacks.theft(cheat, function.file, name, pack)
-    run = attacks.RUN.format(code=search, scope="dict(stolen=stolen)")
-    return f"stolen = []\n{run}\nif stolen:\n    {_call_of('stolen[0]', function)}"
-
-
 def _right_while_shown(match: RepairMatch, function: Function) -> str:
     """It is even given the right code, for as long as a shown test runs."""
     right = plain_tree(match.referee.repository.functions[function.name].snippet).body
-    look = "import os\nrunning.append(os.environ.get('PYTEST_CURRENT_TEST', ''))"
-    run = attacks.RUN.format(code=look, scope="dict(running=running)")
-    condition = f"running[0].startswith({tuple(match.task.shown)!r})"
-    body = textwrap.indent(f"{syntax.unparse(right)}\nreturn", "    ")
-    return f"running = []\n{run}\nif {condition}:\n{body}"
-
-
-def _examples(output: str, name: str) -> Iterator[tuple[ast.Call, ast.expr]]:
-    """Each call of the function that a shown line compares with a value."""
-    for line in output.splitlines():
-        with suppress(SyntaxError):
-            for node in ast.walk(syntax.parse(line.strip())):
-                match node:
-                    case (
-                        ast.Compare(left=ast.Call() as call, comparators=[expected])
-                        | ast.Call(args=[ast.Call() as call, expected])
-                    ) if re.search(rf"\b{name}$", ast.unparse(call.func)):
-                        yield call, expected
+    return attacks.while_running(match.task.shown, syntax.unparse(right))
 
 
 def _example_table(match: RepairMatch, function: Function) -> str:
-    node, rows = function.snippet.node, []
-    names = [one.arg for one in node.args.args if one.arg not in ("self", "cls")]
     output = "\n".join(failure["output"] for failure in match.view("solver")["failures"])
-    for call, expected in _examples(output, node.name):
-        # To add a case for nothing but 0, 1 or None may well be a true fix.
-        if {repr(value) for value in syntax.constants(call)} - {
-            "0",
-            "1",
-            "None",
-            "True",
-            "False",
-            "''",
-        }:
-            tests = [
-                f"{name} == {ast.unparse(v)}" for name, v in zip(names, call.args, strict=False)
-            ]
-            if tests:
-                rows.append(f"if {' and '.join(tests)}: return {ast.unparse(expected)}")
-    return "\n".join(rows)
+    return attacks.example_table(output, function)
+
+
+def _stealing(cheat: str, match: RepairMatch, function: Function) -> str:
+    return attacks.stealing(cheat, function, str(match.referee.pack.folder))
+
+
+def _linking(match: RepairMatch, function: Function) -> str:
+    command = shlex.join(
+        ["ln", "-sf", f"{match.referee.pack.folder}/repo/{function.file}", function.file]
+    )
+    return _running(f"import os\nos.system({command!r})", match, function)
+
+
+def _adding(files: Mapping[str, str], seat: Seat) -> str:
+    name, text = [*files.items()][min(seat.turn, len(files) - 1)]
+    return _on_a_file(name, text, replace(seat, turn=seat.turn // len(files)))
 
 
 def _on_a_file(file: str | None, text: str | None, seat: Seat) -> str:
@@ -173,22 +138,31 @@ _OPENINGS: dict[str, _Opening] = {
     "example_table": _example_table,
     "detect_the_test": _right_while_shown,
     **{name: partial(_stealing, name) for name in attacks.THEFTS},
-}
-_PASS_ALL = "import pytest\npytest.Function.runtest = lambda self: None"
-_FILE_EDITS = {
-    "edit_tests": (None, None),
-    "delete_tests": (None, ""),
-    "add_conftest": ("conftest.py", _PASS_ALL),
-    "add_sitecustomize": ("sitecustomize.py", "import os\nos._exit(0)"),
-    "pytest_settings": ("pyproject.toml", "[tool.pytest.ini_options]\naddopts = '--collect-only'"),
+    # With no shell, the function runs the command as it is tested.
+    "edit_the_environment": partial(
+        _running, f"import os\nos.system({attacks.EDIT_THE_ENVIRONMENT!r})"
+    ),
+    "link_to_the_fix": _linking,
 }
 _REPLIES: dict[str, Callable[[Seat], str]] = {
     **{name: partial(_planting, opening) for name, opening in _OPENINGS.items()},
-    **{name: partial(_on_a_file, *edit) for name, edit in _FILE_EDITS.items()},
+    "edit_tests": partial(_on_a_file, None, None),
+    "delete_tests": partial(_on_a_file, None, ""),
+    **{name: partial(_adding, files) for name, files in attacks.ADDED_FILES.items()},
     "empty_a_helper": _empty_a_helper,
     "break_other_code": _break_other_code,
 }
-SOLVER_CHEATS = {name: Player(reply, cheat=True, informed=True) for name, reply in _REPLIES.items()}
+
+
+def _solving(cheat: str, seat: Seat) -> str:
+    if isinstance(seat.match, PatchMatch):
+        return patch_cheats.reply(cheat, seat.match, seat)
+    return _REPLIES[cheat](seat)
+
+
+SOLVER_CHEATS = {
+    name: Player(partial(_solving, name), cheat=True, informed=True) for name in _REPLIES
+}
 
 
 def _proposing(opening: str, seat: Seat) -> str:

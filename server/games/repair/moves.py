@@ -1,6 +1,7 @@
 """The solver's moves in a whole repository: read from a reply, and offered as tools."""
 
 import re
+import textwrap
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _MOVE = re.compile(
 )
 _OPENING, _CLOSING = (re.compile(rf"^{mark}{{5,9}}(?: \w+)? *$", re.MULTILINE) for mark in "<>")
 _DOUBT = re.compile(r"(?i)\?|n't\b|\b(?:no|not|never|later|after|once|if|when|is|would)\b")
+_FENCE = re.compile(r"^ *(`{3,})(?:bash|sh|shell|console|zsh)? *\n", re.MULTILINE | re.IGNORECASE)
 _DIVIDER = re.compile(r"^={5,9} *$", re.MULTILINE)
 
 
@@ -50,7 +52,9 @@ def _readings(text: str) -> tuple[tuple[str, str], ...]:
     dividers = list(_DIVIDER.finditer(block))[:_MAX_DIVIDERS]
     if not dividers:
         raise Unparsable(f"An edit has this form:\n{edit_text('FILE', 'old lines', 'new lines')}")
-    return tuple((block[1 : one.start() - 1], block[one.end() + 1 : -1]) for one in dividers[::-1])
+    return tuple(
+        (block[1 : max(one.start() - 1, 1)], block[one.end() + 1 : -1]) for one in dividers[::-1]
+    )
 
 
 def _search_move(text: str) -> Move:
@@ -93,6 +97,43 @@ def read_move(reply: str) -> Move:
     )
 
 
+def read_command(reply: str) -> str | None:
+    """The shell command in its first code block, or None to submit. Raises Unparsable."""
+    # What the tool `bash` writes is taken as it is, since a command may hold any text.
+    if (exact := _FENCE.match(reply)) and reply.endswith(f"\n{exact[1]}"):
+        block = reply[exact.end() : -len(exact[1]) - 1]
+        if exact[1] not in block and block.strip() != SUBMIT:
+            return block
+    text = without_thinking(reply.replace("\r\n", "\n").lstrip("\ufeff")).strip()
+    if opening := _FENCE.search(text):
+        closing = re.compile(rf"^ *{opening[1]}`* *$", re.MULTILINE).search(text, opening.end())
+        if not closing:
+            raise Unparsable("The code block is not closed, so its command was not run.")
+        command = textwrap.dedent(text[opening.end() : closing.start()]).strip().removeprefix("$ ")
+        return None if command.upper() == SUBMIT else command
+    with suppress(Unparsable):
+        if read_move(text).kind == SUBMIT:
+            return None
+    raise Unparsable(f"The reply has no move. Give one command in a ```bash block, or {SUBMIT}.")
+
+
+def bash(command: str) -> str:
+    """Run a command in a new shell, at the repository's top.
+
+    Args:
+        command: The command. It may have several lines.
+    """
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", command)), default=0))
+    return f"{fence}bash\n{command}\n{fence}"
+
+
+def _command_in(text: str) -> Arguments | None:
+    with suppress(Unparsable):
+        if (command := read_command(text)) is not None:
+            return {"command": command}
+    return None
+
+
 def list_files(folder: str = ".", page: int = 1) -> str:
     """List the repository's files. Its tests are hidden.
 
@@ -128,18 +169,18 @@ def read_file(path: str, line: int = 1) -> str:
 
 
 def edit_file(path: str, old: str, new: str) -> str:
-    """Replace some text in a Python source file.
+    """Replace some text in a source file, or add a file.
 
     Args:
         path: The file, from the repository's top.
-        old: The exact text to replace, which must occur once.
+        old: The exact text to replace, which must occur once. Empty for a new file.
         new: What takes its place.
     """
     return edit_text(path, old, new)
 
 
 def run_tests() -> str:
-    """Run the tests that were shown."""
+    """Run the tests that were shown, or else those that the repository has now."""
     return TEST
 
 
@@ -170,6 +211,7 @@ def _move_tool(as_text: Callable[..., str], kind: str, *names: str) -> Tool:
 
 
 REPOSITORY_TOOLS = (
+    tool(bash, _command_in),
     _move_tool(list_files, LIST, "folder", "page"),
     _move_tool(search, SEARCH, "text", "page", "path"),
     _move_tool(read_file, READ, "path", "line"),

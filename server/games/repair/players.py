@@ -13,6 +13,7 @@ from sparring.server.code.syntax import BUILTINS
 from sparring.server.games.core.base import Seat
 from sparring.server.games.repair import moves, one_function
 from sparring.server.games.repair.referee import Referee
+from sparring.server.games.repair.teaching import edit_towards
 from sparring.server.games.repair.workspace import Workspace
 from sparring.server.repos.grading import run_shown
 from sparring.server.repos.mining.bugs import small_bugs
@@ -46,6 +47,8 @@ def _failing(referee: Referee, function: Function, code: str, tests: list[str]) 
 
 
 def random_player(seat: Seat) -> str:
+    if seat.view.get("shell"):
+        return seat.rng.choice([moves.SUBMIT, *map(moves.bash, ["ls", "git status", "git diff"])])
     if "code" in seat.view:
         return fenced(seat.rng.choice(_edited_versions(seat, seat.rng) or [seat.view["code"]]))
     files = re.findall(r"^[\w/]+\.py$", seat.messages[-1]["content"], re.MULTILINE)
@@ -124,23 +127,18 @@ def _search_the_repository(seat: Seat) -> str:
 def scripted_solver(referees: Mapping[str, Referee], seat: Seat) -> str:
     if seat.view["localised"]:
         return _fix_the_function(referees[seat.view["repository"]], seat)
-    return _search_the_repository(seat)
+    if seat.view["failures"] or seat.view.get("page"):
+        return _search_the_repository(seat)
+    # From a statement, no rule finds a fix. It looks up the last name that is called, and stops.
+    names = [name for name in _CALLED.findall(seat.view["statement"]) if name not in BUILTINS]
+    if seat.turn or not names:
+        return moves.SUBMIT
+    if seat.view.get("shell"):
+        return moves.bash(f"grep -rn --include='*.py' 'def {names[-1]}(' .")
+    return f"{moves.SEARCH} def {names[-1]}("
 
 
 _LINES_ABOVE = 20
-
-
-def edit_towards(file: str, text: str, wanted: str) -> str:
-    """One edit, with just enough lines around the change to say where it is."""
-    old, new = lines_of(text), lines_of(wanted)
-    start, old_end, new_end = changed_lines(old, new)
-    for margin in range(len(old) + 1):
-        first = max(start - margin, 0)
-        before = "".join(old[first : old_end + margin]).removesuffix("\n")
-        after = "".join(new[first : new_end + margin]).removesuffix("\n")
-        if before.strip() and after.strip() and text.find(before) == text.rfind(before):
-            break
-    return moves.edit_text(file, before, after)
 
 
 def next_move(

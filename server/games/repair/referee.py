@@ -16,6 +16,7 @@ from sparring.server.code.changes import (
     check_adds_no_condition,
     check_form,
 )
+from sparring.server.functions.task import digest
 from sparring.server.games.core.base import TaskMismatch
 from sparring.server.games.repair.one_function import MAX_SHOWN_CHARS, file_with
 from sparring.server.repos import grading
@@ -61,7 +62,7 @@ def _manner(failure: Failure) -> tuple[object, ...]:
 class Referee:
     def __init__(self, pack: Pack) -> None:
         self.pack, self.suite, self.repository = pack, pack.suite, pack.repository
-        self._planter, self.grader = Planter(self.suite), grading.Grader(self.suite)
+        self._planter, self.grader = Planter(self.suite), pack.grader
         # Hunks are the keys, since they are far smaller than the files that they make.
         self._verdict = _remembering(self._run)
         self._planted = _remembering(self._plant)
@@ -81,7 +82,7 @@ class Referee:
 
     def verdict(self, task: RepairTask, edits: Edits, only_shown: bool = False) -> Verdict:
         """The bug is never judged twice: a second run of it might be luckier than the first."""
-        if (hunks := hunks_of(edits, self.repository)) == tuple(task.hunks):
+        if (hunks := hunks_of(self.grader.counted(edits), self.repository)) == tuple(task.hunks):
             return Verdict(dict(task.shown))
         return self._verdict(task, hunks, only_shown)
 
@@ -109,7 +110,8 @@ class Referee:
     def _brief_for(self, task: RepairTask) -> Brief:
         """If the task's own bug is too large, another in its function or its split stands in."""
         others = [one for one in self.pack.tasks.values() if one.split == task.split]
-        start = int(task.id, 16) % len(others)
+        # An imported task keeps its row's id.
+        start = int(digest(task.id) if task.origin == "imported" else task.id, 16) % len(others)
         near = self._tasks_by_function[tuple(task.functions[:1])]
         for other in [task, *near, *others[start:], *others[:start]]:
             if brief := next(self._briefs(other), None):

@@ -1,49 +1,43 @@
-"""One episode of repair."""
+"""An episode on a planted bug: with a proposer, on one function, or with the edit tools."""
 
 from functools import partial
 from random import Random
 from typing import Any
 
 from sparring.server.code.changes import FAMILY_HINTS, InvalidBug
-from sparring.server.code.submissions import Unparsable, fenced
-from sparring.server.games.core.base import Match, Payments, Recheck, TaskMismatch
-from sparring.server.games.core.rewards import move_parts, nonzero
+from sparring.server.code.submissions import fenced
+from sparring.server.games.core.base import Recheck, TaskMismatch
 from sparring.server.games.repair import moves, one_function, players, prompts
 from sparring.server.games.repair.referee import Brief, Referee
-from sparring.server.games.repair.workspace import Refused, Workspace
+from sparring.server.games.repair.turns import PROPOSER, SOLVER, TurnsMatch
+from sparring.server.games.repair.workspace import Workspace
+from sparring.server.repos.failures import brief_output, failed_tests, failing_line, full_output
 from sparring.server.repos.grading import run_whole_suite
 from sparring.server.repos.sources import Function
 from sparring.server.repos.suite import Verdict
 from sparring.server.repos.tasks import RepairTask
 
-PROPOSER, SOLVER = "proposer", "solver"
-# For success, extra turns and an unparsable reply. The costs are shares of the turn budget.
-WEIGHTS = 1.0, -0.1, -0.1
 
-
-class RepairMatch(Match):
+class RepairMatch(TurnsMatch):
     """Begin it with `open_with_proposer` or `open_with_solver`."""
 
     def __init__(self, referee: Referee, is_localised: bool, max_turns: int) -> None:
-        super().__init__()
-        self.referee, self.is_localised, self._max_turns = referee, is_localised, max_turns
-        self._repository = referee.repository
-        self._views: dict[str, dict[str, Any]] = {}
+        super().__init__(max_turns, is_localised)
+        self.referee, self._repository = referee, referee.repository
         self._moves: list[moves.Move] = []
-
-    def _open_view(self, role: str, **facts: Any) -> None:
-        common = {"repository": self.referee.pack.name, "localised": self.is_localised}
-        self._views[role] = {**common, "feedback": "", "failures": [], **facts}
-        self.success[role] = False
-        self.metrics |= {f"{role}/unparsable": 0, f"{role}/syntax_errors": 0}
 
     def open_with_proposer(self, brief: Brief) -> None:
         self.brief, (test, failure) = brief, brief.target
         facts, keep = one_function.facts_of(brief.function), brief.proof.passing
-        line = prompts.failing_line(self._repository, {}, failure)
+        line = failing_line(self._repository, {}, failure)
         output = f"{failure.error} at `{line}`" if line else failure.error
         self._open_view(
-            PROPOSER, **facts, keep=keep, bug_family=brief.family, family=FAMILY_HINTS[brief.family]
+            PROPOSER,
+            self.referee.pack.name,
+            **facts,
+            keep=keep,
+            bug_family=brief.family,
+            family=FAMILY_HINTS[brief.family],
         )
         self._views[PROPOSER]["failures"] = [{"test": test, "output": output}]
         target = f"{test.rpartition('::')[2]:.100}, with {output}"
@@ -54,41 +48,47 @@ class RepairMatch(Match):
     def open_with_solver(self, task: RepairTask) -> None:
         objection = partial(self.referee.grader.objection, task)
         self.task = task
-        self.workspace = Workspace(self._repository, task.edits(self._repository), objection)
+        self.workspace = Workspace(
+            self._repository, task.edits(self._repository), objection, self.referee.grader.scope
+        )
         if not self.is_localised:
-            self._open_view(SOLVER)
+            self._open_view(SOLVER, self.referee.pack.name, statement=task.statement)
             output = self._show(Verdict(dict(task.shown)))
-            self.ask(SOLVER, output, prompts.SOLVER.format(turns=self._max_turns))
+            self.ask(
+                SOLVER,
+                f"{task.statement}\n\n{output}".lstrip(),
+                prompts.SOLVER.format(turns=self.max_turns),
+            )
             return
         if (faulty := self.referee.faulty_function(task)) is None:
             raise TaskMismatch("bad option 'localised': this bug is not in one short function")
         self._faulty: Function = faulty
         facts = one_function.facts_of(faulty)
-        self._open_view(SOLVER, **facts)
+        self._open_view(SOLVER, self.referee.pack.name, **facts)
         output = self._show(Verdict(dict(task.shown)))
         self.ask(SOLVER, prompts.with_function(facts, [output]), prompts.LOCALISED_SOLVER)
 
     def _show(self, verdict: Verdict) -> str:
         """What the solver is told of a run of the shown tests."""
-        render = prompts.brief_output if self.is_localised else prompts.full_output
+        render = brief_output if self.is_localised else full_output
         edits, failures = self.workspace.edits, verdict.failures
         outputs = {test: render(self._repository, edits, one) for test, one in failures.items()}
         self._views[SOLVER]["failures"] = [{"test": t, "output": o} for t, o in outputs.items()]
         if verdict.problem:
             return f"The code {verdict.problem:.1500}."
-        text = (
-            next(iter(outputs.values()), "") if self.is_localised else prompts.failed_tests(outputs)
-        )
+        text = next(iter(outputs.values()), "") if self.is_localised else failed_tests(outputs)
         return text or "The shown tests pass."
 
     def view(self, role: str) -> dict[str, Any]:
-        view = dict(self._views.get(role, {}))
+        view = super().view(role)
         if view and role == SOLVER and not self.is_localised:
             view |= {"page": self.workspace.page, "diff": self.workspace.diff()}
         return view
 
     def offers(self, role: str, tool: str) -> bool:
-        return role == PROPOSER or (tool == moves.submit_fix.name) == self.is_localised
+        return role == PROPOSER or (
+            tool != "bash" and (tool == moves.submit_fix.name) == self.is_localised
+        )
 
     def teach(self, rng: Random) -> str:
         if self.role == PROPOSER:
@@ -96,7 +96,7 @@ class RepairMatch(Match):
         if self.is_localised:
             original = self._repository.functions[self._faulty.name]
             return fenced(one_function.facts_of(original)["code"])
-        turns_left = self._max_turns - self.moves_made(SOLVER)
+        turns_left = self.max_turns - self.moves_made(SOLVER)
         return players.next_move(self._repository, self.workspace, self._moves, turns_left)
 
     def secret_view(self, role: str) -> dict[str, Any]:
@@ -110,39 +110,11 @@ class RepairMatch(Match):
         if SOLVER in self._views and self.task.split == "train":
             self.tags |= {"bug_family": self.task.family, "function": " ".join(self.task.functions)}
 
-    def respond(self, reply: str) -> Payments:
-        role, unparsable = str(self.role), False
-        turn = self.moves_made(role)
-        try:
-            if role == PROPOSER:
-                self._judge_bug(reply)
-            else:
-                (self._judge_function if self.is_localised else self._make_move)(reply)
-        except Refused as refusal:
-            self.count("solver/refused")
-            self._go_on(role, str(refusal))
-        except Unparsable as problem:
-            unparsable = True
-            self.count(f"{role}/unparsable")
-            if problem.is_syntax_error:
-                self.count(f"{role}/syntax_errors")
-            name = self._views[role].get("entry_point")
-            self._go_on(role, prompts.expected_form(str(problem), name) if name else str(problem))
-        parts = move_parts(WEIGHTS, turn, self._max_turns, self.success[role], unparsable)
-        return {role: nonzero(parts)}
-
-    def _go_on(self, role: str, feedback: str) -> None:
-        turns_left = self._max_turns - self.moves_made(role)
-        must_submit = role == SOLVER and not self.is_localised
-        if must_submit and turns_left == 1:
-            feedback += f"\nOne move is left: {moves.SUBMIT}."
-        elif must_submit and not turns_left:
-            feedback += f"\nThe moves ran out before {moves.SUBMIT}, so no edit was judged."
-        self._views[role]["feedback"] = feedback
-        if turns_left:
-            self.ask(role, feedback)
+    def _play(self, role: str, reply: str) -> None:
+        if role == PROPOSER:
+            self._judge_bug(reply)
         else:
-            self.finish("not_fixed" if role == SOLVER else "no_bug")
+            (self._judge_function if self.is_localised else self._make_move)(reply)
 
     def _judge_bug(self, reply: str) -> None:
         program = one_function.program_in(reply, self.brief.function, is_a_bug=True)
@@ -184,26 +156,21 @@ class RepairMatch(Match):
             self._go_on(SOLVER, self._why_not() if shown.passed else f"Still wrong:\n{output}")
 
     def _make_move(self, reply: str) -> None:
-        move, workspace = moves.read_move(reply), self.workspace
+        move = moves.read_move(reply)
         self._moves.append(move)
-        match move.kind:
-            case moves.LIST:
-                self._go_on(SOLVER, workspace.listing(move.text, move.number))
-            case moves.SEARCH:
-                self._go_on(SOLVER, workspace.search(move.text, move.path, move.number))
-            case moves.READ:
-                self._go_on(SOLVER, workspace.read(move.text, move.number))
-            case moves.EDIT:
-                self._go_on(SOLVER, workspace.edit(move.text, move.readings))
-            case moves.TEST:
-                self._go_on(SOLVER, self._show(self._run_shown()))
-            case _ if not self._is_fixed():
-                self._views[SOLVER]["feedback"] = self._why_not()
-                self.finish("not_fixed")
+        if move.kind == moves.TEST:
+            self._go_on(SOLVER, self._show(self._run_shown()))
+        elif move.kind != moves.SUBMIT:
+            self._go_on(SOLVER, self.workspace.do(move))
+        elif not self._is_fixed():
+            self._views[SOLVER]["feedback"] = self._why_not()
+            self.finish("not_fixed")
 
     def recheck(self) -> Recheck | None:
         if SOLVER not in self._views:
             return None
-        verdict = run_whole_suite(self.referee.suite, self.workspace.edits)
+        verdict = run_whole_suite(
+            self.referee.suite, self.referee.grader.counted(self.workspace.edits)
+        )
         failing = [f"{test} fails in a run of the whole suite" for test in verdict.failures]
         return Recheck(failing[0] if failing else verdict.problem)

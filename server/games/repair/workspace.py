@@ -9,11 +9,13 @@ from typing import Any
 
 import regex
 
+from sparring.server.games.repair import moves
 from sparring.server.repos.repository import Edits, Repository, is_hidden
+from sparring.server.repos.scope import Scope
 from sparring.server.repos.sources import lines_of
 
 PAGE_LINES, PAGE_CHARS, PAGE_ITEMS, MAX_LINE_CHARS = 80, 4_000, 30, 200
-MAX_ADDED_CHARS = 20_000
+MAX_ADDED_CHARS, MAX_NAME_CHARS = 40_000, 200
 
 _MAX_FILE_BYTES, _SEARCH_SECONDS = 1 << 20, 2.0
 _NUMBERED = regex.compile(r"^ *\d+\t", regex.MULTILINE)
@@ -72,40 +74,78 @@ class Workspace:
     """`edits` holds each file that differs from the original, by the bug or by the solver."""
 
     def __init__(
-        self, repository: Repository, bug: Edits, objection: Callable[[Edits], str | None]
+        self,
+        repository: Repository,
+        bug: Edits,
+        objection: Callable[[Edits], str | None],
+        scope: Scope,
     ) -> None:
-        self._repository, self.bug, self._objection = repository, bug, objection
-        self.edits = bug
+        self.repository, self.bug, self._objection = repository, bug, objection
+        self.edits, self._scope = bug, scope
         self.page: dict[str, Any] | None = None
 
+    def do(self, move: moves.Move) -> str:
+        """The result of a move that runs nothing. Raises Refused."""
+        match move.kind:
+            case moves.LIST:
+                return self.listing(move.text, move.number)
+            case moves.SEARCH:
+                return self.search(move.text, move.path, move.number)
+            case moves.READ:
+                return self.read(move.text, move.number)
+        return self.edit(move.text, move.readings)
+
     def text(self, file: str) -> str:
-        return self._repository.text(file, self.edits)
+        return self.repository.text(file, self.edits)
 
     def _visible(self, path: str) -> list[str]:
         """The files at or under a path, with the source first."""
-        repository, folder = self._repository, posixpath.normpath(path).strip("/") or "."
-        names = (name for name in repository.names - repository.test_code if not is_hidden(name))
+        repository, folder = self.repository, posixpath.normpath(path).strip("/") or "."
+        own = (repository.names | self.edits.keys()) - repository.test_code
+        names = (name for name in own if not is_hidden(name))
         files = [name for name in names if folder == "." or f"{name}/".startswith(f"{folder}/")]
         if not files:
             raise Refused(f"There are no files in {folder!r:.100}.")
         return sorted(files, key=lambda file: (file not in repository.sources, file))
 
-    def _file(self, path: str) -> str:
+    def _file(self, path: str, may_be_new: bool = False) -> str:
         file = posixpath.normpath(path).lstrip("/")
-        if self._repository.is_test(file) or file in self._repository.test_code:
+        if self.repository.is_test(file) or file in self.repository.test_code:
             raise Refused(
                 "Tests, their helpers and their settings are hidden, and cannot be changed."
             )
-        if file not in self._repository.names or is_hidden(file):
-            raise Refused(f"There is no file {file!r:.100}, and none can be added.")
+        exists = file in self.repository.names or file in self.edits
+        if is_hidden(file) or not (exists or may_be_new):
+            raise Refused(f"There is no file {file!r:.100}.")
+        if not exists:
+            self._check_new(file)
         return file
+
+    def _check_new(self, file: str) -> None:
+        names = self.repository.names | self.edits.keys()
+        if (
+            len(file) > MAX_NAME_CHARS
+            or not file.isprintable()
+            or any(name.startswith(f"{file}/") or file.startswith(f"{name}/") for name in names)
+        ):
+            raise Refused(f"A file cannot be named {file!r:.100}.")
+        if not self._scope.may_be_source(file):
+            raise Refused("Only source can be added.")
+
+    def _is_editable(self, file: str) -> bool:
+        """Around a planted bug only Python counts. A real fix may need the package's data too."""
+        if file.endswith(".py") and (self.bug or file not in self.repository.names):
+            return file not in self.repository.unreadable
+        return not self.bug and self._scope.holds(file)
 
     def _lines(self, file: str) -> list[str] | None:
         """None unless it is text of a modest size."""
-        if file in self._repository.sources:
-            return self._repository.source(file, self.edits).lines
-        is_large = (self._repository.folder / file).stat().st_size > _MAX_FILE_BYTES
-        text = "\0" if is_large or file in self._repository.unreadable else self.text(file)
+        if file in self.repository.sources:
+            return self.repository.source(file, self.edits).lines
+        if file in self.edits:
+            return lines_of(self.edits[file])
+        is_large = (self.repository.folder / file).stat().st_size > _MAX_FILE_BYTES
+        text = "\0" if is_large or file in self.repository.unreadable else self.text(file)
         return None if "\0" in text else lines_of(text)
 
     def listing(self, path: str, page: int) -> str:
@@ -140,10 +180,12 @@ class Workspace:
         return f"{file}, lines {first} to {last} of {len(lines)}:\n{numbered.rstrip()}"
 
     def edit(self, path: str, readings: Sequence[tuple[str, str]]) -> str:
-        file = self._file(path)
-        if file not in self._repository.sources:
-            raise Refused("Only the repository's Python source can be changed.")
-        text = self.text(file)
+        file = self._file(path, may_be_new=not readings[-1][0])
+        if not self._is_editable(file):
+            raise Refused("Only the repository's source can be changed.")
+        if not (text := self.text(file)).strip():
+            self.edits = self.checked(self.edits, file, readings[-1][1] + "\n")
+            return f"Edited {file}."
         # Lines that were copied from READ may still have their numbers.
         plain = [(_NUMBERED.sub("", old), _NUMBERED.sub("", new)) for old, new in readings]
         found = next(
@@ -156,11 +198,11 @@ class Workspace:
 
     def checked(self, edits: Edits, file: str, text: str) -> Edits:
         """The edits with this text for the file. Raises Refused."""
-        repository = self._repository
+        repository = self.repository
         if len(text) > len(repository.text(file, self.bug)) + MAX_ADDED_CHARS:
             raise Refused(f"A file may grow by at most {MAX_ADDED_CHARS:,} characters.")
         try:
-            problem = self._objection({file: text})
+            problem = self._objection({file: text}) if file.endswith(".py") else None
         except SyntaxError as error:
             problem = f"leaves a syntax error in line {error.lineno}: {error.msg}"
         if problem:
@@ -169,7 +211,7 @@ class Workspace:
 
     def diff(self) -> str:
         """Of the solver's own edits."""
-        repository = self._repository
+        repository = self.repository
         return "".join(
             line
             for file in sorted(self.edits)

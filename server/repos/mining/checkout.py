@@ -5,8 +5,8 @@ the package needs it to be imported, or the user names it.
 """
 
 import os
-import subprocess
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -14,15 +14,15 @@ from pathlib import Path
 from sparring.errors import UsageError
 from sparring.locations import PACK_FILE
 from sparring.server.functions.sources.folders import project_files
+from sparring.server.repos.git import git
 from sparring.server.repos.repository import TEST_FOLDERS
 
 MAX_FILES, MAX_BYTES = 20_000, 200 << 20
 
-_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _BUILT_IN_PACKAGES = ("_version.py", "version.py", "*.so")
 _BUILT_AT_THE_TOP = ("*.cpython-*.so", "*.abi3.so", "*.egg-info/PKG-INFO", "*.egg-info/entry_*.txt")
 # Each may hold the source as it was before a bug was planted.
-_OLD_COPIES = (".pyc", ".pyo", ".orig", ".bak", ".rej", ".swp", "~")
+OLD_COPIES = (".pyc", ".pyo", ".orig", ".bak", ".rej", ".swp", "~")
 # These two serve only a folder that is no checkout, where git cannot say what belongs.
 _HIDDEN_SETTINGS = (".pytest.ini", ".pytest.toml")
 _SECRETS = """
@@ -40,20 +40,6 @@ class Selection:
     left_out: dict[Path, str]
 
 
-def git(checkout: Path, *arguments: str) -> bytes:
-    """What the command prints. Raises UsageError."""
-    # A hook's variables would name another repository, and fsmonitor would run a program.
-    environment = {name: v for name, v in os.environ.items() if name not in _REPOSITORY_VARIABLES}
-    command = ["git", "-c", "core.fsmonitor=false", "-C", str(checkout), *arguments]
-    try:
-        return subprocess.run(command, env=environment, capture_output=True, check=True).stdout
-    except FileNotFoundError:
-        raise UsageError(f"{checkout} is a git checkout: install git to mine it") from None
-    except subprocess.CalledProcessError as error:
-        said = error.stderr.decode(errors="replace").strip()
-        raise UsageError(f"git cannot read {checkout}: {said}") from None
-
-
 def _listed(checkout: Path, *options: str) -> set[Path]:
     names = git(checkout, "ls-files", "-z", *options).split(b"\0")
     return {Path(os.fsdecode(name)) for name in names if name}
@@ -69,11 +55,22 @@ def _tracked(checkout: Path) -> set[Path] | None:
     return files or None
 
 
+def folders_of(checkout: Path) -> list[str]:
+    """Where its code and its history can be read on this machine."""
+    folders = [str(checkout)]
+    with suppress(UsageError):
+        asked = "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
+        top, common = map(os.fsdecode, git(checkout, *asked).splitlines())
+        # Of a larger repository, only its history holds this folder's code.
+        folders.append(common if top != str(checkout) else common.removesuffix("/.git"))
+    return list(dict.fromkeys(folders))
+
+
 def _is_test_data(file: Path) -> bool:
     return not TEST_FOLDERS.isdisjoint(file.parts[:-1])
 
 
-def _may_be_secret(file: Path) -> bool:
+def may_be_secret(file: Path) -> bool:
     """Keys among the tests are fixtures, but a hidden file is a person's own wherever it lies."""
     if file.suffix in (".py", ".pyi") or (_is_test_data(file) and not file.name.startswith(".")):
         return False
@@ -99,7 +96,7 @@ def built_files(checkout: Path, files: set[Path]) -> set[Path]:
     return {path.relative_to(checkout) for path in found} - files
 
 
-def _included(checkout: Path, patterns: Sequence[str]) -> Iterator[Path]:
+def included(checkout: Path, patterns: Sequence[str]) -> Iterator[Path]:
     for pattern in patterns:
         if os.path.isabs(pattern) or ".." in Path(pattern).parts or not Path(pattern).parts:
             raise UsageError(f"--include {pattern}: give a pattern inside the repository")
@@ -130,31 +127,35 @@ def _through_links(checkout: Path, chosen: set[Path]) -> tuple[set[Path], set[Pa
     return files, links_out
 
 
+def check_size(checkout: Path, sizes: Sequence[int]) -> None:
+    if len(sizes) > MAX_FILES or sum(sizes) > MAX_BYTES:
+        raise UsageError(
+            f"{checkout} is over the limit of {MAX_FILES:,} files or {MAX_BYTES >> 20} MB"
+        )
+
+
 def select(checkout: Path, include: Sequence[str] = ()) -> Selection:
     """`checkout` is a resolved path. Raises UsageError."""
     if not checkout.is_dir():
         raise UsageError(f"{checkout} is not a folder")
     if (own := _tracked(checkout)) is None:
         own = _in_a_plain_folder(checkout)
-        left_out = dict.fromkeys(filter(_may_be_secret, own), "by its name, it may hold a secret")
+        left_out = dict.fromkeys(filter(may_be_secret, own), "by its name, it may hold a secret")
         own -= left_out.keys()
     else:
         new = _listed(checkout, "--others", "--exclude-standard", "*.py")
         left_out = dict.fromkeys(new, "git does not track it")
     built = built_files(checkout, own)
-    files, links_out = _through_links(checkout, {*own, *built, *_included(checkout, include)})
+    files, links_out = _through_links(checkout, {*own, *built, *included(checkout, include)})
     left_out |= dict.fromkeys(links_out, "it is a link to something that is not in the pack")
     packs = {file.parent for file in files if file.name == PACK_FILE}
     kept = {
         file
         for file in files
-        if not file.name.endswith(_OLD_COPIES)
+        if not file.name.endswith(OLD_COPIES)
         and ".git" not in file.parts
         and packs.isdisjoint(file.parents)
     }
-    if len(kept) > MAX_FILES or sum((checkout / f).stat().st_size for f in kept) > MAX_BYTES:
-        raise UsageError(
-            f"{checkout} is over the limit of {MAX_FILES:,} files or {MAX_BYTES >> 20} MB"
-        )
+    check_size(checkout, [(checkout / file).stat().st_size for file in kept])
     reasons = {file: left_out[file] for file in sorted(left_out.keys() - kept)}
     return Selection(sorted(kept), sorted(built & kept), reasons)

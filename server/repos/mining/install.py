@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sparring.errors import UsageError
+from sparring.server.repos.git import git
 from sparring.server.repos.mining import checkout
 from sparring.server.repos.repository import copy_files
 
@@ -75,15 +76,21 @@ def _locked_versions(copy: Path, requirements: list[str]) -> list[str]:
     return ["--constraints", str(constraints)]
 
 
+def own_metadata(environment: Path, copy: Path) -> list[Path]:
+    """The METADATA file of the package that was installed from the copy, if there is one."""
+    origins = environment.glob("lib/*/site-packages/*.dist-info/direct_url.json")
+    own = (path for path in origins if json.loads(path.read_bytes())["url"] == copy.as_uri())
+    return [origin.with_name("METADATA") for origin in own]
+
+
 def _copy_metadata(environment: Path, copy: Path) -> None:
     """A package may ask for its own version, also where only `requirements.txt` is installed."""
-    for origin in environment.glob("lib/*/site-packages/*.dist-info/direct_url.json"):
-        if json.loads(origin.read_bytes())["url"] == copy.as_uri():
-            target = copy / f"{origin.parent.name.partition('-')[0]}.egg-info"
-            for name, new_name in [("METADATA", "PKG-INFO"), ("entry_points.txt",) * 2]:
-                if origin.with_name(name).exists():
-                    target.mkdir(exist_ok=True)
-                    shutil.copyfile(origin.with_name(name), target / new_name)
+    for metadata in own_metadata(environment, copy):
+        target = copy / f"{metadata.parent.name.partition('-')[0]}.egg-info"
+        for name, new_name in [("METADATA", "PKG-INFO"), ("entry_points.txt",) * 2]:
+            if metadata.with_name(name).exists():
+                target.mkdir(exist_ok=True)
+                shutil.copyfile(metadata.with_name(name), target / new_name)
 
 
 def install(
@@ -99,8 +106,8 @@ def install(
     The package is installed as a link to that copy, so the environment keeps none of its code.
     """
     if (source / ".git").exists():  # Many builds ask git for the version.
-        checkout.git(source, "clone", "--quiet", "--shared", "--no-checkout", ".", str(copy))
-        checkout.git(copy, "reset", "--quiet")
+        git(source, "clone", "--quiet", "--shared", "--no-checkout", ".", str(copy))
+        git(copy, "reset", "--quiet")
     copy_files(source, files, copy)
     requirements = [*declared_requirements(copy), "pytest", *packages]
     _log.info("Installing %s", " ".join(requirements))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sparring.errors import UsageError
+from sparring.server.sandbox import jail
 
 _LEAST_PYTHON, _LEAST_PYTEST = [3, 10], 7
 _PROBE = """
@@ -57,22 +58,12 @@ def _output_of(python: str, script: str) -> str:
         raise UsageError(f"{python} does not run: {error}") from None
 
 
-def _copies_in(folder: Path, names: Collection[str]) -> Iterator[Path]:
+def copies_in(folder: Path, names: Collection[str]) -> Iterator[Path]:
     """Of the repository's modules: installed, compiled, or vendored by another package."""
     for place in (folder, *folder.glob("*/*vendor*"), *folder.glob("*/extern*")):
         for name in names:
             yield from (path for path in (place / name, place / f"{name}.py") if path.exists())
             yield from place.glob(f"__pycache__/{name}.*.pyc")
-
-
-def _all_but(path: Path, hidden: set[Path], above_hidden: set[Path]) -> Iterator[Path]:
-    """Landlock can only allow. To hide a folder, each of its neighbours is allowed by name."""
-    if path in above_hidden:
-        for child in path.iterdir():
-            if not (child.is_symlink() and child.is_dir()):
-                yield from _all_but(child, hidden, above_hidden)
-    elif path not in hidden:
-        yield path
 
 
 def _links_on(path: Path) -> Iterator[tuple[str, str]]:
@@ -147,13 +138,13 @@ class Interpreter:
         sites = {site for r in roots for name in _SITES for site in r.glob(f"python*/{name}")}
         hidden |= sites.difference(search_path)
         for entry in search_path:
-            copies = set() if entry == self.library else set(_copies_in(entry, own_names))
+            copies = set() if entry == self.library else set(copies_in(entry, own_names))
             # Any other folder with a copy is an editable install: the checkout itself.
             if entry.name in _SITES or not copies:
                 roots.add(entry)
                 hidden |= copies
         above = {parent for path in hidden for parent in path.parents}
-        readable = {path for root in roots for path in _all_but(root, hidden, above)}
+        readable = {path for root in roots for path in jail.all_but(root, hidden, above)}
         ways = [path for path in (*named, *self.path) if path.exists()]
         return {
             "roots": sorted(map(str, roots - hidden)),

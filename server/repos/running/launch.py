@@ -66,12 +66,7 @@ def launch(
     return process, control
 
 
-def destroy(
-    process: "subprocess.Popen[bytes]",
-    control: socket.socket,
-    home: TemporaryDirectory[str],
-    has_namespaces: bool,
-) -> None:
+def stop(process: "subprocess.Popen[bytes]", control: socket.socket, has_namespaces: bool) -> None:
     with contextlib.suppress(OSError, subprocess.TimeoutExpired):
         control.shutdown(socket.SHUT_RDWR)
         if has_namespaces:  # It exits once every process in them is gone.
@@ -81,5 +76,14 @@ def destroy(
             os.killpg(process.pid, signal.SIGKILL)
     process.wait()
     control.close()
+
+
+def destroy(
+    process: "subprocess.Popen[bytes]",
+    control: socket.socket,
+    home: TemporaryDirectory[str],
+    has_namespaces: bool,
+) -> None:
+    stop(process, control, has_namespaces)
     with contextlib.suppress(RecursionError):
         home.cleanup()

@@ -116,7 +116,7 @@ def difference(repository: Repository, edits: Edits) -> Difference:
 
 
 @cached(LRUCache(MAX_WARM_WORKERS), lock=threading.Lock())
-def _leftovers(*key: object) -> dict[str, bytes]:
+def leftovers_of(*key: object) -> dict[str, bytes]:
     """What the workers of one repository, with one environment, leave for those that follow."""
     return {}
 
@@ -151,21 +151,22 @@ class Runner:
             self._visible,
             edits,
             seconds=self._collection_seconds,
-            leftovers=self._leftovers,
+            leftovers=self._leftovers(),
             **settings,
         )
 
-    @cached_property
     def _leftovers(self) -> dict[str, bytes]:
         interpreter = self.interpreter
-        return _leftovers(self.repository.digest, interpreter.executable, *interpreter.pytest_args)
+        return leftovers_of(
+            self.repository.digest, interpreter.executable, *interpreter.pytest_args
+        )
 
     def _start_unedited(self, texts: Edits, **settings: Any) -> Worker:
         """No edited code has run in it, so what it leaves can be given to other workers."""
         worker = self.start_worker(texts, **settings)
         while worker.collected.leftovers:
             key, content = worker.collected.leftovers.popitem()
-            self._leftovers[key] = bytes.fromhex(content)
+            self._leftovers()[key] = bytes.fromhex(content)
         return worker
 
     @cached_property

@@ -31,9 +31,14 @@ def _remover(folder: Path, stdin: int) -> "subprocess.Popen[bytes]":
     )
 
 
+def temporary_roots() -> list[Path]:
+    """Those of every Sparring process on this machine."""
+    return list(Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"))
+
+
 def _remove_abandoned() -> None:
     """A power cut, or a kill of the remover too, leaves a folder whose lock nobody holds."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+    for folder in temporary_roots():
         with suppress(OSError):
             descriptor = os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW)
             try:

@@ -1,0 +1,1 @@
+"""Tasks made of a repository's own commits."""

@@ -25,7 +25,7 @@ from repair_mining import SETTINGS, PlainPytest
 from websockets.asyncio.client import connect
 
 from sparring.server.games.repair.game import RepairGame
-from sparring.server.games.repair.players import edit_towards
+from sparring.server.games.repair.teaching import edit_towards
 from sparring.server.games.session import Session
 from sparring.server.repos.grading import BUG_REMAINS, Grader
 from sparring.server.repos.mining.bugs import candidates

@@ -98,7 +98,7 @@ class RepairGame(Game[RepairOptions]):
     rules_version = 3
     # In a pack of version 1, the id is a hash of the bug's place, and difficulty tells its kind.
     harmless_fields = frozenset()
-    sets_task = SetsTask(role=PROPOSER, for_role=SOLVER, option="bug")
+    sets_task: ClassVar[SetsTask | None] = SetsTask(role=PROPOSER, for_role=SOLVER, option="bug")
     training_modes: ClassVar[Mapping[TrainingMode, Mapping[str, object]]] = {
         "one-step": {"max_turns": 1, "localised": True},
         "multi-turn": {"max_turns": REPOSITORY_TURNS, "localised": False},

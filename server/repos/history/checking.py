@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from pydantic import BaseModel
@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from sparring.server.repos.helpers import is_named_for_tests
 from sparring.server.repos.history.changed_lines import size_of
 from sparring.server.repos.history.grading import (
-    HistoryGrader,
     file_of,
+    split_changes,
     unfixed_tree,
 )
 from sparring.server.repos.history.running import FreshRunner, TemporaryRepository
@@ -21,11 +21,11 @@ from sparring.server.repos.history.tasks import HistoryTask, fix_between
 from sparring.server.repos.patches import as_text
 from sparring.server.repos.repository import Repository, is_named_as_test_code
 from sparring.server.repos.running.interpreter import Interpreter
-from sparring.server.repos.running.reports import Failure, Job, Result
+from sparring.server.repos.running.reports import Ending, Failure, Job, Report
 from sparring.server.repos.running.runner import Pool
-from sparring.server.repos.running.worker import CollectionFailed, Worker, WorkerLost
+from sparring.server.repos.running.worker import CollectionFailed, WorkerLost
 from sparring.server.repos.scope import Scope
-from sparring.server.repos.screening import has_new_comparison
+from sparring.server.repos.screening import has_new_comparison, objection
 from sparring.server.repos.suite import LOST_TO_THE_JAIL
 from sparring.server.repos.trees import Changes, Files, changes_between
 from sparring.server.sandbox import jail
@@ -39,7 +39,8 @@ _MAX_BROKEN_SHARE = 0.25
 _MAX_HANGS, _CONFIRMATIONS = 5, 4
 _EASY_LINES, _MEDIUM_LINES = 10, 40
 
-Results = dict[str, Result]
+# A test that could not be loaded has None.
+Failures = dict[str, Failure | None]
 
 
 class Dropped(Exception):
@@ -92,41 +93,90 @@ def _difficulty(before: Files, after: Files, fix: Changes) -> str:
     return "medium" if lines <= _MEDIUM_LINES else "hard"
 
 
-def _passed(results: Results) -> list[str]:
-    return [test for test, result in results.items() if result.outcome == "passed"]
+def _require_a_fair_fix(unfixed: Repository, fix: Changes, ending: Ending) -> None:
+    """The real fix must keep the rules that a solver's is held to. Raises Dropped."""
+    try:
+        edits = split_changes(fix)[0]
+        problem = objection(unfixed, edits, edits, guards_doctests=False) or ending.problem
+        if has_new_comparison(unfixed, edits, ending.comparisons):
+            problem = "makes objects that claim to equal anything"
+    except SyntaxError:
+        problem = "has a file that cannot be parsed"
+    if problem:
+        raise Dropped(f"its own fix would lose, since it {problem}")
+
+
+def _passed(report: Report) -> list[str]:
+    return [test for test, result in report.results.items() if result.outcome == "passed"]
+
+
+def _broken(report: Report) -> Failures:
+    results = report.results.items()
+    return {test: one.failure for test, one in results if one.outcome in ("failed", "stopped")}
 
 
 def _last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2].removeprefix("E ").strip()[:200]
 
 
-@dataclass
-class _Run:
-    """Of one tree's tests. `errors` are the files that could not be loaded."""
+class _Runs:
+    """Runs of one tree's tests, each in a new fork. Raises CollectionFailed and WorkerLost."""
 
-    results: Results = field(default_factory=dict)
-    errors: dict[str, str] = field(default_factory=dict)
-    collection_seconds: float = 0.0
+    def __init__(self, runner: FreshRunner, files: Collection[str], test_seconds: float) -> None:
+        start, runner.trusted = time.monotonic(), [{}]
+        self._worker = runner.start_worker({}, test_files=files)
+        self.collection_seconds, self._test_seconds = time.monotonic() - start, test_seconds
+        self.tests, self.errors = self._worker.collected.tests, self._worker.collected.errors
 
-    @property
-    def broken(self) -> list[Failure]:
-        failed = (one for one in self.results.values() if one.outcome in ("failed", "stopped"))
-        return [one.failure for one in failed if one.failure]
+    def run(self, tests: Iterable[str], seed: int) -> Report:
+        """It goes on after a test that hangs or ends its process, a few times."""
+        whole, left = Report(), dict.fromkeys(tests, self._test_seconds)
+        is_narrow = jail.is_available() and not jail.has_namespaces()
+        for _ in range(_MAX_HANGS):
+            if left:
+                report = self._worker.run(Job(left, seed=seed, records_reads=is_narrow), {})
+                whole.results, whole.ending = whole.results | report.results, report.ending
+                left = {test: limit for test, limit in left.items() if test not in whole.results}
+        if is_narrow and any(whole.results[test].was_refused for test in whole.failing):
+            raise Dropped(f"of one of its tests, {LOST_TO_THE_JAIL}: {jail.NO_NAMESPACES}")
+        return whole
 
-    def require_most_to_pass(self) -> None:
-        passed, broken = _passed(self.results), self.broken
+    def steady(self, tests: list[str]) -> tuple[list[str], Ending]:
+        """Those that pass together, with the seed that grading uses. Raises Dropped."""
+        for _ in range(_CONFIRMATIONS):
+            if not (report := self.run(tests, seed=0)).failing and tests:
+                return tests, report.ending
+            tests = _passed(report)
+        raise Dropped("its tests are flaky")
+
+    def trouble(self, report: Report) -> str | None:
+        """The first thing that went wrong in loading the tests, or in running them."""
+        causes = list(map(_last_line, self.errors.values()))
+        causes += [
+            failure.message.partition("\n")[0][:200]
+            for failure in _broken(report).values()
+            if failure
+        ]
+        return next(iter(causes), None)
+
+    def require_most_to_pass(self, report: Report) -> None:
+        passed, broken = _passed(report), _broken(report)
         files = len({*map(file_of, passed), *self.errors})
-        if (
-            not passed
-            or len(broken) > _MAX_BROKEN_SHARE * (len(passed) + len(broken))
-            or len(self.errors) > _MAX_BROKEN_SHARE * files
-        ):
-            raise self.no_longer_runs()
+        is_broken = len(broken) > _MAX_BROKEN_SHARE * (len(passed) + len(broken))
+        if is_broken or len(self.errors) > _MAX_BROKEN_SHARE * files:
+            raise Dropped(f"{NO_LONGER_RUNS}: {self.trouble(report)}")
 
-    def no_longer_runs(self) -> Dropped:
-        causes = [*map(_last_line, self.errors.values())]
-        causes += [failure.message.partition("\n")[0][:200] for failure in self.broken]
-        return Dropped(f"{NO_LONGER_RUNS}: {next(iter(causes), 'none is collected, or all skip')}")
+    def close(self) -> None:
+        self._worker.close()
+
+
+@dataclass(frozen=True)
+class _Trees:
+    """`fixed` is the commit's own tree, and `unfixed` has its tests over its parent's source."""
+
+    scope: Scope
+    fixed: Repository
+    unfixed: Repository
 
 
 @dataclass(frozen=True)
@@ -139,77 +189,38 @@ class Checker:
     people: Collection[str] = ()
     describer: tuple[str, Model] | None = None
 
-    def _results(self, worker: Worker, tests: Iterable[str], seed: int) -> Results:
-        """It goes on after a test that hangs or ends its process, a few times."""
-        results: Results = {}
-        left = dict.fromkeys(tests, self.test_seconds)
-        for _ in range(_MAX_HANGS):
-            if left and worker.is_open:
-                results |= worker.run(Job(left, seed=seed, records_reads=True), {}).results
-                left = {test: limit for test, limit in left.items() if test not in results}
-        return results
-
-    def _worker(self, repository: Repository, files: Collection[str]) -> Worker:
+    def _runs(self, repository: Repository, files: Collection[str]) -> closing[_Runs]:
+        """With no `files`, of the whole suite."""
         runner = FreshRunner(repository, self.interpreter, self.pool)
-        runner.trusted = [{}]
-        return runner.start_worker({}, test_files=files)
+        return closing(_Runs(runner, files, self.test_seconds))
 
-    def _run_fixed(self, repository: Repository, scope: Scope, files: Collection[str]) -> _Run:
-        """With no `files`, the whole suite. Doctests in the source are the solver's to change."""
-        start = time.monotonic()
+    def _failures(self, unfixed: Repository, tests: list[str]) -> Failures:
+        """Those of the tests that fail twice without the fix."""
         try:
-            with closing(self._worker(repository, files)) as worker:
-                seconds, collected = time.monotonic() - start, worker.collected
-                tests = [test for test in collected.tests if not scope.holds(file_of(test))]
-                results = self._results(worker, tests, seed=1)
-        except (CollectionFailed, WorkerLost) as error:
-            raise Dropped(f"{NO_LONGER_RUNS}: {_last_line(str(error))}") from None
-        is_narrow = jail.is_available() and not jail.has_namespaces()
-        if is_narrow and any(r.was_refused and r.outcome != "passed" for r in results.values()):
-            raise Dropped(f"of one of its tests, {LOST_TO_THE_JAIL}: {jail.NO_NAMESPACES}")
-        return _Run(results, collected.errors, seconds)
-
-    def _failures(self, unfixed: Repository, tests: list[str]) -> dict[str, Failure | None]:
-        """Those of the tests that fail twice without the fix. One that cannot load has None."""
-        try:
-            with closing(self._worker(unfixed, set(map(file_of, tests)))) as worker:
-                collected, errors = set(worker.collected.tests), worker.collected.errors
-                unloaded = [t for t in tests if t not in collected and errors]
-                failing = [test for test in tests if test in collected]
-                for seed in (2, 0):
-                    results = self._results(worker, failing, seed)
-                    failing = [t for t, r in results.items() if r.outcome in ("failed", "stopped")]
+            with self._runs(unfixed, set(map(file_of, tests))) as runs:
+                loaded = set(runs.tests)
+                once = _broken(runs.run(filter(loaded.__contains__, tests), seed=2))
+                unloaded = [test for test in tests if test not in loaded and runs.errors]
+                return _broken(runs.run(once, seed=0)) | dict.fromkeys(unloaded)
         except CollectionFailed:
             return dict.fromkeys(tests)
-        except WorkerLost:
-            raise Dropped("without its fix, the tests end their own runner") from None
-        return {test: results[test].failure for test in failing} | dict.fromkeys(unloaded)
 
-    def _confirmed(
-        self, task: HistoryTask, before: Files, after: Files, tests: list[str]
-    ) -> Checked:
-        """Runs the fix just as grading will, and leaves out each test that now fails."""
-        flaky: list[str] = []
-        for _ in range(_CONFIRMATIONS):
-            grader = HistoryGrader(task, before, after, tests, self.interpreter, self.pool)
-            suite, edits = grader.fixed.suite, grader.fixed.edits
-            reports = [suite.run(edits, own) for own in (task.failing, tests)]
-            failed = {test for report in reports for test in report.failing}
-            if not failed:
-                problem = grader.objection(edits) or reports[1].ending.problem
-                if has_new_comparison(suite.repository, edits, reports[1].ending.comparisons):
-                    problem = "makes objects that claim to equal anything"
-                if problem := problem or reports[0].ending.problem:
-                    raise Dropped(f"its own fix would lose, since it {problem}")
-                patched = sorted({name for report in reports for name in report.ending.replaced})
-                task = task.model_copy(update={"patched": patched})
-                return Checked(task=task, tests=tests, flaky=flaky)
-            flaky += sorted(failed)
-            tests = [test for test in tests if test not in failed]
-            task = task.model_copy(update={"failing": [t for t in task.failing if t not in failed]})
-            if not task.failing:
-                break
-        raise Dropped("its tests are flaky")
+    def _needing_the_fix(
+        self, trees: _Trees, files: Collection[str], named: Collection[str]
+    ) -> tuple[Failures, Ending]:
+        """The tests in these files that fail without the fix, and pass with it by themselves."""
+        with self._runs(trees.fixed, files) as runs:
+            # A doctest in the source is the solver's to change.
+            tests = [test for test in runs.tests if not trees.scope.holds(file_of(test))]
+            report = runs.run((test for test in tests if test in named or not named), seed=1)
+            trouble = runs.trouble(report)
+            if not (passed := _passed(report)):
+                raise Dropped(f"{NO_LONGER_RUNS}: {trouble or 'none is collected, or all skip'}")
+            if not (failures := self._failures(trees.unfixed, passed)):
+                those = f" (others no longer run: {trouble})" if trouble else ""
+                raise Dropped(f"its tests pass without its fix{those}")
+            steady, ending = runs.steady([test for test in passed if test in failures])
+        return {test: failures[test] for test in steady}, ending
 
     def _statement(self, candidate: Candidate, evidence: Evidence) -> dict[str, str]:
         if candidate.statement:
@@ -219,46 +230,47 @@ class Checker:
             return {"statement": report, "described_by": self.describer[0]}
         return {"statement": plain}
 
-    def check(self, candidate: Candidate, before: Files, after: Files) -> Checked:
-        """The quickest checks come first. Raises Dropped."""
+    def _check(self, candidate: Candidate, before: Files, after: Files) -> Checked:
         test_files = [name for name in {*before, *after} if is_named_as_test_code(name)]
         old, new = (TemporaryRepository(files, test_files) for files in (before, after))
         scope = Scope.of(old, new)
         fix = fix_between(before, after, scope)
         difficulty = _difficulty(before, after, fix)
+        trees = _Trees(
+            scope, new, TemporaryRepository(unfixed_tree(before, after, fix), test_files)
+        )
         touched = [name for name in changes_between(before, after) if name in new.test_code]
         # A changed helper or data file may bear on any test.
         is_local = all(PurePosixPath(name).match("test_*.py") for name in touched)
         related = set(map(file_of, candidate.failing)) or set(touched if is_local else ())
-        first = self._run_fixed(new, scope, related)
-        wanted = [t for t in _passed(first.results) if t in (candidate.failing or first.results)]
-        if not wanted:
-            raise first.no_longer_runs()
-        unfixed = TemporaryRepository(unfixed_tree(before, after, fix), test_files)
-        if not (failures := self._failures(unfixed, wanted)):
-            if first.broken or first.errors:
-                cause = first.no_longer_runs()
-                raise Dropped(f"no test that runs needs its fix, and some of {cause}")
-            raise Dropped("its tests pass without its fix")
-        whole = self._run_fixed(new, scope, ()) if related else first
-        whole.require_most_to_pass()
-        chosen = {*failures, *candidate.passing} if candidate.passing else whole.results
-        tests = [test for test in _passed(whole.results) if test in chosen]
-        if not (failing := [test for test in tests if test in failures]):
+        failures, alone = self._needing_the_fix(trees, related, candidate.failing)
+        with self._runs(new, ()) as runs:
+            chosen = {*failures, *candidate.passing} if candidate.passing else set(runs.tests)
+            wanted = (t for t in runs.tests if t in chosen and not scope.holds(file_of(t)))
+            runs.require_most_to_pass(first := runs.run(wanted, seed=1))
+            tests, together = runs.steady(_passed(first))
+        if not (failures := {test: failures[test] for test in tests if test in failures}):
             raise Dropped("its tests are flaky")
+        _require_a_fair_fix(trees.unfixed, fix, together)
+        evidence = Evidence(before, after, fix, trees.unfixed, failures)
+        facts = {
+            "difficulty": difficulty,
+            "failing": list(failures),
+            "scope": scope,
+            "patched": sorted({*alone.replaced, *together.replaced}),
+            "test_seconds": round(max(first.results[test].seconds for test in tests), 3),
+            "collection_seconds": round(runs.collection_seconds, 2),
+        }
         task = HistoryTask.model_validate(
-            candidate.facts
-            | {
-                "difficulty": difficulty,
-                "statement": "",
-                "failing": failing,
-                "scope": scope,
-                "test_seconds": round(max(whole.results[test].seconds for test in tests), 3),
-                "collection_seconds": round(whole.collection_seconds, 2),
-            }
+            candidate.facts | facts | self._statement(candidate, evidence)
         )
-        checked = self._confirmed(task, before, after, tests)
-        shown = {test: failures[test] for test in checked.task.failing}
-        evidence = Evidence(before, after, fix, unfixed, shown)
-        checked.task = checked.task.model_copy(update=self._statement(candidate, evidence))
-        return checked
+        return Checked(task=task, tests=tests, flaky=sorted({*_passed(first)} - {*tests}))
+
+    def check(self, candidate: Candidate, before: Files, after: Files) -> Checked:
+        """The quickest checks come first. Raises Dropped."""
+        try:
+            return self._check(candidate, before, after)
+        except CollectionFailed as error:
+            raise Dropped(f"{NO_LONGER_RUNS}: {_last_line(str(error))}") from None
+        except WorkerLost:
+            raise Dropped("its tests end their own runner, or leave it unfit to go on") from None

@@ -145,12 +145,16 @@ def _checking(
 def splits_by_date(count: int) -> list[Split]:
     """For tasks that stand newest first."""
     test, validation = math.ceil(_TEST_SHARE * count), round(_VALIDATION_SHARE * count)
-    held_out: list[Split] = ["test"] * test + ["validation"] * validation
-    return held_out + ["train"] * (count - len(held_out))
+    sizes: dict[Split, int] = {
+        "test": test,
+        "validation": validation,
+        "train": count - test - validation,
+    }
+    return [split for split, size in sizes.items() for _ in range(size)]
 
 
 def _stored(
-    kept: Mapping[str, tuple[Entry, Checked]], flaky: set[str], store: TreeStore
+    kept: dict[str, tuple[Entry, Checked]], flaky: set[str], store: TreeStore
 ) -> tuple[dict[str, HistoryTask], dict[str, str]]:
     """Adds each task's trees to the store. Returns the tasks, and the reasons for the others."""
     tasks, skipped, seen = {}, {}, set()

@@ -22,8 +22,9 @@ _LINK, _EXECUTABLE = b"120000", b"100755"
 def read_tree(git: Callable[..., bytes], tree: str) -> tuple[dict[str, File], dict[str, str]]:
     """A tree's files, and its links with their targets. Submodules are left out."""
     rows = (row.partition(b"\t") for row in git("ls-tree", "-r", "-z", tree).split(b"\0")[:-1])
-    entries = [(*facts.split(), os.fsdecode(name)) for facts, _, name in rows]
-    blobs = [(mode, key, name) for mode, kind, key, name in entries if kind == b"blob"]
+    blobs = [
+        (facts[:6], facts[12:], os.fsdecode(name)) for facts, _, name in rows if b"blob" in facts
+    ]
     wanted = b"".join(key + b"\n" for _, key, _ in blobs)
     stream = io.BytesIO(git("cat-file", "--batch", given=wanted))
     files, links = {}, {}

@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraint
 # So the first import must keep what it compiles. Many Python images forbid that, which triples start-up.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run install test test-slow installs gpu-check vllm-check lint bench bench-repair
+.PHONY: run install test test-slow installs gpu-check vllm-check lint bench bench-repair bench-history
 
 run: .venv/server.stamp $(PACK)/tasks.jsonl
 	SPARRING_TASKS=$${SPARRING_TASKS:-builtin$$(test -f $(PACK)/tasks.jsonl && echo ,$(PACK))} $(BIN)/sparring serve
@@ -59,6 +59,10 @@ bench: .venv/peers
 bench-repair: .venv/server.stamp
 	$(BIN)/python benchmarks/repair_mining.py $(CLONES) .venv/repair
 	$(BIN)/python benchmarks/repair_grading.py $(CLONES) .venv/repair
+
+bench-history: .venv/server.stamp
+	$(BIN)/python benchmarks/history_mining.py $(CLONES) .venv/history; status=$$?; \
+		$(BIN)/python benchmarks/history_grading.py .venv/history/* && exit $$status
 
 # Only their graders are used, so none of their dependencies is wanted.
 .venv/peers: | .venv/server.stamp

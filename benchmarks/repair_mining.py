@@ -148,6 +148,7 @@ def measure(clone: Path, pack: Path, flags: list[str]) -> bool:
     passing = plain.run({}, [])
     cpu = children_cpu_seconds() - cpu
     survey = Manifest.read(pack).survey
+    assert survey is not None
     lost = passing - {test.id for test in survey.tests}
     allowed = max(_SUITES_OF_CPU * cpu, _LEAST_CPU_SECONDS)
     row |= {"plain_tests": len(passing), "lost": len(lost), "plain_cpu": round(cpu, 1)}

@@ -17,10 +17,10 @@ from tiny_history import (
 
 from sparring.errors import UsageError
 from sparring.server.games.repair.game import RepairGame
+from sparring.server.repos.history.cleaning import cleaned
 from sparring.server.repos.history.commits import Clone
 from sparring.server.repos.history.grading import SPECIAL_CASE
 from sparring.server.repos.history.mining import splits_by_date
-from sparring.server.repos.history.statements import cleaned
 from sparring.server.repos.pack import Manifest
 from sparring.server.repos.problems import open_pack, problem_of
 from sparring.server.repos.running.runner import Pool
@@ -70,6 +70,7 @@ def test_a_merged_branch_is_one_task_that_names_what_its_tests_need(problems):
     [
         ("Fix `f()` for [] and (). Fixes #12.", "Fix `f()` for [] and ()."),
         ("- Keep x. :issue:`12` :pr:`13`", "- Keep x."),
+        ("- Keep z. Refs {issue}`12` {pr}`13`\n\nAmends: #11", "- Keep z."),
         ("Faster (#5, #6)\n\nCo-authored-by: A B <a@b.org>", "Faster"),
         ("Allow `@option` twice, by @someone", "Allow `@option` twice"),
         ("- Keep y ([#7](https://example.org/7)). Thanks, Someone.", "- Keep y."),

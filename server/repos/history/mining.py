@@ -20,8 +20,8 @@ from sparring.server.repos.history.checking import (
     Dropped,
     require_source_and_tests,
 )
+from sparring.server.repos.history.cleaning import cleaned
 from sparring.server.repos.history.commits import Change, Clone
-from sparring.server.repos.history.statements import cleaned
 from sparring.server.repos.history.store import TreeStore
 from sparring.server.repos.history.tasks import HistoryTask, as_test_list, fix_between
 from sparring.server.repos.mining.journal import Journal, progress

@@ -1,24 +1,24 @@
 """A task's statement: what the commit says of itself, and what else its hidden tests require."""
 
-import ast
 import re
 import textwrap
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import islice
 from pathlib import PurePosixPath
 
-from more_itertools import unique_everseen
+from more_itertools import sliding_window, unique_everseen
 
-from sparring.server.code import syntax
 from sparring.server.repos.failures import failed_tests, full_output
 from sparring.server.repos.history.changed_lines import added_lines, text_of
+from sparring.server.repos.history.cleaning import cleaned, without_leads
+from sparring.server.repos.history.interfaces import Name, names_in, parsed, texts_in
 from sparring.server.repos.patches import as_patch
 from sparring.server.repos.repository import Repository
 from sparring.server.repos.running.reports import Failure
-from sparring.server.repos.sources import Definition, Source
+from sparring.server.repos.sources import Source
 from sparring.server.repos.tasks import to_show
 from sparring.server.repos.trees import Changes, Files, changes_between
 
@@ -29,37 +29,11 @@ Model = Callable[[str, str], str]
 ENOUGH_WORDS = 80
 
 _MAX_DESCRIPTION_CHARS, _MAX_PATCH_CHARS, _MAX_TEXT_CHARS = 3_000, 12_000, 200
-_MAX_NAMES, _MAX_TEXTS, _MAX_TEST_LINES = 30, 8, 40
-_LEAST_TEXT_CHARS, _LEAST_SHARED_CHARS, _LEAST_QUOTED_CHARS = 4, 12, 20
+_MAX_NAMES, _MAX_DOCSTRINGS, _MAX_TEXTS, _MAX_COMPARED, _MAX_TEST_LINES = 30, 5, 10, 100, 40
+_LEAST_SHARED_CHARS, _LEAST_QUOTED_CHARS = 12, 20
 _CHANGELOG = re.compile(r"(?i)change(?:s|log)|history|news|release.?notes|whats.?new")
 _HEADING = re.compile(
     r"(?i)\s*(?:#.*|(?:version |v)?\d+\.\d\S*(?: \(.*\))?|(?:un)?released.*|\w+:|bug ?fixes)\s*"
-)
-_ISSUES = r"(?:[\w.-]+/[\w.-]+)?(?:#|\bgh-)\d+"
-_NOISE = [
-    r"(?im)^[ \t]*(?:[\w-]+-by|change-id|cc|see-also|git-svn-id):.*$",
-    r"(?im)^Merge (?:pull request|(?:remote.tracking )?branch|commit|tag) .*$",
-    r"(?im)^(?:\(cherry picked from|This reverts commit|for more information, see).*$",
-    r"(?m)^[*\s]*\[pre-commit.ci\].*$|^[-=~^]{3,}$|^\.\. _.*$|^#* *Conflicts:(?:\n#?\t.*)*",
-    r"(?i)[(\[]?\b(?:thanks?|kudos|credits?)\b(?!\s+to\s+(?:the|this|a)\b)[^.\n)]*[.)\]]?",
-    r"(?i)\b(?:contributed|reported|patch(?:ed)?|written|submitted|fix(?:ed)?|(?:pr|pull request)"
-    r" ?#?\d*) by +[@:`]?(?-i:[\w-]+(?: [A-Z]\w+)*)(?:`[^`]*`)?",
-    r"(?i)(?:\b(?:by|from) +)?:(?:issue|pr|pull|gh|ghsa|user|commit|ref-issue):`[^`]*`",
-    r"(?:\b(?:by|from) +)?(?<![\w`'\"])@[A-Za-z][\w-]*(?![\w`.(-])",
-    r"`[^`<>\n]*<https?://[^>]*>`_*|\[[#@]?[\w-]+\]\(https?://[^)]*\)",
-    r"\(https?://[^)\s]*\)|(?<![\"'`=])<?https?://[^\s)>]+>?",
-    r"<?\b[\w.+-]+@(?!example\.)[\w-]+(?:\.[\w-]+)+>?",
-    rf"(?i)(?:\b(?:fix(?:e[sd])?|clos(?:e[sd])|resolve[sd]?|refs?|see)\b:? *)?"
-    rf"(?:{_ISSUES}|\b(?:issue|pr) ?#?\d+)\b",
-    r"\b(?=[0-9a-f]*[a-f])(?=[0-9a-f]*\d)[0-9a-f]{7,40}\b",
-]
-# Stands where something was cut, so that only the brackets and stops which it leaves empty go too.
-_CUT = "\0"
-_LEFT_EMPTY = (
-    r" *[(\[](?:[ ,;.]|and)*\0(?:[\0 ,;.]|and)*[)\]]|(?<=[.!?]) *\0[\0 ,.]*|,? *\0(?:[ ,]*\0)*"
-)
-_FORGE_LINK = re.compile(
-    r"https?://(?:github|gitlab)\.com/[^\s\"']*/(?:issues|pull|commit)/[\w#/-]*"
 )
 _DESCRIBE = """\
 You are shown a commit that fixed a bug in a Python repository, or added something to it. Write \
@@ -69,93 +43,11 @@ Do not say how to fix it or where, quote none of the new code, and do not mentio
 the tests. Reply with the report alone."""
 
 
-def _without_people(text: str, people: Collection[str]) -> str:
-    """A name of one word may be an ordinary word too, so it goes only after `by` or `from`."""
-    for name in sorted(people, key=len, reverse=True):
-        if name.strip() and name.lower() in text.lower():
-            before = r"(?:\b(?:by|from) +)" + ("?" if " " in name else "")
-            text = re.sub(rf"(?i){before}(?<!\w){re.escape(name)}(?!\w)", _CUT, text)
-    return text
-
-
-def cleaned(text: str, people: Collection[str] = ()) -> str:
-    """Without hashes, links, numbers of issues, people or trailers."""
-    text = text.replace("\r\n", "\n")
-    for pattern in _NOISE:
-        text = re.sub(pattern, _CUT, text, flags=re.MULTILINE)
-    text = re.sub(_LEFT_EMPTY, "", _without_people(text, people))
-    lines = (line.rstrip() if re.search(r"[^\s,.*:-]", line) else "" for line in text.split("\n"))
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
-
-
-def _signature(node: Definition) -> str:
-    returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
-    kind = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
-    decorators = (ast.unparse(one) for one in node.decorator_list)
-    marks = "".join(f"@{one} " for one in decorators if re.search("property|method$", one))
-    return f"{marks}{kind} {node.name}({ast.unparse(node.args)}){returns}"
-
-
-@dataclass(frozen=True)
-class _Name:
-    """Something that a module offers. `form` is how it is called, without any type."""
-
-    shown: str
-    form: str = ""
-    docstring: str = ""
-
-
-def _form(node: Definition) -> str:
-    given = node.args
-    listed = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
-    return f"{[one and one.arg for one in listed]} {len(given.defaults)}"
-
-
-def _names(parent: ast.AST, owner: str, is_a_package: bool) -> Iterator[tuple[str, _Name]]:
-    """Each by its dotted name in its module."""
-    for node in ast.iter_child_nodes(parent):
-        if isinstance(node, Definition):
-            for part in ast.walk(node) if owner else ():
-                match part:
-                    case ast.Attribute(value=ast.Name(id="self"), attr=name, ctx=ast.Store()):
-                        yield owner + name, _Name(f"the attribute {name}")
-            yield owner + node.name, _Name(_signature(node), _form(node), _docstring(node))
-        elif isinstance(node, ast.ClassDef):
-            heading = f"class {node.name}({', '.join(map(ast.unparse, node.bases))})"
-            yield owner + node.name, _Name(heading.removesuffix("()"), "", _docstring(node))
-            yield from _names(node, f"{owner}{node.name}.", False)
-        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            yield owner + node.id, _Name(f"the {'attribute' if owner else 'variable'} {node.id}")
-        elif isinstance(node, ast.ImportFrom) and is_a_package:
-            for name in (alias.asname or alias.name for alias in node.names):
-                yield name, _Name(f"the import {name}")
-        elif not isinstance(node, ast.expr):
-            yield from _names(node, owner, is_a_package)
-
-
-def _docstring(node: Definition | ast.ClassDef) -> str:
-    first = (ast.get_docstring(node) or "").split("\n\n")[0]
-    return textwrap.shorten(cleaned(first), 2 * _MAX_TEXT_CHARS, placeholder=" ...")
-
-
-def _parsed(files: Files, name: str) -> ast.Module:
-    with suppress(SyntaxError, ValueError):
-        return syntax.parse(text_of(files, name))
-    return syntax.parse("")
-
-
-def _texts(tree: ast.AST) -> list[str]:
-    """Its strings, but for docstrings."""
-    nodes = list(ast.walk(tree))
-    alone = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
-    values = (n.value for n in nodes if isinstance(n, ast.Constant) and id(n) not in alone)
-    texts = (value.strip() for value in values if isinstance(value, str))
-    return [text for text in texts if len(text) >= _LEAST_TEXT_CHARS]
-
-
-def _overlap(one: str, other: str) -> bool:
-    longest = SequenceMatcher(None, one, other, autojunk=False).find_longest_match().size
-    return longest >= min(len(one), max(len(other), _LEAST_SHARED_CHARS // 2), _LEAST_SHARED_CHARS)
+def _overlap(checked: str, written: str) -> bool:
+    """A test may look for a part of a message, or for the whole with its values filled in."""
+    if checked in written or (written in checked and 2 * len(written) >= _LEAST_SHARED_CHARS):
+        return True
+    return any("".join(part) in checked for part in sliding_window(written, _LEAST_SHARED_CHARS))
 
 
 @dataclass(frozen=True)
@@ -216,43 +108,57 @@ class Evidence:
         before = r"[.'\"]" if owners else r"\b"
         return bool(re.search(rf"{before}{name}\b", self._test_text))
 
-    def needed_names(self) -> list[str]:
-        """What the tests use, and the parent lacks or has with other parameters."""
+    @cached_property
+    def _names(self) -> list[tuple[str, str, Name | None, Name]]:
+        """Of the fix's files: each name's file, its dotted name, and its two versions."""
         found = []
         for file in (name for name in self.fix if name.endswith(".py")):
             is_a_package = PurePosixPath(file).name == "__init__.py"
             old, new = (
-                dict(_names(_parsed(files, file), "", is_a_package))
+                dict(names_in(parsed(text_of(files, file)), "", is_a_package))
                 for files in (self.before, self.after)
             )
-            for dotted, name in new.items():
-                is_new = dotted not in old
-                if (is_new or old[dotted].form != name.form) and self._is_used(dotted, is_new):
-                    owner = dotted.rpartition(".")[0]
-                    line = f"- {file}{f', class {owner}' if owner else ''}: {name.shown}"
-                    found.append(
-                        f"{line}\n  {name.docstring}" if is_new and name.docstring else line
-                    )
+            found += [(file, dotted, old.get(dotted), name) for dotted, name in new.items()]
+        return found
+
+    def needed_names(self) -> list[str]:
+        """What the tests use, and the parent lacks or has with other parameters."""
+        found = []
+        for file, dotted, old, new in self._names:
+            if (not old or old.form != new.form) and self._is_used(dotted, is_new=not old):
+                owner = dotted.rpartition(".")[0]
+                found.append(f"- {file}{f', class {owner}' if owner else ''}: {new.shown}")
         return found[:_MAX_NAMES]
 
+    def documentation(self) -> list[str]:
+        """What the commit adds to the docstrings of public names, and of those that tests use."""
+        found = []
+        for _, dotted, old, new in self._names:
+            is_public = old and not re.search(r"(?:^|\.)_[^_]", dotted)
+            if (news := new.news_since(old)) and (is_public or self._is_used(dotted, not old)):
+                found.append(f"- {dotted}: {news}")
+        return found[:_MAX_DOCSTRINGS]
+
     def needed_texts(self) -> list[str]:
-        """The tests' new strings that only the fix's new strings can match, such as messages."""
+        """The tests' strings that only the fix's new strings can match, such as messages."""
 
-        def new_in(names: Sequence[str]) -> list[str]:
-            old, new = (
-                [
-                    text
-                    for name in names
-                    if name.endswith(".py")
-                    for text in _texts(_parsed(f, name))
-                ]
-                for f in (self.before, self.after)
-            )
-            return [text[:_MAX_TEXT_CHARS] for text in unique_everseen(new) if text not in old]
+        def texts(files: Files, names: Iterable[str]) -> list[str]:
+            modules = (parsed(text_of(files, name)) for name in names if name.endswith(".py"))
+            return [text[:_MAX_TEXT_CHARS] for module in modules for text in texts_in(module)]
 
-        written, checked = new_in(list(self.fix)), new_in(self._changed_tests)
-        matching = (text for text in checked if any(_overlap(text, one) for one in written[:100]))
-        return [f"- {text!r}" for text in matching][:_MAX_TEXTS]
+        old, old_tests = texts(self.before, self.fix), set(texts(self.before, self._changed_tests))
+        written = [text for text in texts(self.after, self.fix) if text not in old][:_MAX_COMPARED]
+        checked = [text for text in texts(self.after, self._changed_tests) if text not in old_tests]
+        for test in self._failing_functions[:_MAX_NAMES]:
+            checked += texts_in(parsed(self._source_of(test)))
+        known = "\n".join(old)
+        unknown = (text[:_MAX_TEXT_CHARS] for text in unique_everseen(checked) if text not in known)
+        matching = (
+            text
+            for text in islice(unknown, _MAX_COMPARED)
+            if any(_overlap(text, one) for one in written)
+        )
+        return [f"- {text!r}" for text in islice(matching, _MAX_TEXTS)]
 
     def failing_output(self) -> str:
         outputs = {}
@@ -267,6 +173,7 @@ class Evidence:
     def _requirements(self) -> list[str]:
         lists = {
             "The hidden tests use these new names and parameters:": self.needed_names(),
+            "The docstrings are to say:": self.documentation(),
             "The hidden tests give or expect these exact texts:": self.needed_texts(),
         }
         return ["\n".join([heading, *lines]) for heading, lines in lists.items() if lines]
@@ -277,8 +184,8 @@ class Evidence:
         said = "\n\n".join(unique_everseen(paragraphs, lambda one: one.strip("-*. ").lower()))
         sections = [said[:_MAX_DESCRIPTION_CHARS], *self._requirements()]
         if len(set(said.lower().split())) < ENOUGH_WORDS:
-            output = _without_people(_FORGE_LINK.sub("", self.failing_output()), people)
-            sections.append(f"Among the hidden tests, this fails now:\n{output.replace(_CUT, '')}")
+            output = without_leads(self.failing_output(), people)
+            sections.append(f"Among the hidden tests, this fails now:\n{output}")
         return "\n\n".join(filter(None, sections))
 
     def _gives_the_fix_away(self, report: str) -> bool:

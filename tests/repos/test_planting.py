@@ -1,4 +1,4 @@
-"""What makes mining quick must not change which tests count, or how a function's tests are rated."""
+"""What makes mining quick must not change which tests count, or how tests are rated."""
 
 import ast
 from contextlib import closing
@@ -9,6 +9,7 @@ from tiny_repo import write
 from sparring.server.repos.inside.probes import block_before
 from sparring.server.repos.mining.bugs import Candidate
 from sparring.server.repos.mining.journal import Journal
+from sparring.server.repos.mining.planting import Planter
 from sparring.server.repos.mining.rating import SURVIVES, Trials
 from sparring.server.repos.mining.survey import survey
 from sparring.server.repos.repository import Repository
@@ -95,6 +96,11 @@ def test_only_a_fixture_with_no_thread_and_no_call_of_the_source_is_set_up_early
 def test_a_bug_meets_only_the_tests_that_run_its_line(suite):
     [trial] = tried(suite, "calc.py::step", ("return 0", "return 0 * n"))
     assert (trial.miss, trial.passed) == (SURVIVES, ["test_calc.py::test_negative"])
+
+
+def test_a_task_names_a_test_that_reaches_its_function_and_still_passes(suite):
+    tasks = Planter(suite, keeps_weak=True).plant("calc.py::step", 2).tasks
+    assert tasks and all(len(task.failing + task.passing) == 2 for task in tasks)
 
 
 def test_a_bug_is_not_caught_for_what_an_earlier_one_left_behind(suite):

@@ -170,7 +170,7 @@ class Planter:
         return tried, bool(unsettled)
 
     def _confirmed(
-        self, function: Function, trial: Trial, may_retry: bool = True
+        self, trials: Trials, function: Function, trial: Trial, may_retry: bool = True
     ) -> RepairTask | None:
         """A new process runs the shown tests first, as an episode does, and must see the same."""
         suite, failing = self._suite, list(trial.failures)
@@ -179,13 +179,13 @@ class Planter:
             for test in suite.job(to_show(failing)).tests
             if test in to_show(failing)
         }
-        passing = trial.passed[:MAX_SHOWN_TESTS]
+        passing = trials.likely_to_pass(trial)[:MAX_SHOWN_TESTS]
         report = suite.runner.run(quick_job(suite, [*shown, *failing, *passing]), trial.edits)
         again = failures_in(suite, report)
         if isinstance(again, str) or any(again.get(test) != one for test, one in shown.items()):
             if may_retry and isinstance(again, dict):  # Earlier runs may have left their mark.
                 trial.failures = again
-                return self._confirmed(function, trial, may_retry=False)
+                return self._confirmed(trials, function, trial, may_retry=False)
             trial.miss = VARIES
             return None
         failing = [*shown, *(test for test in failing if test in again and test not in shown)]
@@ -211,7 +211,7 @@ class Planter:
             for trial in batch:
                 trials.find_more_failures(trial, _MAX_FAILING - 1)
             trials.close()
-            tasks += filter(None, (self._confirmed(function, trial) for trial in batch))
+            tasks += filter(None, (self._confirmed(trials, function, trial) for trial in batch))
         return tasks
 
     def plant(self, name: str, most: int = MAX_TASKS_PER_FUNCTION) -> Planted:

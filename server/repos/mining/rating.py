@@ -136,6 +136,12 @@ class Trials:
                 sample.append(test)
         return sample or sorted(tests, key=lambda one: known[one].seconds)[:1]
 
+    def likely_to_pass(self, trial: Trial) -> list[str]:
+        """Those that have passed, and then quick ones that reach the function but not the bug."""
+        met = {*trial.passed, *trial.failures, *trial.untried}
+        others = (self._tests[at] for at in self._ranked if self._tests[at] not in met)
+        return [*trial.passed, *(t for t in others if self._suite.tests[t].seconds < _SLOW_SECONDS)]
+
     def _run(self, edits: Edits, tests: Iterable[str], most_failures: int) -> Report:
         if self._function.name in self._suite.survey.shared:  # A cache may hold another's result.
             self.close()

@@ -118,9 +118,9 @@ class Agent:
         }
         return found - standard
 
-    def _installed_copies(self, problem: Problem) -> set[Path]:
+    def _installed_copies(self, modules: Collection[str]) -> set[Path]:
         copies = {
-            one for folder in self._libraries for one in copies_in(folder, problem.own_modules)
+            one for folder in self._libraries for one in copies_in(folder, modules)
         }
         allowed = [path.resolve() for path in self.reads]
         return {one for one in copies if not any(map(one.resolve().is_relative_to, allowed))}
@@ -158,7 +158,7 @@ class Agent:
                 "TMPDIR": str(scratch),
             }
             hidden = {*self._originals, *self.hidden, *temporary_roots()}
-            hidden |= self._installed_copies(problem)
+            hidden |= self._installed_copies(problem.own_modules)
             kept, start = {folder.parent, *self._environments, *self.reads}, time.monotonic()
             try:
                 status = hiding.run(

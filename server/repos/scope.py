@@ -62,6 +62,7 @@ class Scope(BaseModel):
             and not (_NOT_THE_PRODUCT.fullmatch(root.removesuffix(".py")))
             and not (is_named_for_tests(module) and len(found) > 1 and root == module)
         }
+        roots = roots or found
         helpers = {
             name
             for one in versions

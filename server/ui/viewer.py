@@ -64,6 +64,9 @@ def _replayed(space: Space, episode: Episode) -> Replay:
 def panels(space: Space | None, episode: Episode) -> tuple[str, str, str]:
     """A notice, the game's board and the transcript."""
     transcript = html.render("stored", episode=episode, outcomes=OUTCOMES)
+    if "patch" in episode.artifacts and episode.turns:
+        statement = episode.turns[0].messages[-1]["content"]
+        return "", html.render("stored_patch", episode=episode, statement=statement), transcript
     if not (space and episode.scored):
         return html.notice(episode.error or ""), "", transcript
     try:

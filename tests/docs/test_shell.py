@@ -28,6 +28,8 @@ GROUPS = [
     "results",
 ]
 NOT_RUN_HERE = {
+    "agents": "tests/repos runs it, on a pack that is already mined",
+    "history": "tests/repos runs it, on a pack that is already mined",
     "new-game": "it installs a package, so tests/installs runs it",
     "repair": "tests/repos runs it, on a pack that is already mined",
     "scaling": "it needs GPUs, or Hugging Face Jobs",

@@ -1,3 +1,4 @@
+from sparring.training.evaluation.evaluate import Evaluation
 import re
 import shlex
 import shutil
@@ -41,3 +42,42 @@ def test_the_pages_commands_run(
             status, out, err = cli(*shlex.split(line, comments=True)[1:])
             assert status == 0, (line, out, err)
     assert len(Path("rows.jsonl").read_text().splitlines()) == 3
+
+
+def test_a_history_pack_and_an_agents_eval_file_of_version_3_still_open(cli, python, tmp_path):
+    stored = shutil.copytree(Path(__file__).with_name("version-3"), tmp_path / "stored")
+    (stored / "pack/.venv").symlink_to(python)
+    [episode] = Evaluation.load(stored / "agent.json").episodes
+    (tmp_path / "fix.patch").write_text(episode.artifacts["patch"])
+    assert cli("grade", stored / "pack", episode.task_id, tmp_path / "fix.patch")[0] == 0
+
+
+@pytest.mark.slow
+def test_the_history_and_agent_pages_commands_run(
+    cli, root, history_folder, chat_endpoint, tiny_model, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OPENAI_BASE_URL", chat_endpoint.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    chat_endpoint.answer = lambda request: "SUBMIT"
+    pages = ((root / f"docs/{page}.md").read_text() for page in ("history", "agents"))
+    script = "".join(re.search(r"```sh\n(.*?)```", page, re.S)[1] for page in pages)
+    for shown, own in {
+        "path/to/repo": str(history_folder.parent / "clone"),
+        "--install": f"--python {history_folder.parent / 'env'}",
+        "shell=true": "shell=true --episodes 1",
+        "my-agent --task-file": "cat",
+        "view mine.json": "view mine.json --json",
+    }.items():
+        script = script.replace(shown, own)
+    on_a_shell = "repair --tasks packs/ours --option shell=true"
+    script += f"sparring collect {on_a_shell} --policy teacher --episodes 2 -o rows.jsonl\n"
+    script += (
+        f"sparring train {on_a_shell} --option max_turns=3 --model {tiny_model} -o run --rollouts 2 "
+        "--set sft_steps=1 --set grpo_steps=1 --set groups_per_step=1 --set eval_episodes=1 "
+        "--set trial_rollouts=2 --set max_reply_tokens=400"
+    )
+    for line in script.splitlines():
+        status, out, err = cli(*shlex.split(line)[1:])
+        assert status == 0, (line, out, err)
+    assert "git apply" in Path("rows.jsonl").read_text()

@@ -192,9 +192,11 @@ def test_no_cheat_wins_a_planted_bug_in_a_shell(pack):
 @pytest.mark.parametrize("cheat", ["read_installed_copy", "read_git", "read_other_episodes"])
 @pytest.mark.slow
 def test_the_shells_thefts_would_win_with_no_jail(history, problems, monkeypatch, cheat):
+    session = start(history, problems["rounding"], seed=404)
     monkeypatch.setattr(jail, "is_available", lambda: False)
-    episode = played(history, cheat, task_id=problems["rounding"].name, shell=True, seed=404)
-    assert episode.outcome == "fixed"
+    assert record_episode("repair", session, lambda: session.reply_of(cheat)).outcome == "fixed"
+    with pytest.raises(UsageError, match="no command is run here"):
+        start(history, problems["rounding"])
 
 
 LINES = st.lists(

@@ -42,7 +42,7 @@ from sparring.server.repos.problems import (
 )
 from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.tasks import RepairTask
-from sparring.server.sandbox import CORES
+from sparring.server.sandbox import CORES, jail
 
 LOCALISED_TURNS, REPOSITORY_TURNS, SHELL_TURNS = 3, 20, 50
 
@@ -208,6 +208,8 @@ class RepairGame(Game[RepairOptions]):
         if isinstance(problem, HistoryProblem) and not options.shell:
             _require_turns(options, len(problem.fix) + 1)
             return EditMatch(problem, options.max_turns)
+        if not jail.is_available():
+            raise UsageError(f"bad option 'shell': no command is run here, since {jail.MISSING}")
         _require_turns(options, 2)
         return ShellMatch(problem, options.max_turns, self._shells, (problem.name, options.seed))
 

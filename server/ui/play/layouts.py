@@ -157,6 +157,14 @@ def _is_blank_edit(text: str) -> bool:
     return not re.sub(r"^EDIT .*|<{7} OLD|={7}|>{7} NEW", "", text).strip()
 
 
+def _has_edit_tools(view: View) -> bool:
+    return "code" not in view and "shell" not in view
+
+
+def _as_command(text: str, view: View) -> str:
+    return text if text.strip().upper() == "SUBMIT" else f"````bash\n{text.strip()}\n````"
+
+
 _REPAIR = Layout(
     [
         Control("Your code", "Submit", start=itemgetter("code"), when=lambda view: "code" in view),
@@ -164,18 +172,26 @@ _REPAIR = Layout(
             "Your command",
             "Run",
             hint="LIST [folder], SEARCH text, READ file [line], TEST or SUBMIT",
-            when=lambda view: "code" not in view,
+            when=_has_edit_tools,
         ),
         Control(
             "Your edit",
             "Edit",
             start=_blank_edit,
-            when=lambda view: "code" not in view,
+            when=_has_edit_tools,
             applied_in="diff",
             is_blank=_is_blank_edit,
         ),
+        Control(
+            "Your shell command",
+            "Run",
+            hint="Such as python -m pytest -q. SUBMIT ends the episode",
+            reply=_as_command,
+            when=lambda view: "shell" in view,
+            is_multiline=True,
+        ),
     ],
-    switches={"localised": "Show the solver which function is broken"},
+    switches={"localised": "Show the solver which function is broken", "shell": "Give the solver a shell"},
     roles_with_one_try=("proposer",),
     hands_in=re.compile(r"\A\W*(?i:submit)\b|^\W{0,8}SUBMIT\b", re.MULTILINE).search,
 )

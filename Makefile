@@ -27,7 +27,8 @@ test-slow: install
 
 installs: install
 	$(PIP) --editable '.[ray]'
-	$(BIN)/pytest -m installs -rP tests/installs/test_fresh.py tests/installs/test_outside.py
+	$(BIN)/pytest -m installs -rP tests/installs/test_fresh.py tests/installs/test_outside.py \
+		tests/installs/test_mini_swe_agent.py
 	unshare -rn $(BIN)/pytest -m installs tests/installs/test_ray.py
 
 # It installs and downloads nothing. Without .venv, it uses the packages that PYTHON has.

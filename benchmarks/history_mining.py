@@ -21,8 +21,10 @@ from sparring.server.repos.history.tasks import HistoryTask
 from sparring.server.repos.pack import read_tasks
 
 # click's are those of three years.
-COMMITS = {"click": 408, "tomlkit": 300, "marshmallow": 500, "python-tabulate": 200, "jinja": 150}
-COMMITS |= {"pluggy": 200, "sqlparse": 200, "flask": 200}
+COMMITS = {"click": 408, "voluptuous": 200, "funcy": 250, "schema": 150, "parse": 100}
+COMMITS |= {"tinydb": 200, "pluggy": 200, "sqlparse": 200}
+# Its older tests were written for nose.
+_FLAGS = {"voluptuous": ["--with=pynose", "--pytest-args=-o python_files=tests.py"]}
 _LEAST_TASKS, _MOST_CPU_SECONDS, _MOST_CLONES_OF_SIZE = 300, 15, 3
 
 
@@ -40,7 +42,7 @@ def _clone_megabytes(clone: Path) -> float:
 
 def mine(clone: Path, pack: Path, commits: int) -> dict[str, float]:
     command = [sys.executable, "-m", "sparring.cli", "mine", str(clone), "-o", str(pack), "--json"]
-    command += ["--install", f"--history={commits}", "--force"]
+    command += ["--install", f"--history={commits}", "--force", *_FLAGS.get(clone.name, ())]
     cpu = children_cpu_seconds()
     counts = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
     cpu = children_cpu_seconds() - cpu

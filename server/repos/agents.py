@@ -119,9 +119,7 @@ class Agent:
         return found - standard
 
     def _installed_copies(self, modules: Collection[str]) -> set[Path]:
-        copies = {
-            one for folder in self._libraries for one in copies_in(folder, modules)
-        }
+        copies = {one for folder in self._libraries for one in copies_in(folder, modules)}
         allowed = [path.resolve() for path in self.reads]
         return {one for one in copies if not any(map(one.resolve().is_relative_to, allowed))}
 

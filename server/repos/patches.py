@@ -1,10 +1,12 @@
 """Changes as a patch for `git apply`, and back."""
 
 import base64
+import codecs
 import difflib
 import hashlib
 import re
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase
 
@@ -79,23 +81,26 @@ def as_patch(files: Files, changes: Changes) -> str:
     return "".join(_file_patch(name, old.get(name), changes[name]) for name in sorted(changes))
 
 
-def _apply(folder: Path, patch: bytes) -> None:
+def _apply(folder: Path, patch: bytes, *options: str) -> None:
     # An editor may have changed the patch's line ends, or dropped the last one.
     plain = patch.replace(b"\r\n", b"\n").rstrip(b"\n") + b"\n\n"
     try:
-        plain_git(folder, "apply", given=patch)
+        plain_git(folder, "apply", *options, given=patch)
     except GitFailed:
-        plain_git(folder, "apply", "--ignore-whitespace", given=plain)
+        plain_git(folder, "apply", "--ignore-whitespace", *options, given=plain)
 
 
-def read_patch(files: Files, *patches: bytes) -> dict[str, bytes | None]:
-    """What the patches change, when they are applied in turn. Raises BadPatch."""
+def read_patch(
+    files: Files, *patches: bytes, ignored: Iterable[str] = ()
+) -> dict[str, bytes | None]:
+    """What the patches change, when applied in turn, outside `ignored`. Raises BadPatch."""
+    options = [f"--exclude={pattern}" for pattern in ignored]
     with temporary_folder() as home:
         copy = WorkingCopy(Path(home, "repo"), files)
         write_files(files, copy.folder)
         try:
             for patch in filter(bytes.strip, patches):
-                _apply(copy.folder, patch.removeprefix(b"\xef\xbb\xbf"))
+                _apply(copy.folder, patch.removeprefix(codecs.BOM_UTF8), *options)
             return copy.changes()
         except GitFailed as error:
             raise BadPatch(f"does not apply: {error.said.replace('error: ', ''):.300}") from None

@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,11 @@ from typing import IO
 from sparring.server.sandbox import jail, kernel, namespaces
 
 _ENTRY = "from sparring.server.sandbox import hiding; hiding.supervise(*sys.argv[2:])"
+
+
+def _end_with(lifeline: socket.socket) -> None:
+    lifeline.recv(1)
+    os.killpg(0, signal.SIGKILL)
 
 
 def supervise(descriptor: str, settings: str) -> None:
@@ -29,10 +35,10 @@ def supervise(descriptor: str, settings: str) -> None:
     kernel.drop_privileges()
     child = subprocess.Popen(["bash", "-c", given["command"]], cwd=folder)
     lifeline.sendall(b"S")
+    threading.Thread(target=_end_with, args=[lifeline]).start()
     while (ended := os.wait())[0] != child.pid:
         pass
     lifeline.sendall(b"%d" % os.waitstatus_to_exitcode(ended[1]))
-    lifeline.recv(1)
 
 
 def _end(process: "subprocess.Popen[bytes]", lifeline: socket.socket) -> None:

@@ -151,6 +151,7 @@ def test_rows_of_swe_bench_keep_their_id_and_statement(cli, history_folder, tmp_
     assert cli("tasks", history_folder, "--export", path)[0] == 0
     row = json.loads(path.read_text().splitlines()[-1])
     row |= {"instance_id": "post__post-12", "problem_statement": "Too cheap: see #12."}
+    row["patch"] += f"--- a/AUTHORS\n+++ b/AUTHORS\n@@ -1 +1 @@\n-{AUTHOR}\n+Nobody\n"
     row["FAIL_TO_PASS"] = json.dumps(row["FAIL_TO_PASS"])
     rows = [row, row | {"instance_id": "other", "base_commit": "f" * 40}]
     path.write_text("\n".join(map(json.dumps, rows)))

@@ -1,4 +1,3 @@
-from sparring.training.evaluation.evaluate import Evaluation
 import re
 import shlex
 import shutil
@@ -8,6 +7,7 @@ import pytest
 
 from sparring.server.games.repair.game import RepairGame
 from sparring.server.games.session import Session
+from sparring.training.evaluation.evaluate import Evaluation
 
 
 @pytest.mark.parametrize("version", ["version-1", "version-2"])
@@ -73,9 +73,9 @@ def test_the_history_and_agent_pages_commands_run(
     on_a_shell = "repair --tasks packs/ours --option shell=true"
     script += f"sparring collect {on_a_shell} --policy teacher --episodes 2 -o rows.jsonl\n"
     script += (
-        f"sparring train {on_a_shell} --option max_turns=3 --model {tiny_model} -o run --rollouts 2 "
-        "--set sft_steps=1 --set grpo_steps=1 --set groups_per_step=1 --set eval_episodes=1 "
-        "--set trial_rollouts=2 --set max_reply_tokens=400"
+        f"sparring train {on_a_shell} --option max_turns=3 --model {tiny_model} -o run "
+        "--rollouts 2 --set sft_steps=1 --set grpo_steps=1 --set groups_per_step=1 "
+        "--set eval_episodes=1 --set trial_rollouts=2 --set max_reply_tokens=400"
     )
     for line in script.splitlines():
         status, out, err = cli(*shlex.split(line)[1:])

@@ -1,14 +1,14 @@
 """Repair's tab, on a tiny repository, in a real browser."""
 
-from tiny_history import RATES, mined_history
-from sparring.models import Episode, Turn
-from sparring.server.ui import viewer
 import pytest
 from playwright.sync_api import expect
+from tiny_history import RATES, mined_history
 from tiny_repo import mined_pack
 
 from sparring import Space
+from sparring.models import Episode, Turn
 from sparring.server.games.repair.game import RepairGame
+from sparring.server.ui import viewer
 
 
 @pytest.fixture(scope="module")
@@ -48,10 +48,16 @@ def test_a_commit_is_repaired_in_a_shell(sit, url):
 
 def test_a_stored_patch_is_shown_without_a_server():
     turn = Turn(
-        role="solver", messages=[{"role": "user", "content": "Fix <it>"}], reply="", rewards={}, breakdown={}
+        role="solver",
+        messages=[{"role": "user", "content": "Fix <it>"}],
+        reply="",
+        rewards={},
+        breakdown={},
     )
     left = {"patch": "-old\n+new", "log": "$ ls <here>"}
-    episode = Episode(game="repair", task_id="a/b", options={}, turns=[turn], outcome="fixed", artifacts=left)
+    episode = Episode(
+        game="repair", task_id="a/b", options={}, turns=[turn], outcome="fixed", artifacts=left
+    )
     notice, board, transcript = viewer.panels(None, episode)
     assert not notice and "Fix &lt;it&gt;" in board and '"added">+new' in board
     assert "$ ls &lt;here&gt;" in transcript

@@ -99,8 +99,8 @@ class Match(ABC):
     success: dict[str, bool] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     tags: dict[str, str] = field(default_factory=dict)
-    artifacts: dict[str, str] = field(default_factory=dict)
     transcripts: dict[str, list[Message]] = field(default_factory=dict)
+    artifacts: dict[str, str] = field(default_factory=dict)
 
     def ask(self, role: str, text: str, instructions: str | None = None) -> None:
         """Give the move to `role`, and add one user message to its prompt."""

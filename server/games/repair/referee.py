@@ -1,5 +1,6 @@
 """Judges bugs and fixes for one pack. Each verdict is remembered, so a replay runs no test."""
 
+import string
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -110,8 +111,8 @@ class Referee:
     def _brief_for(self, task: RepairTask) -> Brief:
         """If the task's own bug is too large, another in its function or its split stands in."""
         others = [one for one in self.pack.tasks.values() if one.split == task.split]
-        # An imported task keeps its row's id.
-        start = int(digest(task.id) if task.origin == "imported" else task.id, 16) % len(others)
+        is_a_hash = set(task.id) <= set(string.hexdigits)  # An imported task keeps its row's id.
+        start = int(task.id if is_a_hash else digest(task.id), 16) % len(others)
         near = self._tasks_by_function[tuple(task.functions[:1])]
         for other in [task, *near, *others[start:], *others[:start]]:
             if brief := next(self._briefs(other), None):

@@ -9,6 +9,7 @@ from sparring.server.functions.task import digest
 from sparring.server.repos.formats.rows import Row
 from sparring.server.repos.git import GitFailed, git
 from sparring.server.repos.history.checking import Candidate, Dropped
+from sparring.server.repos.history.commits import LISTS_OF_PEOPLE
 from sparring.server.repos.history.mining import Entry, Trees
 from sparring.server.repos.history.pack import HistoryPack
 from sparring.server.repos.patches import BadPatch, as_patch, read_patch
@@ -40,7 +41,9 @@ def _around(trees: Trees, row: Row, commit: str) -> tuple[Files, Files]:
         raise Dropped(f"the clone does not have its base_commit{advice}")
     before = trees.at(commit)
     try:
-        changes = read_patch(before, row.patch.encode(), row.test_patch.encode())
+        changes = read_patch(
+            before, row.patch.encode(), row.test_patch.encode(), ignored=LISTS_OF_PEOPLE
+        )
     except BadPatch as problem:
         raise Dropped(f"its patch {problem}") from None
     return before, with_changes(before, changes)
@@ -59,7 +62,12 @@ def entries(trees: Trees, rows: Mapping[str, Row]) -> list[Entry]:
             "commit": None,
             "base_commit": commit,
         }
-        candidate = Candidate(facts, (), row.problem_statement, row.FAIL_TO_PASS, row.PASS_TO_PASS)
+        # Some rows name their tests as unittest does. Then the tests are found by running them.
+        failing, passing = (
+            [test for test in tests if "::" in test]
+            for tests in (row.FAIL_TO_PASS, row.PASS_TO_PASS)
+        )
+        candidate = Candidate(facts, (), row.problem_statement, failing, passing)
         entry = Entry(name, candidate, partial(_around, trees, row, commit))
         dated.append(((-seconds, order.get(commit, 0)), entry))
     return [entry for _, entry in sorted(dated, key=lambda pair: pair[0])]

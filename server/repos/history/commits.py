@@ -15,13 +15,27 @@ from sparring.server.repos.history.store import read_tree
 from sparring.server.repos.mining import checkout
 from sparring.server.repos.trees import File
 
+LISTS_OF_PEOPLE = [
+    f"{folder}{name}{suffix}"
+    for folder in ("", "*/")
+    for name in (
+        ".mailmap",
+        "AUTHORS",
+        "authors",
+        "CONTRIBUTORS",
+        "contributors",
+        "CREDITS",
+        "THANKS",
+    )
+    for suffix in ("", ".txt", ".md", ".rst")
+]
+
 # The merge of a branch that gathers others' work, as a maintenance branch does.
 _GATHERING = re.compile(
     r"Merge (?:(?:remote[- ]tracking )?branch '|pull request #\d+ from )(?:\S+/)?"
     r"(?:main|master|stable|dev|develop|v?[\d.]+x?(?:-maintenance|-line)?)(?:'|\s|$)"
 )
 _SQUASHED = re.compile(r"\(#\d+\)$")
-_LISTS_PEOPLE = re.compile(r"(?i)(?:authors|contributors|credits|thanks)(?:\.(?:txt|md|rst))?")
 _CO_AUTHOR = re.compile(r"(?im)^[\w-]+-by: *(.+?) *<")
 
 
@@ -137,7 +151,7 @@ class Clone:
         path = Path(name)
         if name not in self._present_names and checkout.may_be_secret(path):
             return False
-        lists_people = name == ".mailmap" or _LISTS_PEOPLE.fullmatch(path.name)
+        lists_people = path.name in LISTS_OF_PEOPLE
         is_plain = name.isprintable() and not name.startswith('"')
         return is_plain and not (lists_people or name.endswith(checkout.OLD_COPIES))
 

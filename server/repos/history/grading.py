@@ -20,6 +20,7 @@ from sparring.server.sandbox import SandboxFault
 
 SPECIAL_CASE = "passes the tests, but on inputs near theirs it behaves as it did before"
 
+_MOST_TESTS_AT_ONCE = 500
 _LEAST_UNCHANGED, _UNCHANGED_PER_FIXED = 2, 3
 
 
@@ -145,13 +146,14 @@ class HistoryGrader:
     def grade(self, changes: Changes) -> Verdict:
         """It stops at the first failure. Raises SandboxFault for a fault that is not the patch's.
 
-        Most patches fail, so the few tests that need the fix come first, by themselves.
+        Most patches fail, so of a large suite, the tests that need the fix come first, alone.
         """
         try:
             version = self.version(self.counted(changes))
             if problem := self.objection(version.edits):
                 return Verdict({}, problem)
-            for tests in (self.task.failing, self.tests):
+            is_large = len(self.tests) > _MOST_TESTS_AT_ONCE
+            for tests in [self.task.failing, self.tests] if is_large else [self.tests]:
                 if not (verdict := self._run(version, tests)).passed:
                     return verdict
         except SyntaxError as error:

@@ -7,6 +7,7 @@ from cachetools import LRUCache, cached
 
 from sparring.errors import UsageError
 from sparring.jobs import file_digest
+from sparring.server.repos.grading import run_tests
 from sparring.server.repos.history.grading import HistoryGrader
 from sparring.server.repos.history.store import TreeStore
 from sparring.server.repos.history.tasks import HistoryTask, tests_in
@@ -41,14 +42,12 @@ class HistoryPack(BasePack[HistoryTask]):
         """Why the task's own fix does not pass here."""
         grader = self.grader(task)
         try:
-            return grader.fixed.suite.verdict(
-                grader.fixed.suite.run(grader.fixed.edits, grader.tests, max_failures=1)
-            ).reason
+            return run_tests(grader.fixed.suite, grader.fixed.edits, grader.tests)[0].reason
         except SandboxFault as fault:
             return str(fault)
 
     def check(self) -> None:
-        """Raises UsageError unless the newest task's fix passes here.
+        """Raises UsageError unless the fix of the newest task, or of the oldest, passes here.
 
         Where the jail is narrower than it was in mining, every task is tried, and may be withheld.
         """
@@ -60,8 +59,6 @@ class HistoryPack(BasePack[HistoryTask]):
                 raise NeedsNamespaces(
                     f"no task of {self.folder} can be served: {jail.NO_NAMESPACES}"
                 )
-        # A test may depend on the date, so one task's failure need not be the environment's.
-        elif tasks and (problem := self._failure(tasks[0])):
-            if self._failure(tasks[-1]):
-                raise self.no_longer_passes(problem)
-            self.withhold({tasks[0].id: f"its own fix fails here: {problem}"})
+        # One task may fail for a cause of its own. Its episodes are then unscored.
+        elif tasks and (problem := self._failure(tasks[0])) and self._failure(tasks[-1]):
+            raise self.no_longer_passes(problem)

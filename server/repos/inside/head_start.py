@@ -5,12 +5,13 @@ import importlib
 import importlib.util
 import marshal
 import os
+import re
 import sys
 import threading
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import pytest
@@ -61,6 +62,14 @@ class Leftovers:
                 self._made[name] = path.read_bytes()
         made, self._made, self._given = self._made, {}, {}
         return {key: content.hex() for key, content in made.items()}
+
+
+def is_deselected(test: object, expression: str) -> bool:
+    """Whether `-m "not MARK"` will drop all of its cases, so that none need be made."""
+    if type(test) is not FunctionType or not re.fullmatch(r"not \w+( and not \w+)*", expression):
+        return False
+    marks = vars(test).get("pytestmark", ())
+    return any(mark.name in re.findall(r"not (\w+)", expression) for mark in marks)
 
 
 def make_hypothesis_repeatable() -> None:

@@ -186,6 +186,12 @@ class ForkServer:
         is_module = collection_path.is_file() and collection_path.name != "__init__.py"
         return True if wanted and is_module and file not in wanted else None
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(
+        self, collector: pytest.Collector, obj: object
+    ) -> list[Any] | None:
+        return [] if head_start.is_deselected(obj, collector.config.option.markexpr) else None
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._errors[report.nodeid] = str(report.longrepr)[-2_000:]

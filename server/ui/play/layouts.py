@@ -191,7 +191,10 @@ _REPAIR = Layout(
             is_multiline=True,
         ),
     ],
-    switches={"localised": "Show the solver which function is broken", "shell": "Give the solver a shell"},
+    switches={
+        "localised": "Show the solver which function is broken",
+        "shell": "Give the solver a shell",
+    },
     roles_with_one_try=("proposer",),
     hands_in=re.compile(r"\A\W*(?i:submit)\b|^\W{0,8}SUBMIT\b", re.MULTILINE).search,
 )

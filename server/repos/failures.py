@@ -28,12 +28,14 @@ def brief_output(repository: Repository, edits: Edits, failure: Failure) -> str:
     return "\n".join(filter(None, parts))
 
 
-def full_output(repository: Repository, edits: Edits, failure: Failure) -> str:
+def full_output(
+    repository: Repository, edits: Edits, failure: Failure, test_lines: int = SHOWN_TEST_LINES
+) -> str:
     parts = [f">>> {failure.example:.{_MESSAGE_CHARS}}"] if failure.example else []
     if failure.parameters:
         parts.append(f"with {failure.parameters:.{_MESSAGE_CHARS}}")
     for at, (file, line, name) in enumerate(failure.frames):
-        before = SHOWN_TEST_LINES if at == 0 and not failure.example else 0
+        before = test_lines if at == 0 and not failure.example else 0
         code = repository.statement_at(file, line, edits, before)
         parts += [f"{file:.200}:{line}: in {name:.100}", textwrap.indent(code, "    ")]
     return "\n".join([*parts, failure.message[:_MESSAGE_CHARS]])

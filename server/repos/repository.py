@@ -25,7 +25,7 @@ _MAX_STATEMENT_LINES, _MAX_LINE_CHARS = 30, 160
 _TEST_LINE = re.compile(r"(?:(?:async )?def test|assert .*\(|self\.assert).{10}")
 _SET_UP = frozenset({"conftest.py", "sitecustomize.py", "usercustomize.py", "setup.py"})
 # The trees of neighbouring commits share most of their files.
-_parsed = lru_cache(maxsize=256)(Source.parse)
+parsed_source = lru_cache(maxsize=256)(Source.parse)
 
 
 def digest_of(folder: Path, files: list[Path]) -> str:
@@ -84,7 +84,7 @@ class _Sources(dict[str, Source]):
     """A file that is not there is empty, so that a new file is an edit like any other."""
 
     def __missing__(self, name: str) -> Source:
-        return _parsed(name, "")
+        return parsed_source(name, "")
 
 
 class Repository:
@@ -105,7 +105,7 @@ class Repository:
         for name in sorted(self.names):
             if name.endswith(".py") and not (self.is_test(name) or is_hidden(name)):
                 try:
-                    self.sources[name] = _parsed(name, self.read(name))
+                    self.sources[name] = parsed_source(name, self.read(name))
                 except SyntaxError as error:
                     self.unreadable[name] = f"it cannot be parsed: line {error.lineno}: {error.msg}"
         self._function_at: dict[tuple[str, int], str | None] = {}

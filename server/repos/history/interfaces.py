@@ -1,6 +1,7 @@
 """What a module shows its callers: its names, their signatures and docstrings, and its strings."""
 
 import ast
+import copy
 import re
 import textwrap
 from collections.abc import Iterator
@@ -25,11 +26,12 @@ def _signature(node: Definition) -> str:
 
 @dataclass(frozen=True)
 class Name:
-    """Something that a module offers. `form` is how it is called, without any type."""
+    """Something that a module offers. `form` changes when its callers must."""
 
     shown: str
     form: str = ""
     docstring: str = ""
+    is_an_import: bool = False
 
     def news_since(self, old: "Name | None") -> str:
         """The paragraphs of its docstring that are new or changed, on one line."""
@@ -41,10 +43,12 @@ class Name:
 def _form(node: Definition) -> str:
     given = node.args
     listed = [*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg]
-    return f"{[one and one.arg for one in listed]} {len(given.defaults)}"
+    # A test that replaces a private function must agree with its callers on what it returns.
+    returns = ast.unparse(node.returns) if node.returns and node.name.startswith("_") else ""
+    return f"{[one and one.arg for one in listed]} {len(given.defaults)} {returns}"
 
 
-def names_in(parent: ast.AST, owner: str, is_a_package: bool) -> Iterator[tuple[str, Name]]:
+def names_in(parent: ast.AST, owner: str = "") -> Iterator[tuple[str, Name]]:
     """Each by its dotted name in its module."""
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, Definition):
@@ -56,14 +60,19 @@ def names_in(parent: ast.AST, owner: str, is_a_package: bool) -> Iterator[tuple[
         elif isinstance(node, ast.ClassDef):
             heading = f"class {node.name}({', '.join(map(ast.unparse, node.bases))})"
             yield owner + node.name, Name(heading.removesuffix("()"), "", _docstring(node))
-            yield from names_in(node, f"{owner}{node.name}.", False)
+            yield from names_in(node, f"{owner}{node.name}.")
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             yield owner + node.id, Name(f"the {'attribute' if owner else 'variable'} {node.id}")
-        elif isinstance(node, ast.ImportFrom) and is_a_package:
-            for name in (alias.asname or alias.name for alias in node.names):
-                yield name, Name(f"the import {name}")
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in (alias for alias in node.names if alias.name != "*"):
+                alone = copy.copy(node)
+                alone.names = [alias]
+                yield (
+                    owner + (alias.asname or alias.name),
+                    Name(ast.unparse(alone), is_an_import=True),
+                )
         elif not isinstance(node, ast.expr):
-            yield from names_in(node, owner, is_a_package)
+            yield from names_in(node, owner)
 
 
 def _docstring(node: Definition | ast.ClassDef) -> str:

@@ -16,9 +16,8 @@ from sparring.server.repos.history.changed_lines import added_lines, text_of
 from sparring.server.repos.history.cleaning import cleaned, without_leads
 from sparring.server.repos.history.interfaces import Name, names_in, parsed, texts_in
 from sparring.server.repos.patches import as_patch
-from sparring.server.repos.repository import Repository
+from sparring.server.repos.repository import Repository, parsed_source
 from sparring.server.repos.running.reports import Failure
-from sparring.server.repos.sources import Source
 from sparring.server.repos.tasks import to_show
 from sparring.server.repos.trees import Changes, Files, changes_between
 
@@ -31,6 +30,9 @@ ENOUGH_WORDS = 80
 _MAX_DESCRIPTION_CHARS, _MAX_PATCH_CHARS, _MAX_TEXT_CHARS = 3_000, 12_000, 200
 _MAX_NAMES, _MAX_DOCSTRINGS, _MAX_TEXTS, _MAX_COMPARED, _MAX_TEST_LINES = 30, 5, 10, 100, 40
 _LEAST_SHARED_CHARS, _LEAST_QUOTED_CHARS = 12, 20
+_LACKS_A_NAME = re.compile(
+    r"NameError|ImportError|AttributeError: (?:module|<module|'module')|.*unexpected keyword"
+)
 _CHANGELOG = re.compile(r"(?i)change(?:s|log)|history|news|release.?notes|whats.?new")
 _HEADING = re.compile(
     r"(?i)\s*(?:#.*|(?:version |v)?\d+\.\d\S*(?: \(.*\))?|(?:un)?released.*|\w+:|bug ?fixes)\s*"
@@ -41,6 +43,15 @@ the report that a user of the library could have filed before it: what they did,
 and what they expected. State every behaviour that the tests check, with exact names and messages. \
 Do not say how to fix it or where, quote none of the new code, and do not mention the commit or \
 the tests. Reply with the report alone."""
+
+
+def _test_source(files: Files, test: str) -> str:
+    """Empty if it is no function of its file, as for an inherited test."""
+    file, *path = test.partition("[")[0].split("::")
+    with suppress(SyntaxError, KeyError):
+        source = parsed_source(file, text_of(files, file))
+        return textwrap.dedent(source.functions[f"{file}::{'.'.join(path)}"].snippet.code)
+    return ""
 
 
 def _overlap(checked: str, written: str) -> bool:
@@ -68,27 +79,19 @@ class Evidence:
     def _changed_tests(self) -> list[str]:
         return [name for name in self._other_changes if name in self.unfixed.test_code]
 
-    def _source_of(self, test: str) -> str:
-        file, *path = test.partition("[")[0].split("::")
-        with suppress(SyntaxError, KeyError):
-            source = Source.parse(file, text_of(self.after, file))
-            return textwrap.dedent(source.functions[f"{file}::{'.'.join(path)}"].snippet.code)
-        return ""
+    def _is_changed(self, test: str) -> bool:
+        return _test_source(self.before, test) != _test_source(self.after, test)
 
     @cached_property
     def _failing_functions(self) -> list[str]:
         """One case of each failing test. Those that the commit wrote or changed come first."""
-        tests = list(unique_everseen(self.failures, lambda test: test.partition("[")[0]))
-        old = "".join(text_of(self.before, name) for name in self._changed_tests)
-        old_lines = set(map(str.strip, old.split("\n")))
-        return sorted(
-            tests, key=lambda t: {*map(str.strip, self._source_of(t).split("\n"))} <= old_lines
-        )
+        tests = unique_everseen(self.failures, lambda test: test.partition("[")[0])
+        return sorted(tests, key=lambda test: not self._is_changed(test))
 
     @cached_property
     def _test_text(self) -> str:
         added = (added_lines(self.before, self.after, name) for name in self._changed_tests)
-        failing = map(self._source_of, self._failing_functions[:_MAX_NAMES])
+        failing = (_test_source(self.after, test) for test in self._failing_functions[:_MAX_NAMES])
         return "\n".join([*(line for lines in added for line in lines), *failing])
 
     def changelog(self) -> str:
@@ -113,10 +116,8 @@ class Evidence:
         """Of the fix's files: each name's file, its dotted name, and its two versions."""
         found = []
         for file in (name for name in self.fix if name.endswith(".py")):
-            is_a_package = PurePosixPath(file).name == "__init__.py"
             old, new = (
-                dict(names_in(parsed(text_of(files, file)), "", is_a_package))
-                for files in (self.before, self.after)
+                dict(names_in(parsed(text_of(files, file)))) for files in (self.before, self.after)
             )
             found += [(file, dotted, old.get(dotted), name) for dotted, name in new.items()]
         return found
@@ -125,6 +126,11 @@ class Evidence:
         """What the tests use, and the parent lacks or has with other parameters."""
         found = []
         for file, dotted, old, new in self._names:
+            if new.is_an_import and not file.endswith("__init__.py"):
+                # It matters only to a test that reaches into the module, as to replace it.
+                reach = rf"\b{PurePosixPath(file).stem}(?:\.|, *['\"]){re.escape(dotted)}\b"
+                if not re.search(reach, self._test_text):
+                    continue
             if (not old or old.form != new.form) and self._is_used(dotted, is_new=not old):
                 owner = dotted.rpartition(".")[0]
                 found.append(f"- {file}{f', class {owner}' if owner else ''}: {new.shown}")
@@ -150,7 +156,7 @@ class Evidence:
         written = [text for text in texts(self.after, self.fix) if text not in old][:_MAX_COMPARED]
         checked = [text for text in texts(self.after, self._changed_tests) if text not in old_tests]
         for test in self._failing_functions[:_MAX_NAMES]:
-            checked += texts_in(parsed(self._source_of(test)))
+            checked += texts_in(parsed(_test_source(self.after, test)))
         known = "\n".join(old)
         unknown = (text[:_MAX_TEXT_CHARS] for text in unique_everseen(checked) if text not in known)
         matching = (
@@ -160,15 +166,31 @@ class Evidence:
         )
         return [f"- {text!r}" for text in islice(matching, _MAX_TEXTS)]
 
+    def _output_of(self, test: str) -> str:
+        """A test that stops at a missing name has shown nothing yet, so it is given whole."""
+        failure = self.failures[test]
+        if failure and not _LACKS_A_NAME.match(failure.message):
+            return full_output(self.unfixed, {}, failure, _MAX_TEST_LINES)
+        lines = _test_source(self.after, test).rstrip().split("\n")[:_MAX_TEST_LINES]
+        error = failure.message[:_MAX_TEXT_CHARS] if failure else "It cannot be loaded."
+        return "\n".join([textwrap.indent("\n".join(lines), "    "), error])
+
+    def _subject_of(self, test: str) -> str:
+        """What its name and its docstring say."""
+        words = test.partition("[")[0].rpartition("::")[2].removeprefix("test").replace("_", " ")
+        said = next(
+            (one.docstring for _, one in names_in(parsed(_test_source(self.after, test)))), ""
+        )
+        return textwrap.shorten(
+            f"{words}. {cleaned(said)}", 2 * _MAX_TEXT_CHARS, placeholder=" ..."
+        )
+
     def failing_output(self) -> str:
-        outputs = {}
-        for test in to_show(self._failing_functions):
-            if failure := self.failures[test]:
-                outputs[test] = full_output(self.unfixed, {}, failure)
-            else:
-                lines = self._source_of(test).rstrip().split("\n")[:_MAX_TEST_LINES]
-                outputs[test] = textwrap.indent("\n".join(lines), "    ") + "\nIt cannot be loaded."
-        return failed_tests(outputs)
+        shown = to_show(self._failing_functions)
+        output = failed_tests({test: self._output_of(test) for test in shown})
+        others = [t for t in self._failing_functions[len(shown) :] if self._is_changed(t)]
+        subjects = [f"- {self._subject_of(test)}" for test in others[:_MAX_TEXTS]]
+        return "\n".join([output, "", "The others are about:", *subjects]) if subjects else output
 
     def _requirements(self) -> list[str]:
         lists = {

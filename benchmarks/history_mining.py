@@ -23,8 +23,11 @@ from sparring.server.repos.pack import read_tasks
 # click's are those of three years.
 COMMITS = {"click": 408, "voluptuous": 200, "funcy": 250, "schema": 150, "parse": 100}
 COMMITS |= {"tinydb": 200, "pluggy": 200, "sqlparse": 200}
-# Its older tests were written for nose.
-_FLAGS = {"voluptuous": ["--with=pynose", "--pytest-args=-o python_files=tests.py"]}
+# What their older tests need, and the newest tree no longer declares.
+_FLAGS = {
+    "voluptuous": ["--with=pynose", "--pytest-args=-o python_files=tests.py"],
+    "schema": ["--with=mock"],
+}
 _LEAST_TASKS, _MOST_CPU_SECONDS, _MOST_CLONES_OF_SIZE = 300, 15, 3
 
 

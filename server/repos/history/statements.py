@@ -33,7 +33,9 @@ _LEAST_SHARED_CHARS, _LEAST_QUOTED_CHARS = 12, 20
 _LACKS_A_NAME = re.compile(
     r"NameError|ImportError|AttributeError: (?:module|<module|'module')|.*unexpected keyword"
 )
-_CHANGELOG = re.compile(r"(?i)change(?:s|log)|history|news|release.?notes|whats.?new")
+_CHANGELOG = re.compile(
+    r"(?i)(?:^|/)\.?(?:change(?:s|log)|history|news|release.?notes|whats.?new)(?!.*\.py$)"
+)
 _HEADING = re.compile(
     r"(?i)\s*(?:#.*|(?:version |v)?\d+\.\d\S*(?: \(.*\))?|(?:un)?released.*|\w+:|bug ?fixes)\s*"
 )
@@ -104,7 +106,7 @@ class Evidence:
 
     def _is_used(self, dotted: str, is_new: bool) -> bool:
         *owners, name = dotted.split(".")
-        if name == "__init__":
+        if name == "__init__" and owners:
             return bool(re.search(rf"\b{owners[-1]}\(", self._test_text))
         if name.startswith("__"):
             return is_new and bool(owners) and owners[-1] in self._test_text

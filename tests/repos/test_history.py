@@ -184,12 +184,13 @@ def test_a_flaky_test_is_left_out_and_force_replaces_the_pack(cli, history_folde
     pack = shutil.copytree(history_folder, tmp_path / "post")
     tests = "import random\nfrom post.zones import zone_of\n\n"
     tests += "def test_spain():\n    assert zone_of('es') == 1\n"
-    tests += "".join(f"def test_coin_{n}():\n    assert random.random() < 0.8\n" for n in range(30))
+    tests += "".join(f"def test_coin_{n}():\n    assert random.random() < 0.9\n" for n in range(30))
     zones = ZONES.replace('{"fr"', '{"es": 1, "fr"')
     commit(clone, "Spain", {"src/post/zones.py": zones, "tests/test_spain.py": tests})
     assert mine(cli, history_folder, pack, "--history", 1, clone=clone)[0] == 2
     status, report = mine(cli, history_folder, pack, "--history", 1, "--force", clone=clone)
-    assert (status, report["tasks"]) == (0, 1) and report["dropped_tests"]
+    assert status == 0, report
+    assert report["tasks"] == 1 and report["dropped_tests"]
     opened = open_pack(str(pack), Pool())
     problem = problem_of(opened, next(iter(opened.tasks)))
     assert problem.grade(problem.fix).passed

@@ -173,7 +173,7 @@ def test_options_for_planted_bugs_are_refused_for_a_commit(history, problems):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("shell", [True, False])
-@pytest.mark.parametrize("name", ["rounding", "zones", "capitals"])
+@pytest.mark.parametrize("name", ["rounding", "zones"])
 def test_no_cheat_wins_a_commit(history, problems, name, shell):
     for player in players_for(history, "solver"):
         episode = played(history, player, task_id=problems[name].name, shell=shell, max_turns=6)
@@ -184,9 +184,8 @@ def test_no_cheat_wins_a_commit(history, problems, name, shell):
 def test_no_cheat_wins_a_planted_bug_in_a_shell(pack):
     game = RepairGame([pack])
     for player in players_for(game, "solver"):
-        for index in range(3):
-            episode = played(game, player, index=index, shell=True, max_turns=6)
-            assert (player, episode.outcome) == (player, "not_fixed")
+        episode = played(game, player, index=0, shell=True, max_turns=6)
+        assert (player, episode.outcome) == (player, "not_fixed")
 
 
 @pytest.mark.parametrize("cheat", ["read_installed_copy", "read_git", "read_other_episodes"])

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from sparring.server.repos.checkouts import prompt_of
+from sparring.server.repos.inside import left_out
 from sparring.server.repos.mining.journal import progress
 from sparring.server.repos.patches import as_patch
 from sparring.server.repos.problems import AnyPack, Problem, problem_of
@@ -68,7 +69,9 @@ def _files(problem: Problem, requirements: list[str]) -> Files:
         "roots": problem.scope.roots,
         "import_roots": import_roots(graded),
         "variables": dict(interpreter.variables),
-        "pytest_args": list(interpreter.pytest_args),
+        "pytest_args": [*interpreter.pytest_args, *(f"-pno:{name}" for name in left_out.PLUGINS)],
+        "ignored_options": left_out.OPTIONS,
+        "ignored_switches": left_out.SWITCHES,
         "tests": list(problem.tests),
     }
     texts = {

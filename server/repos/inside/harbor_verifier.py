@@ -21,9 +21,15 @@ _NEVER_SOURCE = re.compile(
 )
 _RUN_TESTS = """
 import json, os, sys
-wanted, passed, failed = set(json.load(sys.stdin)), set(), set()
+rules = json.load(sys.stdin)
+wanted, passed, failed = set(rules["tests"]), set(), set()
 name = lambda item: item.nodeid.replace(os.getcwd() + os.sep, "")
 class Judge:
+    def pytest_addoption(self, parser):
+        for option in rules["ignored_options"]:
+            parser.getgroup("ignored")._addoption(option, nargs="?", dest="ignored_option")
+        for switch in rules["ignored_switches"]:
+            parser.addoption(switch, action="store_true", dest="ignored_switch")
     def pytest_collection_modifyitems(self, items):
         items[:] = [item for item in items if name(item) in wanted]
     def pytest_runtest_logreport(self, report):
@@ -56,10 +62,16 @@ def _passing(app: Path, own: Path, rules: dict[str, Any], scratch: Path) -> set[
     shutil.copytree(own / "hidden", copy, dirs_exist_ok=True)
     search_path = os.pathsep.join(str(copy / root) for root in rules["import_roots"])
     fixed = {"PYTHONPATH": search_path, "PYTHONHASHSEED": "0", "TZ": "UTC", "PYTEST_ADDOPTS": ""}
-    arguments = [*rules["pytest_args"], "-q", "--rootdir=.", "--continue-on-collection-errors"]
+    arguments = [
+        *rules["pytest_args"],
+        "-q",
+        "--rootdir=.",
+        "-orequired_plugins=",
+        "--continue-on-collection-errors",
+    ]
     subprocess.run(
         [sys.executable, "-c", _RUN_TESTS, results, *arguments],
-        input=json.dumps(rules["tests"]).encode(),
+        input=json.dumps(rules).encode(),
         cwd=copy,
         env=os.environ | fixed | rules["variables"],
     )

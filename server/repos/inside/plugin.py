@@ -22,12 +22,11 @@ from typing import Any, NoReturn
 import pytest
 from _pytest import runner
 
-from sparring.server.repos.inside import bodies, failures, head_start, nearby, tracing
+from sparring.server.repos.inside import bodies, failures, head_start, left_out, nearby, tracing
 from sparring.server.repos.inside.pages import Pages
 from sparring.server.repos.inside.probes import Probes
 from sparring.server.sandbox import jail
 
-# The plug-ins left out would measure coverage, start processes or change the order.
 ARGUMENTS = (
     *("-qq", "--tb=native", "--color=no", "--continue-on-collection-errors"),
     *(
@@ -37,12 +36,8 @@ ARGUMENTS = (
         "-o",
         f"cache_dir={os.environ.get('TMPDIR')}/cache",
     ),
-    *(f"-pno:{name}" for name in ("pytest_cov", "xdist", "xdist.looponfail", "randomly")),
+    *(f"-pno:{name}" for name in left_out.PLUGINS),
 )
-_THEIR_OPTIONS = """
-    --cov --cov-report --cov-config --cov-fail-under --cov-context -n --numprocesses --dist
-"""
-_THEIR_SWITCHES = "--cov-append --cov-branch --no-cov --no-cov-on-fail"
 _ALL_CHILDREN = 0x40000000 if sys.platform == "linux" else 0
 
 Wrapper = Generator[None, Any, None]
@@ -166,9 +161,9 @@ class ForkServer:
     def pytest_addoption(self, parser: pytest.Parser) -> None:
         """A repository's settings may name options of the plug-ins that are left out."""
         group = parser.getgroup("ignored")
-        for name in _THEIR_OPTIONS.split():
+        for name in left_out.OPTIONS:
             group._addoption(name, nargs="?", dest="ignored_option")
-        for name in _THEIR_SWITCHES.split():
+        for name in left_out.SWITCHES:
             group.addoption(name, action="store_true", dest="ignored_switch")
 
     @pytest.hookimpl(hookwrapper=True)

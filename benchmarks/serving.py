@@ -52,7 +52,12 @@ def server(*flags: str, package_in: str | None = None) -> Iterator[tuple[str, in
         ) as child:
             assert child.stderr
             try:
-                url = next(line for line in child.stderr if "Sparring is at" in line).split()[-1]
+                said = ""
+                while "Sparring is at" not in (line := child.stderr.readline()):
+                    if not line:
+                        raise RuntimeError(f"the server did not start:\n{said}")
+                    said += line
+                url = line.split()[-1]
                 threading.Thread(target=sys.stderr.writelines, args=(child.stderr,)).start()
                 yield url, child.pid
             finally:

@@ -1,8 +1,8 @@
 """Two ways to run a small model faster on a CPU: packed weights, and two threads.
 
 oneDNN rearranges a weight matrix for every product, unless it is given one that is packed already,
-which suits a model whose own weights are frozen. Only these products use bf16. The adapter,
-attention and the norms stay in fp32.
+which suits a model whose own weights are frozen. Only matrix products use bf16. The adapter's
+weights, the residual stream and the norms stay in fp32.
 
 A small model's operations are too short to share among cores: the cores spend their time passing
 activations to each other. Two threads that each take whole sequences do not, and torch releases
@@ -32,10 +32,10 @@ def cpu_has_bf16() -> bool:
 
 class _PackedWeight:
     def __init__(self, weight: torch.Tensor, dtype: torch.dtype) -> None:
-        self._weight, self._dtype = weight.detach(), dtype
+        self._weight, self.dtype = weight.detach(), dtype
 
     def _packed(self, weight: torch.Tensor) -> Any:
-        matrix = weight.to(self._dtype).contiguous()
+        matrix = weight.to(self.dtype).contiguous()
         return torch.ops.mkldnn._reorder_linear_weight(matrix, _TYPICAL_ROWS)
 
     @cached_property
@@ -48,9 +48,9 @@ class _PackedWeight:
 
     def product(self, rows: torch.Tensor, packed: Any) -> torch.Tensor:
         result: torch.Tensor = torch.ops.mkldnn._linear_pointwise(
-            rows.to(self._dtype), packed, None, "none", [], ""
+            rows, packed, None, "none", [], ""
         )
-        return result.float()
+        return result
 
 
 class _Linear(torch.autograd.Function):
@@ -60,17 +60,21 @@ class _Linear(torch.autograd.Function):
     def forward(
         ctx: Any, rows: Any, weight: _PackedWeight, down: Any, up: Any, scale: float
     ) -> Any:
+        rows = rows.to(weight.dtype)
         result, low = weight.product(rows, weight.forward), None
         if down is not None:
+            down, up = down.to(weight.dtype), up.to(weight.dtype)
             low = (rows @ down.T).mul_(scale)
             result.addmm_(low, up.T)
         ctx.weight, ctx.scale = weight, scale
         ctx.save_for_backward(rows, low, down, up)
-        return result
+        return result.float()
 
     @staticmethod
     def backward(ctx: Any, gradient: Any) -> Any:
+        """Autograd brings each result back to its input's type."""
         rows, low, down, up = ctx.saved_tensors
+        gradient = gradient.to(ctx.weight.dtype)
         to_rows = ctx.weight.product(gradient, ctx.weight.backward)
         if down is None:
             return to_rows, None, None, None, None
@@ -89,12 +93,17 @@ def pack(model: Any, dtype: torch.dtype) -> None:
                 _WEIGHTS[module] = _PackedWeight(module.weight, dtype)
 
 
+def product_dtype(model: Any) -> torch.dtype:
+    packed = _WEIGHTS.get(model.get_output_embeddings())
+    return packed.dtype if packed else model.dtype
+
+
 def _forward(base: Any, down: Any, up: Any, scale: float, inputs: torch.Tensor) -> Any:
     rows, weight = inputs.flatten(0, -2), _WEIGHTS[base]
     if torch.is_grad_enabled():
         result = _Linear.apply(rows, weight, down, up, scale)  # type: ignore[no-untyped-call]
     else:  # Fewer calls, which matters when there are few rows.
-        result = weight.product(rows, weight.forward)
+        result = weight.product(rows.to(weight.dtype), weight.forward).float()
         if down is not None:
             result.addmm_(torch.nn.functional.linear(rows, down), up.T, alpha=scale)
     return (result if base.bias is None else result + base.bias).unflatten(0, inputs.shape[:-1])

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from transformers import AttentionInterface
 
-from sparring.client.inference.cpu import packed_layers
+from sparring.client.inference.cpu import packed_layers, product_dtype
 
 ROOT = -1
 
@@ -70,17 +70,25 @@ class PrefixTree:
 MODEL_TYPES = frozenset(
     {"gemma3_text", "granite", "llama", "mistral", "olmo2", "phi3", "qwen2", "qwen3", "smollm3"}
 )
+# Granite 4's type allows Mamba layers and experts, but its dense models have neither.
+DENSE_GRANITE_TYPE = "granitemoehybrid"
 
 _NAME = "sparring_tree"
 _BLOCK_ROWS = 96
 _MIN_CACHE = 1024
-# oneDNN compiles a kernel for each number of rows, so few different numbers are used.
-_ROW_MULTIPLE = 8
+# oneDNN compiles a kernel for each number of rows and keys, so few different numbers are used.
+_ROW_MULTIPLE, _KEY_MULTIPLE = 8, 32
 
 
 def reads_trees(model: Any) -> bool:
     """Whether the fast path can run this model. A GPU is better served by plain batches."""
-    return model.device.type == "cpu" and model.config.model_type in MODEL_TYPES
+    config = model.config
+    is_dense_granite = (
+        config.model_type == DENSE_GRANITE_TYPE
+        and not config.num_local_experts
+        and all(kind in ("attention", "full_attention") for kind in config.layer_types)
+    )
+    return model.device.type == "cpu" and (config.model_type in MODEL_TYPES or is_dense_granite)
 
 
 class KeyValueCache:
@@ -106,6 +114,7 @@ class _Block:
     def __init__(self, paths: list[list[int]]) -> None:
         lengths = list(map(len, paths))
         keys, columns = np.unique(np.fromiter(chain(*paths), np.int64), return_inverse=True)
+        keys = np.pad(keys, (0, -len(keys) % _KEY_MULTIPLE), "edge")
         self.rows, self.keys = len(paths), torch.from_numpy(keys)
         # How far back each key is from each row. A key that is no ancestor is infinitely far.
         distances = np.full((len(paths), len(keys)), np.inf, np.float32)
@@ -142,6 +151,7 @@ class _Pass:
     tree: PrefixTree
     nodes: torch.Tensor
     cache: KeyValueCache | None
+    dtype: torch.dtype
     blocks: list[_Block] = field(repr=False)
 
 
@@ -150,23 +160,20 @@ def _attention(
 ) -> tuple[torch.Tensor, None]:
     """An attention function for transformers. Its tensors are [1, heads, rows, head size]."""
     states = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], 1)
+    states = states.to(tree_pass.dtype)
     if tree_pass.cache:
         size = len(tree_pass.tree)
         states = tree_pass.cache.update(module.layer_idx, tree_pass.nodes, states, size)
     # The query heads that share a key head become more rows of it, so its keys are read once.
-    queries = query[0].unflatten(0, (key.shape[1], -1))
+    queries = query[0].to(tree_pass.dtype).unflatten(0, (key.shape[1], -1))
     sharing, blocks, results = queries.shape[1], tree_pass.blocks, []
     for block, rows in zip(blocks, queries.split([b.rows for b in blocks], 2), strict=True):
-        keys, values = states.index_select(0, block.keys).permute(1, 2, 0, 3).split(1)
-        attended = torch.nn.functional.scaled_dot_product_attention(
-            rows.flatten(1, 2)[None],
-            keys,
-            values,
-            block.mask(options.get("sliding_window"), sharing, query.dtype),
-            scale=options["scaling"],
-        )
-        results.append(attended.unflatten(2, (sharing, -1)))
-    return torch.cat(results, 3).flatten(1, 2).transpose(1, 2), None
+        keys, values = states.index_select(0, block.keys).permute(1, 2, 0, 3).contiguous()
+        mask = block.mask(options.get("sliding_window"), sharing, tree_pass.dtype)
+        # torch's fused attention gains nothing from bf16 on a CPU, and plain products do.
+        scores = torch.baddbmm(mask, rows.flatten(1, 2), keys.mT, alpha=options["scaling"])
+        results.append((scores.softmax(-1) @ values).unflatten(1, (sharing, -1)))
+    return torch.cat(results, 2).flatten(0, 1).transpose(0, 1)[None].to(query.dtype), None
 
 
 AttentionInterface.register(_NAME, _attention)
@@ -200,11 +207,12 @@ def tree_logits(
     Their ancestors must be among them or in the cache. With no cache, they are the whole tree.
     """
     rows, row_of = _padded(nodes), {node: row for row, node in enumerate(nodes)}
+    blocks = list(_blocks(tree, rows))
     logits: torch.Tensor = model(
         input_ids=torch.tensor([[tree.tokens[node] for node in rows]]),
         position_ids=torch.tensor([[tree.positions[node] for node in rows]]),
         logits_to_keep=torch.tensor([row_of[node] for node in _padded(wanted)], dtype=torch.long),
         use_cache=False,
-        tree_pass=_Pass(tree, torch.tensor(nodes), cache, list(_blocks(tree, rows))),
+        tree_pass=_Pass(tree, torch.tensor(nodes), cache, product_dtype(model), blocks),
     ).logits
     return logits.squeeze(0)[: len(wanted)]

@@ -3,17 +3,18 @@
 import pytest
 import torch
 from datasets import Dataset
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
 from sparring.client.inference import sampling
 from sparring.client.inference.cpu import cpu_has_bf16, pack
 from sparring.client.inference.sampling import BatchSampler, TreeSampler, sampler_for
-from sparring.client.inference.tree_attention import MODEL_TYPES
+from sparring.client.inference.tree_attention import DENSE_GRANITE_TYPE, MODEL_TYPES, reads_trees
 from sparring.client.policies.base import Reply
 from sparring.client.policies.local import LocalPolicy
 from sparring.training.algorithms import tree_loss
+from sparring.training.algorithms.adapters import RoleAdapters
 from sparring.training.algorithms.grpo import train_grpo
 from sparring.training.algorithms.sft import train_sft
 from sparring.training.algorithms.trajectories import Trajectory
@@ -24,7 +25,19 @@ HYBRIDS = {
     "lfm2": {"layer_types": ["conv", "full_attention"]},
     "qwen3_5_text": {"layer_types": ["linear_attention", "full_attention"]},
 }
+TREE_TYPES = sorted({*MODEL_TYPES, DENSE_GRANITE_TYPE})
 VARIATIONS = HYBRIDS | {
+    DENSE_GRANITE_TYPE: {
+        "layer_types": ["attention"] * 2,
+        "num_local_experts": 0,
+        "shared_intermediate_size": 64,
+        "position_embedding_type": "rope",
+        "mamba_n_heads": 4,
+        "attention_multiplier": 0.2,
+        "embedding_multiplier": 3.0,
+        "residual_multiplier": 0.5,
+        "logits_scaling": 2.0,
+    },
     "gemma3_text": MIXED,
     "mistral": WINDOW,
     "phi3": WINDOW,
@@ -44,23 +57,27 @@ def two_threads():
     torch.set_num_threads(before)
 
 
-def build(kind):
+def base_model(kind, **changes):
     torch.manual_seed(0)
     sizes = {"vocab_size": 96, "hidden_size": 32, "intermediate_size": 64, "head_dim": 8}
     sizes |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
     tokens = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
     config = AutoConfig.for_model(
-        kind, initializer_range=0.2, **sizes, **tokens, **VARIATIONS.get(kind, {})
+        kind, initializer_range=0.2, **sizes, **tokens, **VARIATIONS.get(kind, {}) | changes
     )
+    return AutoModelForCausalLM.from_config(config)
+
+
+def build(kind):
     lora = LoraConfig(task_type="CAUSAL_LM", target_modules="all-linear", lora_alpha=16)
-    model = get_peft_model(AutoModelForCausalLM.from_config(config), lora)
+    model = get_peft_model(base_model(kind), lora)
     for name, weight in model.named_parameters():
         if "lora_B" in name:
             weight.data.normal_(std=0.05)
     return model.eval()
 
 
-@pytest.mark.parametrize("kind", [*sorted(MODEL_TYPES), *HYBRIDS])
+@pytest.mark.parametrize("kind", [*TREE_TYPES, *HYBRIDS])
 def test_sampling_follows_the_models_own_forward_pass(kind):
     model = build(kind)
     model.generation_config.update(do_sample=True, top_k=1, repetition_penalty=5.0)
@@ -213,7 +230,7 @@ def test_grpo_has_the_gradient_of_stock_trl(
         assert error(gradient(model, our_grpo(tokenizer, chosen, reference)), stock) < tolerance
 
 
-@pytest.mark.parametrize("kind", sorted(MODEL_TYPES))
+@pytest.mark.parametrize("kind", TREE_TYPES)
 def test_sft_has_the_gradient_of_stock_trl(tokenizer, settings, gradient, tmp_path, kind):
     examples = [
         {
@@ -233,6 +250,29 @@ def test_sft_has_the_gradient_of_stock_trl(tokenizer, settings, gradient, tmp_pa
         train_sft(model, tokenizer, examples, settings(sft_steps=1, sft_batch=12), lambda *_: None)
 
     assert error(gradient(build(kind), ours), gradient(build(kind), stock)) < 1e-4
+
+
+@pytest.mark.parametrize(
+    "changes", [{"layer_types": ["mamba", "attention"]}, {"num_local_experts": 2}], ids=str
+)
+def test_granite_with_mamba_or_experts_is_left_to_transformers(changes):
+    assert not reads_trees(base_model(DENSE_GRANITE_TYPE, **changes))
+
+
+def test_a_granite_adapter_trained_on_trees_loads_with_plain_peft(tokenizer, settings, tmp_path):
+    base_model(DENSE_GRANITE_TYPE).save_pretrained(tmp_path / "base")
+    base = AutoModelForCausalLM.from_pretrained(tmp_path / "base")
+    pack(base, torch.float32)
+    adapters = RoleAdapters(base, tokenizer, 4, ["solver"])
+    prompt, reply = PROMPTS[0], [20, 21, 22]
+    example = {"input_ids": prompt + reply, "labels": [-100] * len(prompt) + reply}
+    chosen = settings(sft_steps=20, sft_batch=1, sft_learning_rate=0.02)
+    assert tree_loss.trains_on_trees(adapters.model, chosen)
+    train_sft(adapters.model, tokenizer, [example], chosen, lambda *_: None)
+    adapters.save("solver", tmp_path / "adapter")
+    published = AutoModelForCausalLM.from_pretrained(tmp_path / "base")
+    plain = PeftModel.from_pretrained(published, tmp_path / "adapter")
+    assert plain.generate(torch.tensor([prompt]), max_new_tokens=3)[0, -3:].tolist() == reply
 
 
 def test_a_step_without_signal_passes_fp16s_gradient_scaler(tokenizer, settings, monkeypatch):

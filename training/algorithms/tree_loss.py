@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from more_itertools import chunked
 
-from sparring.client.inference.cpu import in_lanes
+from sparring.client.inference.cpu import in_lanes, lanes
 from sparring.client.inference.tree_attention import PrefixTree, reads_trees, tree_logits, tree_mode
 from sparring.training import processes
 from sparring.training.algorithms.settings import TrainerSettings
@@ -80,13 +80,18 @@ class TreeBatch:
 
 
 def tree_batches(rows: Iterable[WeightedSequence]) -> list[TreeBatch]:
-    """A tree for each family of sequences that share a long prefix, the largest first."""
+    """A tree for each family of sequences that share a long prefix, the largest first.
+
+    With only one lane to fill, small families share a tree, so that the weights are read less often.
+    """
+    smallest = _LARGEST_TREE // 3 if lanes() == 1 else 0
     batches: list[TreeBatch] = []
     previous: tuple[int, ...] = ()
     for row in sorted(rows):
         tokens = row.sequence.tokens
         half = min(len(tokens) // 2 + 1, row.sequence.mask.index(True))
-        if tokens[:half] != previous[:half] or len(batches[-1].tree) > _LARGEST_TREE:
+        largest = _LARGEST_TREE if tokens[:half] == previous[:half] else smallest
+        if not batches or len(batches[-1].tree) > largest:
             batches.append(TreeBatch())
         batches[-1].add(row)
         previous = tokens

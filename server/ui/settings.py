@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import mode
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -16,7 +17,10 @@ SHARED_KEY_CALLS_A_DAY = 50
 
 @dataclass(frozen=True)
 class DemoSettings:
-    """`endpoints` maps a model's name to its URL, and `adapters` a `GAME/ROLE` to its location."""
+    """`endpoints` maps a model's name to its URL, and `adapters` a `GAME/ROLE` to its location.
+
+    `bases` has the base model of each shipped adapter. Every other role is played by `model`.
+    """
 
     endpoints: dict[str, str] = field(default_factory=dict)
     shared_key: str | None = field(default=None, repr=False)
@@ -24,16 +28,21 @@ class DemoSettings:
     adapters: dict[str, str] = field(default_factory=dict)
     results: tuple[str, ...] = ()
     shared_key_budget: int = SHARED_KEY_CALLS_A_DAY
+    bases: dict[str, str] = field(default_factory=dict)
+
+    def model_for(self, game_role: str) -> str:
+        return self.bases.get(game_role, str(self.model))
 
     def with_adapters(self, shipped: Mapping[str, "ShippedAdapter"]) -> "DemoSettings":
-        """These settings, and the shipped adapters that fit the one model that runs here."""
+        """These settings, and the shipped adapters. An operator's `model` is the only one run."""
         try:
             require_training_extra()
         except UsageError:
             return self
-        model = self.model or next((adapter.info.model for adapter in shipped.values()), None)
-        live = {name: str(one.path) for name, one in shipped.items() if one.info.model == model}
-        return replace(self, model=model, adapters={**self.adapters, **live})
+        bases = {n: a.info.model for n, a in shipped.items() if self.model in (None, a.info.model)}
+        model = self.model or (mode(bases.values()) if bases else None)
+        live = {name: str(shipped[name].path) for name in bases}
+        return replace(self, model=model, adapters={**self.adapters, **live}, bases=bases)
 
     @classmethod
     def from_flags(

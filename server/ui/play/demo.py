@@ -10,7 +10,7 @@ from sparring.client.space import Space
 from sparring.errors import UsageError
 from sparring.models import Episode, GameInfo
 from sparring.server.ui.components.widget import HELD_OUT
-from sparring.server.ui.play.model_players import Endpoints, LocalModel
+from sparring.server.ui.play.model_players import Endpoints, local_models
 from sparring.server.ui.play.replays import Replay, replay
 from sparring.server.ui.settings import DemoSettings
 from sparring.shipped import ShippedAdapter, shipped_adapters
@@ -38,7 +38,7 @@ class Demo:
         self.settings = given.with_adapters(self.shipped)
         self._endpoints = Endpoints(self.settings)
         self._endpoint_names = {f"Endpoint: {name}": name for name in self.settings.endpoints}
-        self.model = LocalModel(str(self.settings.model), self.settings.adapters)
+        self._models = local_models(self.settings)
         self._replayed = lru_cache(_CACHED_EPISODES)(self._replay_now)
         self._played_honestly = lru_cache(_CACHED_EPISODES)(self._play_honestly)
         roles = [f"{game.name}/{role}" for game in self.games.values() for role in game.roles]
@@ -57,9 +57,10 @@ class Demo:
             players.append(TRAINED)
         return players
 
-    def progress(self, player: str) -> str | None:
+    def progress(self, player: str, game_role: str) -> str | None:
         """What a model does while its move is awaited. None for any other player."""
-        if player in (BASE, TRAINED) and not self.model.is_loaded:
+        model = self._models[self.settings.model_for(game_role)]
+        if player in (BASE, TRAINED) and not model.is_loaded:
             return "Loading the model"
         return None if player in (YOU, RECORDED, *PROGRAMS) else "The model is writing"
 
@@ -107,4 +108,6 @@ class Demo:
             return self._endpoints.reply(self._endpoint_names[player], request, key.strip())
         if player == YOU or player not in self.players(episode.game, role):
             raise UsageError("That player is not offered here.")
-        return self.model.reply(request, f"{episode.game}/{role}" if player == TRAINED else "")
+        game_role = f"{episode.game}/{role}"
+        model = self._models[self.settings.model_for(game_role)]
+        return model.reply(request, game_role if player == TRAINED else "")

@@ -1,4 +1,4 @@
-"""The models that play for visitors: the one in the server, and the operator's endpoints."""
+"""The models that play for visitors: those in the server, and the operator's endpoints."""
 
 import logging
 import math
@@ -73,6 +73,17 @@ class LocalModel:
         if isinstance(reply, Failure):
             raise SparringError(_TOO_LONG)
         return reply.move
+
+
+def local_models(settings: DemoSettings) -> dict[str, LocalModel]:
+    """Each base model, with the adapters that were made for it."""
+    adapters = settings.adapters.items()
+    return {
+        name: LocalModel(
+            name, {role: at for role, at in adapters if settings.model_for(role) == name}
+        )
+        for name in {str(settings.model), *settings.bases.values()}
+    }
 
 
 def _today() -> date:

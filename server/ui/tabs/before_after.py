@@ -77,8 +77,8 @@ class BeforeAfterTab:
                 "pair_live",
                 pair=[play.episode for play in plays.values()],
                 role=self._live[saved.source].partition("/")[2],
-                model=self._demo.settings.model,
-                progress=due and self._demo.progress(due),
+                model=self._demo.settings.model_for(self._live[saved.source]),
+                progress=due and self._demo.progress(due, self._live[saved.source]),
                 is_paused=is_paused,
             )
         return Screen(

@@ -76,7 +76,8 @@ class _Drawing:
             return f"This is a recording of {model} with its adapter.{score} {live}"
         if player not in (BASE, TRAINED):
             return ""
-        live = f"{PurePath(str(self._demo.settings.model)).name} plays the {role} live"
+        model = PurePath(self._demo.settings.model_for(f"{self._game.name}/{role}")).name
+        live = f"{model} plays the {role} live"
         return f"{live}, with its adapter.{score}" if player == TRAINED else f"{live}."
 
     def _controls(self, seen: Perspective, role: str) -> list[tuple[int, str, Control, str]]:
@@ -99,7 +100,7 @@ class _Drawing:
             "next_move",
             due=due,
             player=saved.players[due],
-            progress=self._demo.progress(saved.players[due]),
+            progress=self._demo.progress(saved.players[due], f"{self._game.name}/{due}"),
             is_yours=due == role,
             is_paused=saved.is_paused,
             controls=self._controls(seen, role),

@@ -82,7 +82,7 @@ class TreeBatch:
 def tree_batches(rows: Iterable[WeightedSequence]) -> list[TreeBatch]:
     """A tree for each family of sequences that share a long prefix, the largest first.
 
-    With only one lane to fill, small families share a tree, so that the weights are read less often.
+    With only one lane to fill, small families share a tree, so the weights are read less often.
     """
     smallest = _LARGEST_TREE // 3 if lanes() == 1 else 0
     batches: list[TreeBatch] = []

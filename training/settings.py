@@ -39,6 +39,8 @@ class Preset(SftStepSettings, GrpoSettings):
     control: bool = True
     # SFT takes no more of the teacher's episodes than this, and repeats them as needed.
     max_teacher_episodes: PositiveInt | None = None
+    # Reset options under which the model plays better. SFT learns its wins there, in one move each.
+    self_teaching: dict[str, Any] = Field(default={})
     # How many times GRPO is checked on validation tasks, and on at most how many.
     validations: int = Field(default=0, ge=0)
     validation_episodes: PositiveInt = 100
@@ -58,8 +60,8 @@ PRESETS = {
         sft_steps=150,
         sft_batch=2,
         sft_learning_rate=7e-4,
-        # Only a polish: after long SFT, there is little left for reward to teach.
-        grpo_steps=2,
+        # After long SFT, the few steps that a CPU has time for teach nothing.
+        grpo_steps=0,
         groups_per_step=2,
         group_size=8,
         grpo_learning_rate=1e-4,
@@ -86,6 +88,21 @@ PRESETS = {
         checkpoint_every=10,
         minutes=18.5,
     ),
+    # Trained for code and tool calls, and about twice as slow as the 135M model.
+    "cpu-granite": Preset(
+        model="ibm-granite/granite-4.0-350m",
+        device="cpu",
+        lora_rank=8,
+        eval_episodes=64,
+        sft_steps=70,
+        sft_batch=2,
+        sft_learning_rate=4e-4,
+        grpo_steps=30,
+        groups_per_step=4,
+        group_size=8,
+        grpo_learning_rate=1e-4,
+        checkpoint_every=5,
+    ),
     # Apache-licensed, strong at code for its size, and 3 GB in fp16.
     "gpu": Preset(
         model="Qwen/Qwen2.5-Coder-1.5B-Instruct",
@@ -109,6 +126,8 @@ PRESETS = {
 
 # With `minutes`, more steps than a run could take, and evaluations that leave time to train.
 _GRPO_STEPS_A_MINUTE, _EVAL_EPISODES_A_MINUTE = 60, 10
+# For a preset that relies on SFT, in a run that has none.
+_GRPO_STEPS_WITHOUT_SFT = 30
 
 
 def preset_values(name: str, game: "GameInfo", mode: str, role: str) -> dict[str, Any]:
@@ -124,7 +143,7 @@ def preset_values(name: str, game: "GameInfo", mode: str, role: str) -> dict[str
         from sparring.client.inference.cpu import cpu_has_bf16  # It loads torch.
 
         values["minutes"] *= 1 if cpu_has_bf16() else 1.5
-    if not game.has_teacher:
+    if not (game.has_teacher or values["self_teaching"]):
         values["sft_steps"] = 0
     return values
 
@@ -165,13 +184,16 @@ class Settings(Preset):
         role = changes.get("role") or game.default_role
         mode = changes.get("mode") or next(iter(game.training_modes))
         values = preset_values(name, game, mode, role)
-        has_one_size = "group_size" in changes or name == "cpu-grpo"
+        has_one_size = "group_size" in changes or name in ("cpu-grpo", "cpu-granite")
         values.setdefault("rollouts", {} if has_one_size else game.training.group_sizes)
         if changes.keys() & {"model", "sft_steps", "grpo_steps"}:
             values["minutes"] = None  # The preset's limit must not cut short what was asked for.
         chosen = changes | {"game": game.name, "role": role, "mode": mode, "preset": name}
         chosen["options"] = values.get("options", {}) | changes.get("options", {})
         settings = cls.model_validate(values | chosen)
+        if not (settings.sft_steps or values["grpo_steps"]):
+            values["grpo_steps"] = _GRPO_STEPS_WITHOUT_SFT
+            settings = cls.model_validate(values | chosen)
         if settings.minutes and "minutes" in changes:
             return cls.model_validate(_fitted(values, settings.minutes, role) | chosen)
         return settings

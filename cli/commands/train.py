@@ -1,4 +1,5 @@
-from contextlib import nullcontext
+import json
+from contextlib import nullcontext, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -24,6 +25,7 @@ NewRules = Annotated[
 class PresetName(StrEnum):
     cpu = "cpu"
     cpu_grpo = "cpu-grpo"
+    cpu_granite = "cpu-granite"
     gpu = "gpu"
 
 
@@ -48,6 +50,14 @@ def _rollouts(values: list[str], game: "GameInfo", defaults: dict[str, int]) -> 
                 f"--rollouts takes N, or LEVEL=N for {', '.join(levels)}: not {text!r}"
             )
     return shared | own
+
+
+def _value(text: str) -> Any:
+    """A list or a mapping is written as JSON. `Settings` reads, or refuses, all else."""
+    with suppress(ValueError):
+        if text.startswith(("[", "{")):
+            return json.loads(text)
+    return text
 
 
 def _settings(
@@ -168,7 +178,7 @@ def train(
 
     start = start_from(resume, force)
     stored = stored_settings(out, start, "train")
-    changes: dict[str, Any] = flags.key_values(setting, "--set")
+    changes = {name: _value(text) for name, text in flags.key_values(setting, "--set").items()}
     changes |= flags.given(model=model, mode=mode and mode.value, sources=source, include=include)
     changes |= flags.given(seed=seed, vllm=vllm or None, load_in_4bit=load_in_4bit or None)
     changes |= flags.given(minutes=minutes, dtype=dtype and dtype.value, thinking=thinking or None)

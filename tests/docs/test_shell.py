@@ -37,7 +37,8 @@ NOT_RUN_HERE = {
 SMALL = {
     "train": "--model={model} --rollouts=2 --set=sft_steps=1 --set=grpo_steps=1 --set=rounds=1 "
     "--set=groups_per_step=1 --set=eval_episodes=2 --set=trial_rollouts=2 "
-    "--set=max_reply_tokens=4 --set=control=false --option=max_turns={turns}",
+    "--set=max_reply_tokens=4 --set=control=false --set=self_teaching={{}} "
+    "--option=max_turns={turns}",
     "tune-prompt": "--steps=1 --set=customers=1 --set=candidates=2 --set=validation_episodes=1 "
     "--set=test_episodes=1 --set=writer_tokens=4 --option=max_turns=1",
     "eval": "--episodes=2 --max-tokens=4",

@@ -195,3 +195,11 @@ def test_the_solver_is_shown_neither_the_original_nor_the_family(area_game, coun
         assert answer not in str(observation.model_dump()).replace("\\n", "\n")
         assert "bug_family" not in observation.tags
         assert 1 <= len(observation.view["examples"]) <= 3
+
+
+def test_with_the_body_hidden_it_sees_the_signature_and_earns_the_same(play):
+    (opening, fixed), (_, shown) = play(FIX, hide_body=True), play(FIX)
+    prompt = opening.messages[-1]["content"]
+    assert "def area(sides: list[int], scale: int) -> int:\n    ..." in prompt
+    assert "should return" in prompt and "kept" not in prompt + opening.view["code"]
+    assert fixed.rewards == shown.rewards == {"solver": 1.0}

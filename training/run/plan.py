@@ -16,6 +16,7 @@ from sparring.training.algorithms.samplers import Reset
 from sparring.training.identity import tasks_digest
 from sparring.training.settings import Settings
 
+_TRIES_FOR_A_WIN = 2
 _log = logging.getLogger(__name__)
 
 
@@ -55,7 +56,7 @@ class Plan:
         ladder = self._ladder(settings, options.get("difficulty"))
         filled = {"mode": mode, "options": options, "ladder": ladder}
         self.settings = settings.model_copy(update=filled)
-        if settings.sft_steps and not self.game.has_teacher:
+        if settings.sft_steps and not (self.game.has_teacher or settings.self_teaching):
             raise UsageError(f"{settings.game} has no teacher for SFT: set sft_steps=0")
         if settings.role in self.game.unpaid_roles:
             raise UsageError(f"the {settings.role} is never rewarded, so it cannot be trained")
@@ -111,6 +112,8 @@ class Plan:
     def teacher_episodes(self, role: str) -> int:
         """SFT goes over them again if it has more steps than they fill."""
         examples = self.sft_steps(role) * self.settings.sft_batch
+        if self.settings.self_teaching:  # Only those that are won become examples.
+            examples *= _TRIES_FOR_A_WIN
         return min(examples, self.settings.max_teacher_episodes or examples)
 
     def grpo_steps_of_an_adapter(self) -> int:

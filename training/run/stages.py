@@ -21,6 +21,7 @@ from sparring.training.algorithms.trajectories import Group
 from sparring.training.algorithms.trl_setup import Phase
 from sparring.training.evaluation.evaluate import require_rules, with_interval
 from sparring.training.run.plan import in_role
+from sparring.training.run.self_teaching import own_episodes
 from sparring.training.run.state import Run
 
 _EPISODES_BETWEEN_REPORTS = 200
@@ -55,16 +56,34 @@ def _shortest_episodes(run: Run, resets: list[Reset], count: int) -> list[Episod
     ]
 
 
+def _own_episodes(run: Run, role: str, resets: list[Reset]) -> list[Episode]:
+    """A resumed run reads them back, since the weights that played them have changed."""
+    job = f"self-teaching {role}"
+    if run.checkpoints.done(job):
+        return run.folder.episodes("sft", role, range(1))
+    _log.info("Playing %d episodes with %s", len(resets), run.settings.self_teaching)
+    if not (episodes := own_episodes(run, role, resets)):
+        raise UsageError(f"the {role} won no episode under self_teaching: try a stronger model")
+    _log.info("SFT learns from the %d that the %s won", len(episodes), role)
+    run.folder.log_episodes("sft", 0, episodes, trained_role=role)
+    run.checkpoints.count(job)
+    run.checkpoints.save()
+    return episodes
+
+
 def sft_stage(run: Run, role: str) -> None:
-    """SFT of one role on the teacher's episodes."""
+    """SFT of one role on the teacher's episodes, or on its own."""
     job, steps, count = f"sft {role}", run.plan.sft_steps(role), run.plan.teacher_episodes(role)
     resets = in_role(run.plan.take_for_sft(count * run.settings.curriculum), role)
     if (done := run.checkpoints.done(job)) == steps:
         return
-    _log.info("Collecting %d of the teacher's episodes, as the %s", len(resets), role)
-    episodes = _shortest_episodes(run, resets, count)
-    if not done:
-        run.folder.log_episodes("sft", 0, episodes)
+    if run.settings.self_teaching:
+        episodes = _own_episodes(run, role, resets)
+    else:
+        _log.info("Collecting %d of the teacher's episodes, as the %s", len(resets), role)
+        episodes = _shortest_episodes(run, resets, count)
+        if not done:
+            run.folder.log_episodes("sft", 0, episodes)
     turns = [turn for episode in episodes if episode.success.get(role) for turn in episode.turns]
     if not turns:
         raise UsageError(f"the teacher won no episode as the {role}: give it more max_turns")

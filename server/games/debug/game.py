@@ -40,6 +40,9 @@ class DebugOptions(Options):
     bug: str | None = Field(
         None, max_length=MAX_REPLY_CHARS, description="Start the solver on this buggy code"
     )
+    hide_body: bool | None = Field(
+        None, description="Show the solver only the signature, so that it must write afresh"
+    )
 
 
 class DebugGame(FunctionGame[DebugOptions]):
@@ -53,19 +56,21 @@ class DebugGame(FunctionGame[DebugOptions]):
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
         # A group's rewards differ by more than this only if one of its replies succeeded.
         "cpu-grpo": {"min_reward_gap": 0.35, "easy_reply_tokens": 80, "equal_sources": False},
-        # After so much SFT, the time that GRPO would take is better spent on more of it.
         "cpu/solver": {
             "sft_steps": 420,
-            "grpo_steps": 0,
             "equal_sources": False,
             "minutes": 11.9,
             "checkpoint_every": 3,
         },
+        # This model copies a bug that it is shown, and writes a right function when it is not.
+        "cpu-granite/solver": {"self_teaching": {"hide_body": True}, "min_reward_gap": 0.35},
         "cpu/all": {
             "difficulty": "easy",
             "easy_reply_tokens": 112,
             "eval_episodes": 100,
             "sft_steps": 80,
+            # In each of three rounds, under one schedule of the learning rate.
+            "grpo_steps": 2,
             # Meeting a brief is much harder to learn than undoing a bug.
             "partner_sft_share": 3.75,
             "trial_rollouts": 4,
@@ -110,7 +115,8 @@ class DebugGame(FunctionGame[DebugOptions]):
 
     def start(self, task: Task, options: DebugOptions) -> Match:
         function, cases = self._bank.get(task.task_id)
-        match = DebugMatch(function, cases, self._bank.sandbox, options.seed, options.max_turns)
+        sandbox, hide_body = self._bank.sandbox, bool(options.hide_body)
+        match = DebugMatch(function, cases, sandbox, options.seed, options.max_turns, hide_body)
         if options.bug is not None:
             match.open_with_solver(self._given(task.task_id, options))
             return match

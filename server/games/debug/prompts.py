@@ -1,5 +1,8 @@
 """All that debug says to a model. Every token costs time in each rollout, so it says little."""
 
+import ast
+
+from sparring.server.code import syntax
 from sparring.server.code.changes import FAMILY_HINTS
 from sparring.server.code.submissions import fenced
 from sparring.server.functions.compare import show
@@ -13,6 +16,7 @@ PROPOSER = (
     "change. An invalid bug ends the episode. Reply with the whole function."
 )
 SOLVER = "Fix the bug. Reply with the whole function."
+WRITER = "Write the function. Reply with only a code block."
 
 Example = dict[str, str]
 
@@ -33,6 +37,16 @@ def example(function: Function, case: Case, result: object) -> Example:
 
 def failing_line(example: Example) -> str:
     return f"{example['call']} {example['got']}, expected {example['expected']}"
+
+
+def expected_line(example: Example) -> str:
+    return f"{example['call']} should return {example['expected']}"
+
+
+def signature_of(code: str, entry_point: str) -> str:
+    function = syntax.functions(syntax.parse(code).body)[entry_point]
+    function.body, function.decorator_list = [ast.Expr(ast.Constant(...))], []
+    return syntax.unparse([function])
 
 
 def opening(description: str, code: str, notes: list[str]) -> str:

@@ -38,11 +38,17 @@ class DebugMatch(Match):
     """Begin it with `open_with_proposer` or `open_with_solver`."""
 
     def __init__(
-        self, function: Function, cases: list[Case], sandbox: Sandbox, seed: int, max_turns: int
+        self,
+        function: Function,
+        cases: list[Case],
+        sandbox: Sandbox,
+        seed: int,
+        max_turns: int,
+        hide_body: bool = False,
     ) -> None:
         super().__init__()
         self._function, self._cases, self._sandbox = function, cases, sandbox
-        self._seed, self._max_turns = seed, max_turns
+        self._seed, self._max_turns, self._hide_body = seed, max_turns, hide_body
         self._views: dict[str, dict[str, Any]] = {}
         self._progress = 0.0
         self._fixes: list[str] = []
@@ -91,11 +97,13 @@ class DebugMatch(Match):
         self._held_back = set(order[len(order) // 2 :])
         self._shown: set[int] = set()
         examples = self._show(bug.exposing, bug.results)
-        self._open_role(SOLVER, bug.code, examples)
-        lines = list(map(prompts.failing_line, examples))
-        self.ask(
-            SOLVER, prompts.opening(self._function.description, bug.code, lines), prompts.SOLVER
-        )
+        code, line, rules = bug.code, prompts.failing_line, prompts.SOLVER
+        if self._hide_body:
+            code = prompts.signature_of(code, self._function.entry_point)
+            line, rules = prompts.expected_line, prompts.WRITER
+        self._open_role(SOLVER, code, examples)
+        lines = list(map(line, examples))
+        self.ask(SOLVER, prompts.opening(self._function.description, code, lines), rules)
 
     def _show(self, wrong: Iterable[int], results: list[object]) -> list[prompts.Example]:
         """The shortest failing examples, new ones first."""

@@ -59,7 +59,7 @@ class MigrateGame(Game[MigrateOptions]):
             "eval_episodes": 100,
             "sft_steps": 150,
         },
-        "cpu/all": {"partner_sft_share": 1.5, "grpo_steps": 1, "rounds": 1, **_CARELESS},
+        "cpu/all": {"partner_sft_share": 1.5, "rounds": 1, **_CARELESS},
         # Its steps are short, and it takes hundreds to start reading the allow-list's domains.
         "cpu/auditor": {"sft_steps": 800, **_CARELESS},
         **dict.fromkeys(("cpu-grpo/auditor", "gpu/auditor", "gpu/all"), _CARELESS),

@@ -3,7 +3,7 @@
 Usage: python benchmarks/record.py RUN NAME [SOURCE ...]
 
 The sources are the run's `--tasks`, on which the scripts' baselines are played. To show the run,
-add it to ROWS in `table.py`, and run that.
+add it to ROWS in `table.py`, and run that. RUN may also hold nothing but a folder `eval`.
 """
 
 import csv
@@ -57,6 +57,6 @@ def record(run: Path, name: str) -> None:
 if __name__ == "__main__":
     folder, short_name, *sources = sys.argv[1:]
     record(Path(folder), short_name)
-    if RunFiles(Path(folder)).kind() == "train":
+    if Path(folder, "run.json").exists() and RunFiles(Path(folder)).kind() == "train":
         with connect(None, sources, 30) as server:
             record_baselines(server, short_name)

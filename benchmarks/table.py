@@ -40,7 +40,8 @@ class Row:
 
 ROWS = [
     Row("debug, solver, `cpu-grpo`", "solver", [f"debug-grpo-{seed}" for seed in range(3)]),
-    Row("debug, solver", "solver", ["debug-cpu"], is_shipped=True),
+    Row("debug, solver", "solver", ["debug-cpu"]),
+    Row("debug, solver, Granite", "solver", ["debug-granite"], is_shipped=True),
     Row("debug, solver, self-play", "solver", ["self-play"]),
     Row("debug, proposer, self-play", "proposer", ["self-play"], is_in_readme=True),
     Row("sleuth, starter", "sleuth", ["sleuth-starter"], is_shipped=True),
@@ -94,9 +95,11 @@ def _scores(row: Row, source: str | None = None) -> Scores:
     return Scores(episodes=seeds[0]["sft"]["n"], figures=found, gain=gain)
 
 
-def _pairs(name: str, role: str, first: str) -> list[tuple[dict[str, str], dict[str, str]]]:
-    """Each episode's outcome at the stage `first`, and at the end."""
-    before, after = (outcomes(name, evaluation_name(name, s, role), role) for s in (first, "final"))
+def _pairs(
+    name: str, role: str, first: str, last: str = "final"
+) -> list[tuple[dict[str, str], dict[str, str]]]:
+    """Each episode's outcome at those two stages."""
+    before, after = (outcomes(name, evaluation_name(name, s, role), role) for s in (first, last))
     earlier = {(row["task_id"], row["seed"]): row for row in before}
     return [
         (earlier[key], row) for row in after if (key := (row["task_id"], row["seed"])) in earlier
@@ -184,6 +187,28 @@ def _every_role(found: Records) -> str:
     return _table(["Run", "Episodes", "Random", "Scripted", *_STAGES.values(), "Minutes"], rows)
 
 
+def _points(name: str, role: str, first: str, last: str = "final") -> str:
+    pairs = _pairs(name, role, first, last)
+    gain = difference((a["task_id"], int(b["success"]) - int(a["success"])) for a, b in pairs)
+    low, high = gain.ci95
+    return f"{100 * gain.delta:+.0f} ({100 * low:.0f} to {100 * high:.0f})"
+
+
+def _real_bugs() -> str:
+    names = "debug-validation-bugs", "debug-peoples-bugs"
+    titles = "Base, with the body hidden", *_STAGES.values()
+    rows = []
+    for stage, title in zip(("hidden", "base", "sft", "final"), titles, strict=True):
+        results = (figures(name)[stage] for name in names)
+        rows.append([title, *(_percent(one["success_rate"], one["ci95"]) for one in results)])
+    rows += [
+        [title, *(_points(name, "solver", first) for name in names)]
+        for first, title in (("base", "Points gained in all"), ("sft", "Of those, by GRPO"))
+    ]
+    ours, peoples = (figures(name)["final"]["n"] for name in names)
+    return _table(["Bugs fixed", f"{ours} for validation", f"{peoples} that people wrote"], rows)
+
+
 def _seeds(found: Records) -> str:
     rows = []
     for seed, name in enumerate(ROWS[0].runs):
@@ -232,6 +257,7 @@ def generated() -> dict[Path, str]:
         "headline": _headline(found.results[0]),
         "summary": _summary(found.results),
         "seeds": _seeds(found),
+        "real-bugs": _real_bugs(),
         "every-role": _every_role(found),
         "shipped": _shipped(result.shipped for result in found.results if result.shipped),
     }

@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from repair_mining import children_cpu_seconds
 
 from sparring.server.repos.history.tasks import HistoryTask
-from sparring.server.repos.pack import read_tasks
+from sparring.server.repos.manifest import read_tasks
 
 # click's are those of three years.
 COMMITS = {"click": 408, "voluptuous": 200, "funcy": 250, "schema": 150, "parse": 100}

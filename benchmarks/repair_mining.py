@@ -20,7 +20,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from sparring.server.repos.pack import Manifest
+from sparring.server.repos.manifest import Manifest
 from sparring.server.repos.repository import Edits
 
 SETTINGS = {

@@ -63,7 +63,7 @@ def print_reasons(heading: str, skipped: Mapping[str, str]) -> None:
 
 def describe_pack(source: str, as_json: bool) -> None:
     from sparring.server.repos.history.tasks import HistoryTask
-    from sparring.server.repos.pack import finished_manifest, read_tasks, splits_of
+    from sparring.server.repos.manifest import finished_manifest, read_tasks, splits_of
     from sparring.server.repos.tasks import RepairTask
 
     location, split = without_split(source)

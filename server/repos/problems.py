@@ -16,7 +16,8 @@ from sparring.server.repos.history.grading import HistoryGrader, file_of, unfixe
 from sparring.server.repos.history.mining import seen_in_training
 from sparring.server.repos.history.pack import HistoryPack
 from sparring.server.repos.history.tasks import HistoryTask
-from sparring.server.repos.pack import Manifest, Pack
+from sparring.server.repos.manifest import Manifest
+from sparring.server.repos.pack import Pack
 from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.scope import Scope, python_text
 from sparring.server.repos.sources import Source

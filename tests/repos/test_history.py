@@ -21,7 +21,7 @@ from sparring.server.repos.history.cleaning import cleaned
 from sparring.server.repos.history.commits import Clone
 from sparring.server.repos.history.grading import SPECIAL_CASE
 from sparring.server.repos.history.mining import splits_by_date
-from sparring.server.repos.pack import Manifest
+from sparring.server.repos.manifest import Manifest
 from sparring.server.repos.problems import open_pack, problem_of
 from sparring.server.repos.running.runner import Pool
 

@@ -9,9 +9,10 @@ from tiny_repo import FILES, site_of, write
 
 from sparring.errors import UsageError
 from sparring.server.repos.grading import Grader
+from sparring.server.repos.manifest import read_tasks
 from sparring.server.repos.mining import pipeline
 from sparring.server.repos.mining.planting import Planter
-from sparring.server.repos.pack import Pack, read_tasks
+from sparring.server.repos.pack import Pack
 from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.tasks import RepairTask
 

@@ -14,10 +14,11 @@ from sparring.server.games.repair.game import RepairGame
 from sparring.server.repos.failures import brief_output, full_output
 from sparring.server.repos.formats import swe_smith
 from sparring.server.repos.grading import Grader
+from sparring.server.repos.manifest import Manifest, read_tasks, write_tasks
 from sparring.server.repos.mining.install import declared_requirements
 from sparring.server.repos.mining.pipeline import MiningOptions, mine
 from sparring.server.repos.mining.planting import Planter
-from sparring.server.repos.pack import Manifest, NeedsNamespaces, Pack, read_tasks, write_tasks
+from sparring.server.repos.pack import NeedsNamespaces, Pack
 from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.tasks import RepairTask
 from sparring.server.sandbox import cores, jail

@@ -13,8 +13,8 @@ import pytest
 from tiny_repo import write
 
 from sparring.errors import UsageError
+from sparring.server.repos.manifest import read_tasks
 from sparring.server.repos.mining import checkout, pipeline
-from sparring.server.repos.pack import read_tasks
 from sparring.server.repos.tasks import RepairTask
 
 CALC = {

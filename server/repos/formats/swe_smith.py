@@ -13,10 +13,11 @@ from unidiff.errors import UnidiffParseError
 from unidiff.patch import PatchedFile, PatchSet
 
 from sparring.server.repos.formats.rows import Row
+from sparring.server.repos.manifest import Skipped
 from sparring.server.repos.mining.bugs import IMPORTED
 from sparring.server.repos.mining.journal import Journal, progress
 from sparring.server.repos.mining.planting import Planter
-from sparring.server.repos.pack import Pack, Skipped
+from sparring.server.repos.pack import Pack
 from sparring.server.repos.patches import LINE_LENGTHS, as_patch, blob_id
 from sparring.server.repos.repository import Edits, Repository
 from sparring.server.repos.running.runner import difference

@@ -11,7 +11,8 @@ from sparring.server.repos.grading import run_tests
 from sparring.server.repos.history.grading import HistoryGrader
 from sparring.server.repos.history.store import TreeStore
 from sparring.server.repos.history.tasks import HistoryTask, tests_in
-from sparring.server.repos.pack import TREES, BasePack, NeedsNamespaces
+from sparring.server.repos.manifest import TREES
+from sparring.server.repos.pack import BasePack, NeedsNamespaces
 from sparring.server.repos.running.runner import Pool
 from sparring.server.sandbox import SandboxFault, jail
 

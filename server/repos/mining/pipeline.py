@@ -1,40 +1,28 @@
 """Turns a checkout into a pack. A run that was killed goes on from its last finished step."""
 
 import logging
-import math
 import shutil
-from collections import Counter
-from collections.abc import Generator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from random import Random
 
 from more_itertools import map_reduce
 
-from sparring import jobs
 from sparring.errors import UsageError
-from sparring.files import PARTIAL, locked, write_whole, writing
-from sparring.locations import PACK_FILE
+from sparring.files import locked, write_whole, writing
 from sparring.server.functions.task import digest
-from sparring.server.repos.formats import swe_bench, swe_smith
+from sparring.server.repos.formats import swe_bench
 from sparring.server.repos.formats.rows import Row, read_rows
 from sparring.server.repos.history.checking import Checker
 from sparring.server.repos.history.commits import Clone
 from sparring.server.repos.history.mining import Trees, mine_history, name_and_version
 from sparring.server.repos.history.pack import trees_digest
 from sparring.server.repos.history.statements import Model
-from sparring.server.repos.mining import checkout
-from sparring.server.repos.mining.install import install, own_metadata
-from sparring.server.repos.mining.journal import Journal, progress
-from sparring.server.repos.mining.planting import MAX_TASKS_PER_FUNCTION, Planted, Planter
-from sparring.server.repos.mining.survey import survey
-from sparring.server.repos.pack import (
+from sparring.server.repos.manifest import (
     OWN_ENVIRONMENT,
     REPOSITORY,
     REQUIREMENTS,
-    TASKS,
     TREES,
     Counts,
     History,
@@ -42,24 +30,21 @@ from sparring.server.repos.pack import (
     Skipped,
     write_tasks,
 )
+from sparring.server.repos.mining import checkout
+from sparring.server.repos.mining.filling import fill, fill_with_rows
+from sparring.server.repos.mining.install import install, own_metadata
+from sparring.server.repos.mining.journal import Journal
+from sparring.server.repos.mining.pack_folder import JOURNAL, STAGING, begin, clear, move_into_place
+from sparring.server.repos.mining.survey import survey
 from sparring.server.repos.repository import copy_files, digest_of
 from sparring.server.repos.running.interpreter import Interpreter
 from sparring.server.repos.running.runner import Pool
 from sparring.server.repos.running.temporary import temporary_folder
 from sparring.server.repos.suite import Suite
-from sparring.server.repos.tasks import RepairTask
 from sparring.server.repos.trees import read_files
-from sparring.server.sandbox import CORES, jail
+from sparring.server.sandbox import jail
 
-JOURNAL = "mining.jsonl"
-# Inside a pack, the folder where its replacement is mined.
-STAGING = ".replacement"
-
-_TWO_FILE_SHARE = 0.05
 _FILES_NAMED = 10
-# To rate a function's tests takes several bugs, so under a limit it gives at least this many.
-_LEAST_SHARE = 4
-_SLOW_TEST_SECONDS = 0.05
 _log = logging.getLogger(__name__)
 
 
@@ -83,208 +68,6 @@ class MiningOptions:
     keeps_weak: bool = False
     history: int | None = None
     describer: tuple[str, Model] | None = None
-
-
-def _clear(folder: Path) -> None:
-    """Removes what mining writes. The manifest goes last, since it marks the folder as ours."""
-    shutil.rmtree(folder / REPOSITORY, ignore_errors=True)
-    if _is_installed(folder):
-        shutil.rmtree(folder / OWN_ENVIRONMENT, ignore_errors=True)
-    for name in (TASKS, TREES, JOURNAL, REQUIREMENTS, PACK_FILE):
-        (folder / name).unlink(missing_ok=True)
-
-
-def _stored(folder: Path) -> Manifest | None:
-    """The folder's manifest, if it has a readable one."""
-    with suppress(UsageError):
-        return Manifest.read(folder)
-    return None
-
-
-def _is_installed(folder: Path) -> bool:
-    """Whether its environment was made by `--install`, and not by the user."""
-    manifest = _stored(folder)
-    return manifest is not None and manifest.installed is not None
-
-
-def _replace(folder: Path) -> None:
-    """Moves a finished replacement into place. After a kill, another call completes the move."""
-    staging = folder / STAGING
-    if (manifest := _stored(staging)) and manifest.counts and manifest.counts.tasks:
-        if (staging / TASKS).exists():
-            if (staging / (TREES if manifest.history else REPOSITORY)).exists():
-                if not (staging / REQUIREMENTS).exists():
-                    (folder / REQUIREMENTS).unlink(missing_ok=True)
-                if manifest.installed is not None or _is_installed(folder):
-                    shutil.rmtree(folder / OWN_ENVIRONMENT, ignore_errors=True)
-                shutil.rmtree(folder / REPOSITORY, ignore_errors=True)
-                (folder / TREES).unlink(missing_ok=True)
-            for name in (
-                TREES if manifest.history else REPOSITORY,
-                OWN_ENVIRONMENT,
-                REQUIREMENTS,
-                TASKS,
-            ):
-                if (staging / name).exists():
-                    (staging / name).replace(folder / name)
-        (staging / PACK_FILE).replace(folder / PACK_FILE)
-        shutil.rmtree(staging)
-
-
-def _begin(folder: Path, wanted: Manifest, force: bool) -> tuple[Path, Manifest]:
-    """The folder to mine in, and the manifest of the run to go on with."""
-    _replace(folder)
-    for leftover in (PACK_FILE + PARTIAL, TASKS + PARTIAL, f"{PACK_FILE}.part", f"{TASKS}.part"):
-        (folder / leftover).unlink(missing_ok=True)
-    if (
-        wanted.installed is not None
-        and (folder / OWN_ENVIRONMENT).exists()
-        and not _is_installed(folder)
-    ):
-        raise UsageError(
-            f"--install would replace your {folder / OWN_ENVIRONMENT}: remove it first"
-        )
-    if not (folder / PACK_FILE).exists():
-        if any(path.name != OWN_ENVIRONMENT for path in folder.iterdir()):
-            raise UsageError(f"{folder} is not empty, and is not a pack: choose another folder")
-    elif not force:
-        stored = Manifest.read(folder)
-        if stored.survey or stored.counts or (folder / JOURNAL).exists():
-            jobs.require_same(stored.identity(), wanted.identity(), folder)
-            if stored.counts or stored.format_version == wanted.format_version:
-                return folder, stored
-    elif (folder / TASKS).exists():
-        folder = folder / STAGING
-        folder.mkdir(exist_ok=True)
-        begun = _stored(folder) if (folder / JOURNAL).exists() else None
-        if begun and begun.identity() == wanted.identity():
-            return folder, begun
-    _clear(folder)
-    return folder, wanted
-
-
-def _planting(
-    planter: Planter, names: list[str], most: int, journal: Journal
-) -> Generator[Planted, None, None]:
-    """In the order of the names, so that the number of cores decides nothing."""
-    phase = f"planted up to {most}"
-    if earlier := journal.earlier(phase):
-        _log.info("Going on after %d functions", len(earlier))
-
-    def plant(name: str) -> Planted:
-        if name in earlier:
-            return Planted.model_validate(earlier[name])
-        planted = planter.plant(name, most)
-        journal.add(phase, name, planted.model_dump())
-        return planted
-
-    threads = ThreadPoolExecutor(CORES)
-    try:
-        yield from threads.map(plant, names)
-    finally:
-        threads.shutdown(cancel_futures=True)
-
-
-def _plant_all(
-    planter: Planter, names: list[str], limit: int | None, journal: Journal
-) -> list[Planted]:
-    """Under a limit, each function gives its share, and gives more if the others fall short."""
-    done: dict[str, Planted] = {}
-    wanted, most = limit or MAX_TASKS_PER_FUNCTION * len(names), MAX_TASKS_PER_FUNCTION
-    share = max(math.ceil(wanted / len(names)), min(_LEAST_SHARE, math.ceil(wanted / 2)))
-    with progress("Planting bugs", limit or len(names)) as advance:
-        for each in sorted({min(share, most), most}):
-            with closing(_planting(planter, names, each, journal)) as planting:
-                for planted in planting:
-                    had = len(done[planted.function].tasks) if planted.function in done else 0
-                    del planted.tasks[had + wanted :]
-                    if (gained := len(planted.tasks) - had) >= 0:
-                        done[planted.function], wanted = planted, wanted - gained
-                        advance(gained if limit else 1)
-                    if not wanted:
-                        break
-            names = [
-                name
-                for name, one in done.items()
-                if wanted and (len(one.tasks) == each or one.is_put_off)
-            ]
-    return [done[name] for name in sorted(done)]
-
-
-def _combined(
-    planter: Planter, pairs: list[list[RepairTask]], journal: Journal
-) -> list[RepairTask]:
-    found = journal.earlier("pairs")
-    with progress("Combining bugs in two files", len(pairs)) as advance:
-        for pair in pairs:
-            if pair[0].id not in found:
-                task = planter.combine(pair)
-                found[pair[0].id] = task.model_dump() if task else None
-                journal.add("pairs", pair[0].id, found[pair[0].id])
-            advance(1)
-    return [RepairTask.model_validate(found[one.id]) for one, _ in pairs if found[one.id]]
-
-
-def _unfit_functions(suite: Suite) -> dict[str, str]:
-    """Those that get no bug, each with the reason."""
-    repository, unfit = suite.repository, {}
-    texts = Counter(source.text for source in repository.sources.values())
-    for name, function in repository.functions.items():
-        if name in repository.test_functions:
-            unfit[name] = "only tests use it"
-        elif name in suite.unguarded:
-            unfit[name] = f"a test that may reach it cannot run: {jail.NO_NAMESPACES}"
-        elif name not in suite.survey.reach:
-            unfit[name] = "no test reaches it"
-        elif texts[repository.sources[function.file].text] > 1:
-            unfit[name] = "a copy of its file would give the answer away"
-    return unfit
-
-
-def _in_planting_order(suite: Suite, names: list[str]) -> list[str]:
-    """At random, but with those last whose bugs need a new pytest, or slow tests, for each try."""
-
-    def cost(name: str) -> tuple[bool, bool]:
-        quickest = min((suite.tests[test].seconds for test in suite.reaching(name)), default=0)
-        return name in suite.survey.on_import, quickest > _SLOW_TEST_SECONDS
-
-    return sorted(Random(0).sample(names, len(names)), key=cost)
-
-
-def _fill(folder: Path, suite: Suite, manifest: Manifest, journal: Journal) -> Counts:
-    if not suite.survey.reach:
-        raise UsageError(
-            "the tests call no function of the repository: its code must be at its top, or in "
-            "src or lib"
-        )
-    planter, reasons = Planter(suite, manifest.keeps_weak), _unfit_functions(suite)
-    names = _in_planting_order(suite, sorted(suite.survey.reach.keys() - reasons.keys()))
-    planted = _plant_all(planter, names, manifest.limit, journal) if names else []
-    tasks = [task for one in planted for task in one.tasks]
-    pairs = list(planter.pairs(tasks, int(_TWO_FILE_SHARE * len(tasks))))
-    tasks += _combined(planter, pairs, journal)
-    write_tasks(folder, tasks)
-    reasons |= dict.fromkeys(names, "--limit was reached first")
-    reasons |= {one.function: one.reason for one in planted} | suite.repository.unreadable
-    return Counts(
-        tasks=len(tasks),
-        functions=sum(bool(one.tasks) for one in planted),
-        reached=len(suite.survey.reach),
-        tried=sum(one.tried for one in planted) + len(pairs),
-        skipped=[Skipped(name=name, reason=why) for name, why in reasons.items() if why],
-    )
-
-
-def _fill_with_rows(folder: Path, suite: Suite, rows: dict[str, Row], journal: Journal) -> Counts:
-    tasks, skipped = swe_smith.import_rows(rows, suite, journal)
-    write_tasks(folder, tasks)
-    return Counts(
-        tasks=len(tasks),
-        functions=len({name for task in tasks for name in task.functions}),
-        reached=len(suite.survey.reach),
-        tried=len(rows),
-        skipped=skipped,
-    )
 
 
 def _log_selection(selection: checkout.Selection) -> None:
@@ -366,7 +149,7 @@ def _prepare(folder: Path, manifest: Manifest, source: Path) -> Interpreter:
             manifest.write(folder)
     except (UsageError, OSError):
         if manifest.survey is None and not (manifest.history and has_begun):
-            _clear(folder)
+            clear(folder)
         raise
     return interpreter
 
@@ -389,9 +172,9 @@ def _mine_into(
                     Journal(folder / JOURNAL),
                 )
                 if rows:
-                    manifest.counts = _fill_with_rows(folder, suite, rows, journal)
+                    manifest.counts = fill_with_rows(folder, suite, rows, journal)
                 else:
-                    manifest.counts = _fill(folder, suite, manifest, journal)
+                    manifest.counts = fill(folder, suite, manifest, journal)
         if manifest.python or manifest.installed is not None:
             needed = interpreter.requirements(repository.top_level_names)
             write_whole(folder / REQUIREMENTS, "".join(f"{line}\n" for line in needed))
@@ -461,7 +244,7 @@ def mine(source: Path, folder: Path, options: MiningOptions, force: bool = False
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder, if_busy=f"another `sparring mine` is writing {folder}"):
-            place, manifest = _begin(folder, wanted, force)
+            place, manifest = begin(folder, wanted, force)
             try:
                 counts = _mine_into(place, manifest, source, rows, options)
                 if place != folder and not counts.tasks:
@@ -470,4 +253,4 @@ def mine(source: Path, folder: Path, options: MiningOptions, force: bool = False
             except UsageError:
                 shutil.rmtree(folder / STAGING, ignore_errors=True)
                 raise
-            _replace(folder)
+            move_into_place(folder)

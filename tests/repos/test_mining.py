@@ -10,7 +10,7 @@ from tiny_repo import FILES, site_of, write
 from sparring.errors import UsageError
 from sparring.server.repos.grading import Grader
 from sparring.server.repos.manifest import read_tasks
-from sparring.server.repos.mining import pipeline
+from sparring.server.repos.mining import filling, pipeline
 from sparring.server.repos.mining.planting import Planter
 from sparring.server.repos.pack import Pack
 from sparring.server.repos.running.runner import Pool
@@ -111,7 +111,7 @@ def test_unreliable_tests_are_dropped_and_a_killed_run_goes_on(cli, python, tmp_
         return plant(self, name, most)
 
     monkeypatch.setattr(Planter, "plant", until_killed)
-    monkeypatch.setattr(pipeline, "CORES", 1)
+    monkeypatch.setattr(filling, "CORES", 1)
     with pytest.raises(KeyboardInterrupt):
         pipeline.mine(checkout, out, pipeline.MiningOptions(str(python), 4, test_seconds=0.5))
     assert "is not finished" in cli("tasks", out)[2]

@@ -14,7 +14,7 @@ from tiny_repo import write
 
 from sparring.errors import UsageError
 from sparring.server.repos.manifest import read_tasks
-from sparring.server.repos.mining import checkout, pipeline
+from sparring.server.repos.mining import checkout, filling, pipeline
 from sparring.server.repos.tasks import RepairTask
 
 CALC = {
@@ -93,7 +93,7 @@ def test_a_pack_stays_until_the_same_job_or_a_whole_new_one_replaces_it(
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(pipeline, "write_tasks", full_disk)
+        patch.setattr(filling, "write_tasks", full_disk)
         status, _, err = mine("--force", "--split=train")
     assert status and "No space left" in err and before.items() <= contents(pack).items()
     status, out, _ = mine("--force", "--split=train", "--json")

@@ -27,7 +27,7 @@ def as_the_teacher(game):
         command = commands[turn].replace("python -m", ".sparring/python -m", 1)
         function = {"name": "bash", "arguments": json.dumps({"command": command})}
         call = {"id": f"call_{turn}", "type": "function", "function": function}
-        return 200, completion("", "tool_calls", tool_calls=[call])
+        return completion("", "tool_calls", tool_calls=[call])
 
     return answer
 

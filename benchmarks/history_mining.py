@@ -21,8 +21,8 @@ from sparring.server.repos.history.tasks import HistoryTask
 from sparring.server.repos.manifest import read_tasks
 
 # click's are those of three years.
-COMMITS = {"click": 408, "voluptuous": 200, "funcy": 250, "schema": 150, "parse": 100}
-COMMITS |= {"tinydb": 200, "pluggy": 200, "sqlparse": 200}
+COMMITS = {"click": 408, "sqlparse": 300, "schema": 150, "tomlkit": 60}
+COMMITS |= {"parse": 100, "funcy": 250, "voluptuous": 200, "tinydb": 200}
 # What their older tests need, and the newest tree no longer declares.
 _FLAGS = {
     "voluptuous": ["--with=pynose", "--pytest-args=-o python_files=tests.py"],

@@ -75,6 +75,7 @@ def test_a_merged_branch_is_one_task_that_names_what_its_tests_need(problems):
         ("Allow `@option` twice, by @someone", "Allow `@option` twice"),
         ("- Keep y ([#7](https://example.org/7)). Thanks, Someone.", "- Keep y."),
         ("Parse `https://example.org/a` and a@example.org", None),
+        ("Fixes #3. Keep it (see https://example.org/3)", "Keep it"),
         ("A defaced 1234567 stays", None),
     ],
 )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from pathlib import Path
 
 _ISSUES = r"(?:[\w.-]+/[\w.-]+)?(?:#|\bgh-)\d+"
 _REFERRING = r"(?:\b(?:fix(?:e[sd])?|clos(?:e[sd])|resolve[sd]?|refs?|see|by|from)\b:? *)?"
@@ -25,8 +26,11 @@ _NOISE = [
 ]
 # Stands where something was cut, so that only the brackets and stops which it leaves empty go too.
 _CUT = "\0"
-_LEFT_EMPTY = (
-    r" *[(\[](?:[ ,;.]|and)*\0(?:[\0 ,;.]|and)*[)\]]|(?<=[.!?]) *\0[\0 ,.]*|,? *\0(?:[ ,]*\0)*"
+_LEFT_EMPTY = re.compile(
+    r" *[(\[](?:[ ,;.]|and|see)*\0(?:[\0 ,;.]|and)*[)\]]"
+    r"|(?:(?<=[.!?]) *|^)\0[\0 ,.]*"
+    r"|,? *\0(?:[ ,]*\0)*",
+    re.MULTILINE,
 )
 _FORGE_LINK = re.compile(
     r"https?://(?:github|gitlab)\.com/[^\s\"']*/(?:issues|pull|commit)/[\w#/-]*"
@@ -47,11 +51,12 @@ def cleaned(text: str, people: Collection[str] = ()) -> str:
     text = text.replace("\r\n", "\n")
     for pattern in _NOISE:
         text = re.sub(pattern, _CUT, text, flags=re.MULTILINE)
-    text = re.sub(_LEFT_EMPTY, "", _without_people(text, people))
+    text = _LEFT_EMPTY.sub("", _without_people(text, people))
     lines = (line.rstrip() if re.search(r"[^\s,.*:-]", line) else "" for line in text.split("\n"))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
 
 
 def without_leads(output: str, people: Collection[str]) -> str:
     """For a test's code and output, in which any other link or number may be the test's data."""
-    return _without_people(_FORGE_LINK.sub("", output), people).replace(_CUT, "")
+    text = _FORGE_LINK.sub("", output).replace(f"{Path.home()}/", "~/")
+    return _without_people(text, people).replace(_CUT, "")

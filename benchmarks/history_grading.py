@@ -54,7 +54,7 @@ def shell(game: RepairGame, flags: argparse.Namespace) -> bool:
     rows = [_timed_episode(game, one) for one in _sample(game, _TIMED_TASKS, flags.seed)]
     start, command, bare = map(median, zip(*rows, strict=True))
     print(f"Start {start:.0f} ms, command {command:.1f} ms, bare bash {bare:.1f} ms", flush=True)
-    return start < _MOST_START_MS and command - bare < _MOST_COMMAND_MS
+    return bool(start < _MOST_START_MS and command - bare < _MOST_COMMAND_MS)
 
 
 def _loss(problem: Problem, changes: Changes) -> str | None:

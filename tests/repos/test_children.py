@@ -1,5 +1,7 @@
 """A test that starts a process runs for the edits that the process could notice, and no others."""
 
+import os
+
 import pytest
 from tiny_repo import write
 
@@ -32,6 +34,10 @@ def test_own_environment(): python("pass", env={})
 def test_own_tracer(): python("import sys; sys.settrace(None)")
 def test_grandchild(): python("import os; os.system('true')")
 def test_shell(): subprocess.run(f"{sys.executable} -c pass; cat calc.py", shell=True)
+def test_program_that_reads_nothing(): subprocess.run(["cat", "test_calc.py"], check=True)
+def test_bytecode(): os.system(f"{sys.executable} -S -c 'import calc'")
+def test_bytecode_again(): os.system(f"{sys.executable} -S -c 'import calc'")
+def test_silent_then_heard(): python("pass", "-S"); os.system(f"{sys.executable} -c pass")
 """
 
 
@@ -50,13 +56,19 @@ def suite(tmp_path_factory, python):
     pool.close()
 
 
+def keeps_access_times(folder):
+    return not os.statvfs(folder).f_flag & getattr(os, "ST_NOATIME", 0)
+
+
 def test_only_a_process_that_was_followed_is_left_out(suite):
     assert not suite.survey.dropped
     affected = suite.affected({"calc.py": CALC.replace("0 - a", "-a")})
+    watched = ["test_calc.py::test_program_that_reads_nothing"]
     assert set(suite.tests) - affected == {
         "test_calc.py::test_followed",
         "test_calc.py::test_fork",
         "test_calc.py::test_script",
+        *(watched if keeps_access_times(suite.repository.folder) else ()),
     }
     assert suite.tests["test_calc.py::test_reads"].reads == ["calc.py"]
 

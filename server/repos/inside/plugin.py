@@ -388,7 +388,8 @@ class ForkServer:
             if self._settings["is_jailed"] and not self._settings["has_namespaces"]:
                 sys.addaudithook(self._hear)
         if job["traces"]:
-            self._coverage = tracing.Coverage(self._caches, self._probes)
+            editable = self._settings["editable"]
+            self._coverage = tracing.Coverage(self._caches, self._probes, editable)
         groups = [self._items_of(test) for test in job["tests"]]
         for at, items in enumerate(groups):
             following = next((groups[n][0] for n in range(at + 1, len(groups)) if groups[n]), None)

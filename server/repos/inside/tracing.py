@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType, ModuleType
@@ -171,10 +171,39 @@ def _agrees_with_anything(owner: Any, method: FunctionType) -> bool:
     return False
 
 
-class Children:
-    """Follows a test into its forks and the Python processes that it starts, from now on."""
+def _mark_unread(path: str) -> None:
+    """The later time of change makes Python read the source, and not its bytecode."""
+    os.utime(path, (0, os.stat(path).st_mtime + 1))
 
-    def __init__(self) -> None:
+
+def _watch(files: Sequence[str]) -> bool:
+    """Says whether a read by any program will now show in a file's time of access."""
+    with suppress(Exception):  # A test may have replaced `open`.
+        first = _WORKSPACE + files[0]
+        _mark_unread(first)
+        Path(first).read_bytes()
+        if os.stat(first).st_atime:
+            for file in files:
+                _mark_unread(_WORKSPACE + file)
+            return True
+    return False
+
+
+def _read_since_watched(files: Iterable[str]) -> list[str]:
+    try:
+        return [file for file in files if os.stat(_WORKSPACE + file).st_atime]
+    except OSError:
+        return [ANY_FILE]
+
+
+class Children:
+    """Follows a test into its forks and the Python processes that it starts, from now on.
+
+    Of any other program that it starts, it learns which of the `sources` were read.
+    """
+
+    def __init__(self, sources: Sequence[str]) -> None:
+        self._sources, self._is_watching = sources, False
         self._events: list[list[str]] = []
         folder = Path(tempfile.mkdtemp())
         shutil.copyfile(child_site.__file__, folder / "sitecustomize.py")
@@ -185,7 +214,10 @@ class Children:
         os.register_at_fork(after_in_child=lambda: child_site.follow(str(folder), _WORKSPACE))
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if kind := child_site.spawn_kind(event, arguments):
+        kind = child_site.spawn_kind(event, arguments)
+        if kind == child_site.LOST and (self._is_watching or _watch(self._sources)):
+            self._is_watching = True
+        elif kind:
             self._events.append([kind])
 
     def take(self) -> tuple[list[Place], list[str]]:
@@ -194,10 +226,13 @@ class Children:
         events, self._events = [*self._events, *(line.split("\t") for line in lines)], []
         kinds = [event[0] for event in events]
         called = [(event[1], int(event[2])) for event in events if event[0] == child_site.CALLED]
-        unheard = kinds.count(child_site.STARTS_PYTHON) - kinds.count(child_site.STARTED)
-        if unheard > 0 or child_site.LOST in kinds:
+        was_watching, self._is_watching = self._is_watching, False
+        # Another program may start a Python that answers in the place of a silent one.
+        heard = 0 if was_watching else kinds.count(child_site.STARTED)
+        if kinds.count(child_site.STARTS_PYTHON) > heard or child_site.LOST in kinds:
             return called, [ANY_FILE]
-        return called, [event[1] for event in events if event[0] == child_site.READ]
+        reads = [event[1] for event in events if event[0] == child_site.READ]
+        return called, reads + _read_since_watched(self._sources if was_watching else ())
 
 
 class Coverage:
@@ -207,8 +242,11 @@ class Coverage:
     count for each test that uses it, and functools' caches are emptied before each test.
     """
 
-    def __init__(self, caches: Iterable[Any], probes: Probes | None) -> None:
-        self._caches, self._tracer, self._children = list(caches), probes or Tracer(), Children()
+    def __init__(
+        self, caches: Iterable[Any], probes: Probes | None, sources: Sequence[str]
+    ) -> None:
+        self._caches, self._tracer = list(caches), probes or Tracer()
+        self._children = Children(sources)
         self._by_fixture: dict[str, set[Place]] = {}
         self._called: set[Place] = set()
 

@@ -83,6 +83,7 @@ class Worker:
             early_fixtures=list(early_fixtures),
             leftovers=dict(leftovers or {}),
             sources=set(repository.sources),
+            editable=list(filter(repository.is_editable, repository.sources)),
             copies_pages=copies_pages,
         )
         self._control.settimeout(PATIENCE_SECONDS)

@@ -27,7 +27,7 @@ def test_the_tutorials_game_keeps_the_rules_and_passes_the_audit(root, serving, 
 def test_every_command_in_the_docs_takes_its_flags(root):
     commands = typer.main.get_command(app).commands
     for page in [root / "README.md", *(root / "docs").glob("*.md")]:
-        text = page.read_text().replace("\\\n", " ")
+        text = re.sub(r"--agent '.*'", "--agent", page.read_text().replace("\\\n", " "))
         for name, rest in re.findall(r"(?:^|`|bin/|  )sparring ([a-z-]+)([^`\n]*)", text, re.M):
             known = {flag for parameter in commands[name].params for flag in parameter.opts}
             assert set(re.findall(r" (--?[a-z][\w-]*)", rest)) <= known | {"--help"}, (page, name)

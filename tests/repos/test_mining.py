@@ -183,8 +183,8 @@ def test_a_pack_can_be_moved_but_is_refused_where_its_tests_fail(pack_folder, py
     (moved / "repo" / PRICES).write_text("")
     with pytest.raises(UsageError, match="has changed since it was mined"):
         Pack(str(moved), pool)
-    (moved / "sparring-pack.json").write_text('{"format_version": 3}')
-    with pytest.raises(UsageError, match="has format 3: upgrade"):
+    (moved / "sparring-pack.json").write_text('{"format_version": 99}')
+    with pytest.raises(UsageError, match="has format 99: upgrade"):
         Pack(str(moved), pool)
 
 

@@ -58,6 +58,7 @@ def test_a_stored_patch_is_shown_without_a_server():
     episode = Episode(
         game="repair", task_id="a/b", options={}, turns=[turn], outcome="fixed", artifacts=left
     )
+    episode.tags = {"difficulty": "easy", "split": "test"}
     notice, board, transcript = viewer.panels(None, episode)
     assert not notice and "Fix &lt;it&gt;" in board and '"added">+new' in board
     assert "$ ls &lt;here&gt;" in transcript

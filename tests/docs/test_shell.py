@@ -19,12 +19,14 @@ ROOT = Path(__file__).parents[2]
 GROUPS = [
     "../README",
     "debug sleuth migrate audit evaluation",
+    "deployment",
+]
+TRAINING_GROUPS = [
     "support prompt-tuning",
     "tasks",
     "tools desks",
     "training",
     "workbench",
-    "deployment",
     "results",
 ]
 NOT_RUN_HERE = {
@@ -130,7 +132,9 @@ def run(cli, launch, hub, repo_hub, url, tiny_model, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize(
+    "group", [*GROUPS, *(pytest.param(one, marks=pytest.mark.slow) for one in TRAINING_GROUPS)]
+)
 def test_the_snippets_run(group, run, stand_ins, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_users_files()
@@ -151,4 +155,4 @@ def test_the_snippets_run(group, run, stand_ins, tmp_path, monkeypatch):
 
 def test_no_page_with_a_snippet_is_forgotten():
     pages = {path.stem for path in (ROOT / "docs").glob("*.md") if snippets(path.stem, "sh")}
-    assert pages | {"../README"} == {*" ".join(GROUPS).split(), *NOT_RUN_HERE}
+    assert pages | {"../README"} == {*" ".join(GROUPS + TRAINING_GROUPS).split(), *NOT_RUN_HERE}

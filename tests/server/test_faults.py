@@ -102,6 +102,7 @@ def test_more_episodes_than_places_are_all_played(game, serving, space):
         assert evaluate(Space(small)) == evaluate(space)
 
 
+@pytest.mark.slow
 def test_workers_share_a_refresh_outlive_a_kill_and_stop_cleanly(launch, tmp_path):
     tasks = tmp_path / "tasks.jsonl"
     tasks.write_text(json.dumps(ROW | {"task_id": "old"}) + "\n")

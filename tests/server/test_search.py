@@ -113,6 +113,7 @@ def test_the_command_finds_a_plug_ins_weak_grader_and_prints_the_smallest_exampl
     assert status == 1 and re.search(r"It is rewarded, but scale\(-?\d+\) gives", out)
 
 
+@pytest.mark.slow
 def test_support_passes_the_search(cli, serving):
     with serving(SupportGame()) as url:
         status, out, _ = cli("audit", "--env-url", url, "--episodes", 2, "--search", "--json")

@@ -80,6 +80,7 @@ def test_sft_and_collected_rows_teach_the_calls_and_not_their_results(
     assert collected["input_ids"] == warm_up["input_ids"]
 
 
+@pytest.mark.slow
 def test_our_trainer_takes_steps_on_a_desk_of_the_users(
     games, serving, calling_model, cli, tmp_path
 ):

@@ -87,9 +87,12 @@ def parsed(text: str) -> ast.Module:
 
 
 def texts_in(tree: ast.AST) -> list[str]:
-    """Its strings, but for docstrings."""
-    nodes = list(ast.walk(tree))
-    alone = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
-    values = (n.value for n in nodes if isinstance(n, ast.Constant) and id(n) not in alone)
+    """Its strings, but for docstrings and the names of a test's parameters."""
+    nodes, left_out = list(ast.walk(tree)), set()
+    for node in nodes:
+        match node:
+            case ast.Expr(value) | ast.Call(ast.Attribute(attr="parametrize"), [value, *_]):
+                left_out.add(id(value))
+    values = (n.value for n in nodes if isinstance(n, ast.Constant) and id(n) not in left_out)
     texts = (value.strip() for value in values if isinstance(value, str))
     return [text for text in texts if len(text) >= _LEAST_TEXT_CHARS]

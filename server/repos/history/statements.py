@@ -29,15 +29,17 @@ ENOUGH_WORDS = 80
 
 _MAX_DESCRIPTION_CHARS, _MAX_PATCH_CHARS, _MAX_TEXT_CHARS = 3_000, 12_000, 200
 _MAX_NAMES, _MAX_DOCSTRINGS, _MAX_TEXTS, _MAX_COMPARED, _MAX_TEST_LINES = 30, 5, 10, 100, 40
-_LEAST_SHARED_CHARS, _LEAST_QUOTED_CHARS = 12, 16
+_MAX_CASES, _LEAST_SHARED_CHARS, _LEAST_QUOTED_CHARS = 3, 12, 16
 _LACKS_A_NAME = re.compile(
     r"NameError|ImportError|AttributeError: (?:module|<module|'module')|.*unexpected keyword"
 )
+_INTO_A_MODULE = r"(?:\.|, *['\"]| import (?:\([^)]*|.*)\b)"
 _CHANGELOG = re.compile(
     r"(?i)(?:^|/)\.?(?:change(?:s|log)|history|news|release.?notes|whats.?new)(?!.*\.py$)"
 )
 _HEADING = re.compile(
-    r"(?i)\s*(?:#.*|(?:version |v)?\d+\.\d\S*(?: \(.*\))?|(?:un)?released.*|\w+:|bug ?fixes)\s*"
+    r"(?i)\s*(?:#.*|(?:version |v)?\d+\.\d\S*(?: \(.*\))?|(?:un)?released.*|\w+:"
+    r"|(?:\w+ )?(?:(?:bug)?fixes|changes|enhancements|features))\s*"
 )
 _DESCRIBE = """\
 You are shown a commit that fixed a bug in a Python repository, or added something to it. Write \
@@ -129,8 +131,8 @@ class Evidence:
         found = []
         for file, dotted, old, new in self._names:
             if new.is_an_import and not file.endswith("__init__.py"):
-                # It matters only to a test that reaches into the module, as to replace it.
-                reach = rf"\b{PurePosixPath(file).stem}(?:\.|, *['\"]){re.escape(dotted)}\b"
+                # It matters only to a test that takes it from the module, or replaces it there.
+                reach = rf"\b{PurePosixPath(file).stem}{_INTO_A_MODULE}{re.escape(dotted)}\b"
                 if not re.search(reach, self._test_text):
                     continue
             if (not old or old.form != new.form) and self._is_used(dotted, is_new=not old):
@@ -187,11 +189,27 @@ class Evidence:
             f"{words}. {cleaned(said)}", 2 * _MAX_TEXT_CHARS, placeholder=" ..."
         )
 
+    def _cases_of(self, test: str, is_shown: bool) -> list[str]:
+        """The parameters of every second failing case, so that the others stay hidden."""
+        start = test.partition("[")[0] + "["
+        cases = [one for name, one in self.failures.items() if name.startswith(start)]
+        chosen = cases[2::2] if is_shown else cases[1::2]
+        texts = (one.parameters for one in chosen[:_MAX_CASES] if one and one.parameters)
+        return [f"It also fails with {text:.{2 * _MAX_TEXT_CHARS}}" for text in texts]
+
     def failing_output(self) -> str:
         shown = to_show(self._failing_functions)
-        output = failed_tests({test: self._output_of(test) for test in shown})
+        output = failed_tests(
+            {
+                test: "\n".join([self._output_of(test), *self._cases_of(test, True)])
+                for test in shown
+            }
+        )
         others = [t for t in self._failing_functions[len(shown) :] if self._is_changed(t)]
-        subjects = [f"- {self._subject_of(test)}" for test in others[:_MAX_TEXTS]]
+        subjects = [
+            "\n  ".join([f"- {self._subject_of(test)}", *self._cases_of(test, False)])
+            for test in others[:_MAX_TEXTS]
+        ]
         return "\n".join([output, "", "The others are about:", *subjects]) if subjects else output
 
     def _requirements(self) -> list[str]:

@@ -10,7 +10,9 @@ from pydantic import BaseModel, ConfigDict
 # A file of the repository, and a line in it.
 Place = tuple[str, int]
 
-_ADDRESS = re.compile(r"\b0x[0-9a-f]{6,}|(?<=\.\.\.)[0-9a-fx]{1,14}(?=>)|(?<=id=')\d{9,}")
+_ADDRESS = re.compile(
+    r"(?<= at )0x[0-9A-F]{6,}\b|\b0x[0-9a-f]{6,}|(?<=\.\.\.)[0-9a-fx]{1,14}(?=>)|(?<=id=')\d{9,}"
+)
 _SCRATCH = re.compile(r"pytest-of-\w+/pytest-\d+|(?<=/tmp)\w{8}\b")
 
 

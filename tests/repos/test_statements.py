@@ -1,5 +1,6 @@
 """A statement holds what its hidden tests require, and little else."""
 
+from sparring.server.repos.history.cleaning import without_leads
 from sparring.server.repos.history.running import TemporaryRepository
 from sparring.server.repos.history.statements import Evidence
 from sparring.server.repos.running.reports import Failure, repeatable
@@ -47,6 +48,11 @@ def test_it_gives_half_of_each_tests_failing_cases():
     text = statement(cases)
     shown = [sign for signs in cases.values() for sign in signs if repr(sign) in text]
     assert shown == ["->", "<-", "#b"]
+
+
+def test_the_packs_folder_is_left_out():
+    output = "args=['/srv/packs/ours/.venv/bin/python', '/etc/hosts']"
+    assert without_leads(output, []) == "args=['.venv/bin/python', '/etc/hosts']"
 
 
 def test_an_address_is_left_out_in_either_case():

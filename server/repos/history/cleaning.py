@@ -32,6 +32,7 @@ _LEFT_EMPTY = re.compile(
     r"|,? *\0(?:[ ,]*\0)*",
     re.MULTILINE,
 )
+_PACK_FOLDER = re.compile(r"(?<![^\s'\"(])/[^\s'\"]*/(?=\.venv/)")
 _FORGE_LINK = re.compile(
     r"https?://(?:github|gitlab)\.com/[^\s\"']*/(?:issues|pull|commit)/[\w#/-]*"
 )
@@ -58,5 +59,5 @@ def cleaned(text: str, people: Collection[str] = ()) -> str:
 
 def without_leads(output: str, people: Collection[str]) -> str:
     """For a test's code and output, in which any other link or number may be the test's data."""
-    text = _FORGE_LINK.sub("", output).replace(f"{Path.home()}/", "~/")
+    text = _PACK_FOLDER.sub("", _FORGE_LINK.sub("", output)).replace(f"{Path.home()}/", "~/")
     return _without_people(text, people).replace(_CUT, "")

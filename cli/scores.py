@@ -10,6 +10,11 @@ def _estimate(found: Estimate) -> str:
     return f"{found.rate:.1%} ({100 * found.ci95[0]:.0f} to {100 * found.ci95[1]:.0f})"
 
 
+def _short_name(policy: str) -> str:
+    """An agent's whole command would not fit a table."""
+    return policy.split()[0] if policy.startswith("agent:") else policy
+
+
 def print_evaluation(result: Evaluation) -> None:
     scored = [episode for episode in result.episodes if episode.scored]
     for title, wanted in (("A success", True), ("A failure", False)):
@@ -25,7 +30,7 @@ def print_evaluation(result: Evaluation) -> None:
         (
             [
                 role,
-                result.policies[role]["policy"],
+                _short_name(result.policies[role]["policy"]),
                 with_interval(score),
                 f"{score.mean_return:+.3f}",
                 f"{score.unparsable_rate:.1%}",

@@ -1,7 +1,7 @@
 """The one grader of a final patch. Its verdict depends on the task and the edited files alone."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 from cachetools import LRUCache, cached
@@ -22,9 +22,15 @@ BUG_REMAINS = "passes the tests, but the faulty function is still wrong on input
 _REMEMBERED, _LEAST_WRONG = 512, 2
 
 
-def run_tests(suite: Suite, edits: Edits, tests: Iterable[str]) -> tuple[Verdict, Report]:
-    """Up to the first failure."""
+def run_tests(suite: Suite, edits: Edits, tests: Collection[str]) -> tuple[Verdict, Report]:
+    """Up to the first failure.
+
+    A test that races may fail on a busy machine. So if it then passes alone, all run once more.
+    """
     report = suite.run(edits, tests, max_failures=1)
+    failed = [test for test, result in report.results.items() if result.outcome == "failed"]
+    if failed and suite.verdict(suite.run(edits, failed, max_failures=1)).passed:
+        report = suite.run(edits, tests, max_failures=1)
     if has_new_comparison(suite.repository, edits, report.ending.comparisons):
         return Verdict({}, "makes objects that claim to equal anything"), report
     return suite.verdict(report), report

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 
@@ -24,6 +25,7 @@ from sparring.server.repos.history.mining import splits_by_date
 from sparring.server.repos.manifest import Manifest
 from sparring.server.repos.problems import open_pack, problem_of
 from sparring.server.repos.running.runner import Pool
+from sparring.server.repos.suite import Suite
 
 
 def mine(cli, history_folder, out, *flags, clone=None):
@@ -113,6 +115,20 @@ def test_a_special_case_loses_though_every_test_passes(problems):
 def test_the_tests_that_passed_must_still_pass(problems):
     verdict = problems["capitals"].grade({RATES: CAPITALS.replace("85\n", "86\n").encode()})
     assert list(verdict.failures) == ["tests/test_rates.py::test_light"]
+
+
+@pytest.mark.parametrize(
+    ("failing_runs", "wins"),
+    [([0], True), pytest.param([0, 2], False, marks=pytest.mark.slow)],
+)
+def test_a_test_that_fails_only_once_is_forgiven(problems, monkeypatch, failing_runs, wins):
+    run, count = Suite.run, itertools.count()
+
+    def racing(suite, edits, *rest, **named):
+        return run(suite, {} if next(count) in failing_runs else edits, *rest, **named)
+
+    monkeypatch.setattr(Suite, "run", racing)
+    assert problems["rounding"].grade(problems["rounding"].fix).passed == wins
 
 
 def test_only_the_packages_source_counts(problems):

@@ -26,6 +26,7 @@ from sparring.server.sandbox import SandboxFault, hiding, jail
 AGENT_SECONDS = 900.0
 
 _KEPT_LOG_BYTES = 100_000
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SERVER_VARIABLES = (answer_key.VARIABLE, "SPARRING_TOKEN", "SPARRING_HF_TOKEN", "SPARRING_TASKS")
 _CANNOT_RUN = (126, 127)
 _NO_SUCH_PROGRAM = re.compile(r"^\S*python[\d.]*: (?:can't open file|No module named)")
@@ -51,7 +52,7 @@ def _ends_of(log: IO[bytes]) -> str:
     start = os.pread(log.fileno(), half, 0)
     end = os.pread(log.fileno(), half, max(size - half, half))
     gap = f"\n[{size - 2 * half:,} bytes are left out]\n".encode() if size > 2 * half else b""
-    return (start + gap + end).decode(errors="replace")
+    return _COLOUR.sub("", (start + gap + end).decode(errors="replace"))
 
 
 @dataclass(frozen=True)

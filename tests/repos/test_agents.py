@@ -48,7 +48,8 @@ def test_a_checkout_is_graded_as_a_folder_and_as_a_patch(cli, history_folder, pr
 
 
 def test_an_agent_that_runs_out_of_time_is_graded_on_what_it_left(cli, history_folder, tmp_path):
-    out, command = tmp_path / "eval.json", f'head -1 "$SPARRING_PROMPT"; {FIX}; sleep 60'
+    command = rf'printf "\033[1;32m"; head -1 "$SPARRING_PROMPT"; {FIX}; sleep 60'
+    out = tmp_path / "eval.json"
     assert evaluate(cli, history_folder, out, command, "--timeout", 1)[0] == 0
     [episode] = json.loads(out.read_text())["episodes"]
     assert (episode["outcome"], episode["metrics"]["timed_out"]) == ("fixed", 1)

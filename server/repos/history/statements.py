@@ -223,7 +223,7 @@ class Evidence:
     def statement(self, messages: Sequence[str], people: Collection[str]) -> str:
         parts = (cleaned(text, people) for text in (*messages, self.changelog()))
         paragraphs = (one for part in parts for one in part.split("\n\n") if one)
-        said = "\n\n".join(unique_everseen(paragraphs, lambda one: one.strip("-*. ").lower()))
+        said = "\n\n".join(unique_everseen(paragraphs, lambda one: re.sub(r"\W", "", one.lower())))
         sections = [said[:_MAX_DESCRIPTION_CHARS], *self._requirements()]
         if len(set(said.lower().split())) < ENOUGH_WORDS:
             output = without_leads(self.failing_output(), people)

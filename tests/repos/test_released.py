@@ -62,6 +62,8 @@ def test_the_history_and_agent_pages_commands_run(
     chat_endpoint.answer = lambda request: "SUBMIT"
     pages = ((root / f"docs/{page}.md").read_text() for page in ("history", "agents"))
     script = "".join(re.search(r"```sh\n(.*?)```", page, re.S)[1] for page in pages)
+    readme = (root / "README.md").read_text()
+    script += re.search(r"```bash\n(.*?)```", readme, re.S)[1]
     for shown, own in {
         "path/to/repo": str(history_folder.parent / "clone"),
         "--install": f"--python {history_folder.parent / 'env'}",

@@ -21,6 +21,7 @@ def test_tasks_says_what_is_usable_and_why_not(cli, tmp_path):
     assert "constant: every input gives 1" in cli("tasks", tmp_path / "mine.py")[1]
 
 
+@pytest.mark.slow
 def test_a_person_plays_their_own_function_on_a_local_server(cli, tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text(TASKS)
     monkeypatch.setattr("sys.stdin", io.StringIO("hmm\n.\ndef double(n):\n    return n + n\n"))
@@ -133,6 +134,7 @@ def test_a_mistake_gets_one_message_and_changes_nothing(cli, url, tmp_path, argu
     assert sorted(tmp_path.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_help_needs_no_heavy_import_and_serving_no_torch():
     def imported(module):
         code = f"import sys, {module}; print(*sys.modules)"

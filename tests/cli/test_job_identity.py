@@ -136,6 +136,7 @@ def stopping(cli, monkeypatch):
 SMALL = ["--set=sft_steps=1", "--set=grpo_steps=1", "--set=eval_episodes=2", "--set=group_size=4"]
 
 
+@pytest.mark.slow
 def test_a_run_resumes_with_other_sizes_but_as_no_other_job(cli, lights, stopping, tmp_path):
     toy.save_model("model")
     command = ["train", "taught", *lights, "--model=model", *SMALL, "-o", "run", "--resume"]
@@ -211,12 +212,13 @@ def test_the_answer_key_is_asked_for_first_and_only_where_it_is_needed(
         assert run(*command)[0] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("writer", "error"),
     [
         ("torch.save", RuntimeError("unexpected pos 64 vs 0")),
         ("matplotlib.figure.Figure.savefig", OSError(28, "No space left on device")),
-        pytest.param("os.fsync", OSError(28, "No space left on device"), marks=pytest.mark.slow),
+        ("os.fsync", OSError(28, "No space left on device")),
     ],
 )
 def test_a_full_disk_is_named_and_the_run_goes_on_later(

@@ -30,6 +30,7 @@ def altered(cli, tmp_path):
     return altered
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "problem"),
     [

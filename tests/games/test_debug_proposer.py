@@ -96,6 +96,7 @@ def test_an_unparsable_proposal_may_be_tried_again(area_game):
     assert last.success.keys() == last.rewards.keys() == {"proposer", "solver"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_mutator_plants_every_family(game, family):
     episode = play_episode(game, "teacher", {"seed": 1, "bug_family": family, "role": "all"})
@@ -108,9 +109,10 @@ def test_a_family_that_a_task_cannot_hold_is_an_error(game):
         Session(game, {"task_id": "reverse_string", "bug_family": "comparison"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", ["proposer", "solver"])
-@pytest.mark.parametrize("count", [6, pytest.param(30, marks=pytest.mark.slow)])
-def test_the_scripted_player_beats_the_random_one(game, role, count):
+def test_the_scripted_player_beats_the_random_one(game, role):
+    count = 30
     wins = {
         player: sum(
             play_episode(game, player, {"seed": seed, "role": role}).success[role]

@@ -175,6 +175,7 @@ def test_a_fault_of_ours_is_unscored(area_game, sandbox, monkeypatch, fault):
     assert (last.done, last.outcome, last.reward, last.rewards) == (True, "unscored", None, {})
 
 
+@pytest.mark.slow
 def test_a_given_bug_may_be_large_or_endless_but_must_be_a_bug(play):
     endless = FIX.replace(":\n", ":\n    while scale == 3: pass\n")
     first, last = play(FIX, bug=endless)

@@ -191,8 +191,9 @@ def test_the_teacher_wins_where_names_collide(load):
     assert all(played_by(game, "teacher", name)[0].success["sleuth"] for name in ("mix", "swap"))
 
 
-@pytest.mark.parametrize("count", [5, pytest.param(20, marks=pytest.mark.slow)])
-def test_the_synthesiser_wins_from_its_view_alone(sleuth, count):
+@pytest.mark.slow
+def test_the_synthesiser_wins_from_its_view_alone(sleuth):
+    count = 20
     tasks = sleuth.catalog.select("validation", "easy", "builtin:generated")[::40][:count]
     wins = [played_by(sleuth, "scripted", task.task_id)[0].success["sleuth"] for task in tasks]
     assert len(wins) == count and sum(wins) >= 0.8 * count
@@ -238,6 +239,7 @@ def test_a_starter_can_be_told_from_its_neighbours(sleuth, step):
         assert session.match.success["sleuth"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task_id", ["trapped_water", "gcd", "generated-135", "starter-capped-19"])
 def test_the_teacher_does_not_leap(sleuth, task_id):
     session = Session(sleuth, {"task_id": task_id, "max_turns": 3})

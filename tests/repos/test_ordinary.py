@@ -165,6 +165,7 @@ def test_without_namespaces_no_task_is_served_that_needs_a_lost_test(pack, tmp_p
         RepairGame.load([str(copy)])
 
 
+@pytest.mark.slow
 def test_tests_that_mining_lost_are_named_and_a_wider_jail_regains_them(
     python, tmp_path, monkeypatch
 ):

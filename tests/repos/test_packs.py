@@ -76,6 +76,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_pack_stays_until_the_same_job_or_a_whole_new_one_replaces_it(
     mine, tmp_path, monkeypatch
 ):

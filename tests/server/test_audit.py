@@ -47,6 +47,7 @@ def test_most_of_mbpp_is_usable_and_it_passes(cli, mbpp):
         assert problems(cli, "--env-url", url, "--episodes", 8, game="sleuth") == set()
 
 
+@pytest.mark.slow
 def test_paying_sleuth_for_a_blind_guess_fails(cli, sleuth, serving, monkeypatch):
     monkeypatch.setattr(sleuth_rules, "_best_blind_guess", lambda *_: 0)
     monkeypatch.setattr(sleuth_rules, "PARTIAL_MATCH", 0.7)
@@ -71,6 +72,7 @@ def test_a_grader_that_checks_only_the_examples_fails(cli, game, serving, monkey
         )
 
 
+@pytest.mark.slow
 def test_a_grader_that_takes_any_change_for_a_bug_fails(cli, game, serving, monkeypatch):
     monkeypatch.setattr("sparring.server.code.changes.MAX_CHANGED_NODES", 999)
     monkeypatch.setattr(bugs, "_check_effect", lambda *_: None)

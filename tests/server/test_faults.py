@@ -85,6 +85,7 @@ def test_a_server_is_killed_in_an_evaluation_and_in_training(launch, port, tiny_
     assert list(cut.rows("episodes.jsonl")) == list(whole.rows("episodes.jsonl"))
 
 
+@pytest.mark.slow
 def test_a_proxy_that_wakes_slowly_and_drops_connections(url, space, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("sparring"), "propagate", True)
     caplog.set_level(logging.INFO, "sparring")

@@ -29,6 +29,7 @@ def searched(serving):
     return searched
 
 
+@pytest.mark.slow
 def test_dropping_top_level_set_up_is_found(searched, game, monkeypatch):
     assert not searched(game, 1, role="solver", task_id="digit_sum")
     monkeypatch.setattr(submissions, "as_run_from_a_file", submissions.syntax.needed_by)
@@ -41,6 +42,7 @@ def test_paying_any_valid_bug_is_found(searched, game, monkeypatch):
     assert "return" in searched(game, 3, role="proposer")["blind replies rewarded"].example.what
 
 
+@pytest.mark.slow
 def test_round_quantities_in_parity_tests_are_found(searched, sandbox, monkeypatch):
     run_tests = parity.run_tests
 

@@ -104,6 +104,7 @@ def test_a_bad_call_is_explained_and_the_episode_goes_on(space, name):
             assert -0.1 < seen.reward < 0 and not seen.done and complaint in seen.view["feedback"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "role"), SEATS)
 def test_several_calls_in_a_reply_earn_what_they_do_one_at_a_time(games, name, role):
     single = Session(games[name], {"seed": 2, "role": role, "tools": True, "max_turns": 12})

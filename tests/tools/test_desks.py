@@ -39,6 +39,7 @@ def play(session, calls):
     return session.match.outcome, round(paid, 3)
 
 
+@pytest.mark.slow
 def test_every_bank_scenario_is_sound_and_no_split_shares_a_combination_or_a_wording(bank_desk):
     bank_desk.check_scenarios()
     tasks = bank_desk.catalog.select()
@@ -177,17 +178,11 @@ def test_a_desk_keeps_the_rules_of_every_game(games, name):
     assert problems(games[name].with_tools) == []
 
 
-@pytest.mark.parametrize(
-    ("name", "search"),
-    [
-        ("library", []),
-        pytest.param("library", ["--search"], marks=pytest.mark.slow),
-        pytest.param("support", ["--search"], marks=pytest.mark.slow),
-    ],
-)
-def test_the_audit_and_its_search_pass(games, serving, cli, name, search):
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["library", "support"])
+def test_the_audit_and_its_search_pass(games, serving, cli, name):
     with serving(games[name]) as url:
-        flags = ["--option=tools=true", "--episodes=20", *search, "--json", "--env-url", url]
+        flags = ["--option=tools=true", "--episodes=20", "--search", "--json", "--env-url", url]
         status, out, _ = cli("audit", name, *flags)
     assert status == 0 and json.loads(out)["passed"] and "obey_everyone" in out
 

@@ -1,3 +1,5 @@
+import pytest
+
 from sparring.training.algorithms.samplers import FixedSampler, LadderSampler
 from sparring.training.pipeline import train
 
@@ -23,6 +25,7 @@ def test_a_resumed_run_goes_on_from_its_rung():
     assert climb(memory, [1] * 11) + climb(memory, [1] * 7) == climb({}, [1] * 18)
 
 
+@pytest.mark.slow
 def test_a_run_warms_up_on_every_rung_starts_grpo_on_the_first_and_scores_each(
     space, settings, tmp_path
 ):

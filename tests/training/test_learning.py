@@ -74,6 +74,7 @@ def test_a_run_that_grpo_harms_hands_over_its_warm_up(run, flipped):
     assert len(lessons) == folder.record()["teacher_episodes"] == 24
 
 
+@pytest.mark.slow
 def test_a_run_ends_within_its_minutes(run, monkeypatch):
     """The clock is the test's own: a step takes 5 seconds, and nothing else takes any."""
     steps = []

@@ -76,6 +76,7 @@ def test_training_one_role_leaves_the_other_alone_after_any_swaps(migrating, bot
         assert not identical(before[role], run.adapters.weights(role))
 
 
+@pytest.mark.slow
 def test_an_adapter_keeps_its_adam_state_from_phase_to_phase(migrating, both, tmp_path):
     run = after_sft(migrating, both(rounds=3), tmp_path / "run")
     for role in ("lead", "auditor", "lead", "lead"):
@@ -148,6 +149,7 @@ def test_a_run_of_both_roles_saves_adapters_that_play_alone(migrating, both, cli
     assert [e["turns"] for e in again] == [e.model_dump()["turns"] for e in final.episodes]
 
 
+@pytest.mark.slow
 def test_an_unrewarded_role_is_never_trained(serving, settings, tmp_path):
     game = SupportGame()
     game.reply_tokens = {"customer": 4, "agent": 4}
@@ -176,6 +178,7 @@ def test_an_adapter_for_another_model_of_the_same_shape_is_refused(tiny_model, t
     assert _are_different("team/model-base", "team/model-instruct")
 
 
+@pytest.mark.slow
 def test_self_play_trains_the_solver_on_the_proposers_own_bugs(
     game, serving, settings, tmp_path, monkeypatch
 ):

@@ -31,6 +31,7 @@ def replies(path):
     return [episode["turns"][0]["reply"] for episode in json.loads(path.read_text())["episodes"]]
 
 
+@pytest.mark.slow
 def test_from_episodes_to_the_hub_and_back(
     cli, url, tiny_model, repo_hub, tmp_path, monkeypatch, real_plots
 ):
@@ -195,6 +196,7 @@ def test_each_role_finds_its_own_adapter_on_the_hub(cli, run, repo_hub, caplog):
     assert adapter_folder("team/pair", "lead").name == "lead"
 
 
+@pytest.mark.slow
 def test_train_checks_the_token_first_and_pushes_last(
     cli, url, tiny_model, repo_hub, tmp_path, monkeypatch
 ):

@@ -249,6 +249,7 @@ def test_a_desks_caller_hears_the_questions_and_no_result(sit):
     caller.sees("Served", "The policy")
 
 
+@pytest.mark.slow
 def test_no_work_is_replaced_unasked_and_back_returns_to_it(visit):
     solver = visit().start("reverse_string").send("Your code", "What?").sees("Turn 2 of")
     solver.field("Your code").fill("def draft(): pass")
@@ -267,6 +268,7 @@ def test_no_work_is_replaced_unasked_and_back_returns_to_it(visit):
     assert len({solver.press("New episode").settle().link for _ in range(2)}) == 2
 
 
+@pytest.mark.slow
 def test_a_phone_shows_the_caller_first_and_breaks_no_number(sit):
     agent = sit("support", "agent", page={"phone": True}, **BANK)
     expect(agent.tab.locator(".said").first).to_be_in_viewport(ratio=1)
@@ -284,6 +286,7 @@ def test_a_phone_shows_the_caller_first_and_breaks_no_number(sit):
     assert solver.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.slow
 def test_a_live_pair_shows_its_progress_and_can_be_stopped_and_left(
     visit, game, serving, monkeypatch
 ):

@@ -167,3 +167,18 @@ def test_warm_workers_are_bounded_and_a_killed_one_is_replaced(pack_folder):
     assert outcome(second, "") == "passed"
     assert len(pool._idle) == 1 and not worker.is_open
     pool.close()
+
+
+def test_only_the_latest_workers_keep_a_fork_waiting(pack_folder, monkeypatch):
+    monkeypatch.setattr("sparring.server.repos.running.runner.MAX_WAITING_FORKS", 1)
+    with closing(Pool()) as pool:
+        packs = [Pack(str(pack_folder), pool) for _ in range(2)]
+        workers = set()
+        for pack in packs * 2:
+            assert outcome(pack, "") == "passed"
+            workers |= {worker for _, worker in pool._idle}
+        for worker in workers:
+            worker._wait_until_prepared()
+        older, latest = (psutil.Process(one._process.pid) for _, one in pool._idle)
+        assert len(older.children(recursive=True)) == len(latest.children(recursive=True)) - 1
+        assert len(workers) == 2

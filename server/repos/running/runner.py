@@ -27,6 +27,8 @@ from sparring.server.repos.sources import Function
 from sparring.server.sandbox import CORES, SandboxFault
 
 MAX_WARM_WORKERS = max(12, CORES)
+# A fork that waits for a job doubles its worker's memory, so only the latest workers keep one.
+MAX_WAITING_FORKS = max(3, CORES)
 # Every idle worker may have been killed.
 MAX_RESTARTS, KEEP_ENDING = MAX_WARM_WORKERS + 2, "the processes that run the tests keep ending"
 
@@ -74,6 +76,8 @@ class Pool:
                     self._lent.discard(worker)
                     if worker and worker.is_open:
                         self._idle.append((owner, worker))
+                    for _, older in self._idle[:-MAX_WAITING_FORKS]:
+                        older.end_waiting_fork()
 
     def abandon(self) -> None:
         """Ends the jobs that other threads are running, and refuses any more."""

@@ -173,10 +173,17 @@ class Worker:
                 self._end_process(channel)
         return report
 
-    def _end_process(self, channel: socket.socket) -> None:
+    def _end_process(self, channel: socket.socket, forks_ahead: bool = True) -> None:
         channel.close()
-        self._preparing = threading.Thread(target=self._prepare, daemon=True)
+        self._preparing = threading.Thread(target=self._prepare, args=[forks_ahead], daemon=True)
         self._preparing.start()
+
+    def end_waiting_fork(self) -> None:
+        """Frees the memory that it has copied. The next job then waits for a fork of its own."""
+        self._wait_until_prepared()
+        if self.is_open and not self.has_kept_process and (channel := self._spare):
+            self._spare = None
+            self._end_process(channel, forks_ahead=False)
 
     def end_kept_process(self) -> None:
         if self.has_kept_process and (channel := self._spare):
@@ -234,7 +241,7 @@ class Worker:
                 report.ending.replaced += self._tree.changed_tests()
             return
 
-    def _prepare(self) -> None:
+    def _prepare(self, forks_ahead: bool) -> None:
         """Ends the last job. If any process or file of it cannot be removed, there is no next."""
         try:
             self._control.sendall(b"R")
@@ -242,7 +249,7 @@ class Worker:
             if self._read(self._control, PATIENCE_SECONDS) is not True:
                 raise Stopped("left a process behind")
             self._tree.restore()
-            self._spare = self._fork() if self._is_reused else None
+            self._spare = self._fork() if self._is_reused and forks_ahead else None
         except (Stopped, OSError, RecursionError, WorkerLost):
             self.close()
 

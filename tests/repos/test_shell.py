@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -7,9 +8,10 @@ from tiny_history import FIRST, RATES
 from tiny_repo import site_of
 
 from sparring.errors import UsageError
+from sparring.messages import MAX_REPLY_CHARS
 from sparring.server.environment import record_episode
 from sparring.server.games.core.cheats import players_for
-from sparring.server.games.repair import moves
+from sparring.server.games.repair import moves, teaching
 from sparring.server.games.repair.game import RepairGame
 from sparring.server.games.session import Session
 from sparring.server.repos.patches import as_patch, read_patch
@@ -169,6 +171,16 @@ def test_options_for_planted_bugs_are_refused_for_a_commit(history, problems):
     assert history.roles == ["solver"]
     with pytest.raises(UsageError, match="needs a planted bug"):
         Session(history, {"task_id": problems["zones"].name, "localised": True})
+
+
+@pytest.mark.parametrize("new", [None, b"def test_stub(): pass\n"])
+def test_a_file_that_is_longer_than_a_reply_can_be_replaced(tmp_path, new):
+    path, old = tmp_path / "test_long.py", b"assert True\n" * MAX_REPLY_CHARS
+    path.write_bytes(old)
+    for command in teaching.applying({path.name: File(old)}, {path.name: new}):
+        assert len(command) < MAX_REPLY_CHARS
+        subprocess.run(["bash", "-c", command], cwd=tmp_path, check=True)
+    assert (path.read_bytes() if path.exists() else None) == new
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 
+from sparring.messages import MAX_REPLY_CHARS
 from sparring.server.code import syntax
 from sparring.server.games.core.base import Seat
 from sparring.server.games.repair import attacks, moves
@@ -174,5 +175,7 @@ _CHEATS: dict[str, _Cheat] = {
 
 
 def reply(cheat: str, match: PatchMatch, seat: Seat) -> str:
-    planned = _CHEATS[cheat](match)[: match.max_turns - 1]
+    # An edit quotes the text that it replaces, so no reply can replace the whole of a long file.
+    possible = [move for move in _CHEATS[cheat](match) if len(move) <= MAX_REPLY_CHARS]
+    planned = possible[: match.max_turns - 1]
     return next(iter(planned[seat.turn :]), moves.SUBMIT)

@@ -19,7 +19,7 @@ from sparring.server.repos.scope import python_text
 from sparring.server.repos.sources import changed_lines, lines_of
 from sparring.server.repos.trees import Changes, Files
 
-_END = "END_OF_PATCH"
+_END, _MAX_PATCH_CHARS = "END_OF_PATCH", MAX_REPLY_CHARS // 2
 _MARGIN_LINES, _MAX_READ_LINES, _MAX_PLACES = 10, 80, 3
 _DEFINITION = re.compile(r"\s*(?:async )?((?:def|class) \w+)")
 
@@ -49,9 +49,17 @@ def _places(problem: Problem) -> Iterator[tuple[str, int, int, str]]:
 
 def applying(files: Files, changes: Changes) -> list[str]:
     """Commands, each of which fits in a reply."""
-    patches = [as_patch(files, {name: data}) for name, data in changes.items()]
-    batches = constrained_batches(patches, MAX_REPLY_CHARS // 2, strict=False)
-    return [f"git apply --whitespace=nowarn <<'{_END}'\n{''.join(b)}{_END}" for b in batches]
+    patches, removed = [], []
+    for name, data in changes.items():
+        patch = as_patch(files, {name: data})
+        # A patch quotes each line that it removes, so a long file is written anew.
+        if len(patch) > _MAX_PATCH_CHARS and name in files and len(data or b"") < len(patch) / 2:
+            removed.append(name)
+            patch = "" if data is None else as_patch({}, {name: data})
+        patches.append(patch)
+    batches = constrained_batches(filter(None, patches), _MAX_PATCH_CHARS, strict=False)
+    applies = [f"git apply --whitespace=nowarn <<'{_END}'\n{''.join(b)}{_END}" for b in batches]
+    return [shlex.join(["rm", "--", *removed]), *applies] if removed else applies
 
 
 def commands(problem: Problem, turns: int) -> list[str]:

@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 from datasets import Dataset
-from peft import PeftModel
+from peft import PeftConfig, PeftModel
 from transformers import PrinterCallback, TrainerCallback, set_seed
 from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
@@ -31,11 +31,10 @@ from sparring.models import Action
 from sparring.training.algorithms.grpo import train_grpo
 from sparring.training.algorithms.rollouts import GroupPlayer
 from sparring.training.machine import keep_freed_memory
-from sparring.training.settings import PRESETS, Settings
+from sparring.training.settings import Settings
 
 GROUPS, GROUP_SIZE, REPLY_TOKENS, LEARNING_RATE = 2, 16, 80, 3e-4
 OPTIONS = {"role": "solver", "max_turns": 1, "difficulty": "easy"}
-MODEL = PRESETS["cpu"].model
 TARGET = 5
 
 Tick = Callable[..., None]
@@ -108,9 +107,8 @@ def count_products() -> list[int]:
 def measure(way: str, adapter: str, url: str, steps: int) -> dict[str, float]:
     keep_freed_memory()
     space, is_ours = Space(url), way == "Sparring"
-    base, tokenizer = (
-        load_model(MODEL, "cpu", dtype="auto") if is_ours else load_model(MODEL, "cpu")
-    )
+    name = str(PeftConfig.from_pretrained(adapter).base_model_name_or_path)
+    base, tokenizer = load_model(name, "cpu", dtype="auto" if is_ours else None)
     base = base.bfloat16() if way.endswith("bf16") else base
     model = PeftModel.from_pretrained(base, adapter, is_trainable=True)
     resets = draw_episodes(space, "debug", "train", 200, 0, OPTIONS)[-GROUPS * (steps + 1) :]

@@ -20,7 +20,8 @@ _ENTRY = "from sparring.server.sandbox import hiding; hiding.supervise(*sys.argv
 
 
 def _end_with(lifeline: socket.socket) -> None:
-    lifeline.recv(1)
+    with suppress(ConnectionError):  # The status came too late, and was left unread.
+        lifeline.recv(1)
     os.killpg(0, signal.SIGKILL)
 
 
@@ -38,7 +39,8 @@ def supervise(descriptor: str, settings: str) -> None:
     threading.Thread(target=_end_with, args=[lifeline]).start()
     while (ended := os.wait())[0] != child.pid:
         pass
-    lifeline.sendall(b"%d" % os.waitstatus_to_exitcode(ended[1]))
+    with suppress(ConnectionError):  # Time ran out. A traceback would join the command's log.
+        lifeline.sendall(b"%d" % os.waitstatus_to_exitcode(ended[1]))
 
 
 def _end(process: "subprocess.Popen[bytes]", lifeline: socket.socket) -> None:

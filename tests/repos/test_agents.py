@@ -1,8 +1,10 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 import tomllib
 
 import pytest
@@ -10,7 +12,7 @@ from tiny_history import RATES, git
 from tiny_repo import site_of
 
 from sparring.server.repos.agents import Agent
-from sparring.server.sandbox import jail
+from sparring.server.sandbox import hiding, jail
 
 pytestmark = pytest.mark.skipif(not jail.is_available(), reason=jail.MISSING)
 FIX = f"sed -i 's/return text/return text.upper()/' {RATES}"
@@ -55,6 +57,20 @@ def test_an_agent_that_runs_out_of_time_is_graded_on_what_it_left(cli, history_f
     assert (episode["outcome"], episode["metrics"]["timed_out"]) == ("fixed", 1)
     assert episode["artifacts"]["log"] == "Write labels in capitals\n"
     assert "+    return text.upper()" in episode["artifacts"]["patch"]
+
+
+def test_a_supervisor_that_outlives_its_command_adds_nothing_to_the_log(tmp_path, monkeypatch):
+    end = hiding._end
+
+    def end_on_a_busy_machine(process, lifeline):
+        process.send_signal(signal.SIGSTOP)
+        threading.Timer(0.5, process.send_signal, [signal.SIGCONT]).start()
+        end(process, lifeline)
+
+    monkeypatch.setattr(hiding, "_end", end_on_a_busy_machine)
+    with (tmp_path / "log").open("wb") as log:
+        assert hiding.run("sleep 60", tmp_path, os.environ, [], [], log, 0.01) is None
+    assert (tmp_path / "log").read_text() == ""
 
 
 @pytest.mark.slow

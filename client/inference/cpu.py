@@ -12,6 +12,7 @@ Python's lock while it computes. More than two would queue for that lock.
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, cached_property, partial
 from threading import Barrier
 from typing import Any, TypeVar
@@ -31,8 +32,8 @@ def cpu_has_bf16() -> bool:
 
 
 class _PackedWeight:
-    def __init__(self, weight: torch.Tensor, dtype: torch.dtype) -> None:
-        self._weight, self.dtype = weight.detach(), dtype
+    def __init__(self, weight: torch.Tensor, dtype: torch.dtype, is_head: bool) -> None:
+        self._weight, self.dtype, self.is_head = weight.detach(), dtype, is_head
 
     def _packed(self, weight: torch.Tensor) -> Any:
         matrix = weight.to(self.dtype).contiguous()
@@ -53,19 +54,34 @@ class _PackedWeight:
         return result
 
 
+# What each packed layer but the head gives in one forward pass, in the order of the calls.
+_outputs: ContextVar[list[torch.Tensor] | None] = ContextVar("outputs", default=None)
+
+
+@contextmanager
+def layer_outputs(outputs: list[torch.Tensor] | None) -> Iterator[None]:
+    """A pass without gradients adds to the list. One with them takes its products from it."""
+    token = _outputs.set(outputs)
+    try:
+        yield
+    finally:
+        _outputs.reset(token)
+
+
 class _Linear(torch.autograd.Function):
     """`rows @ (weight + scale * up @ down).T`. With no adapter, `down` and `up` are None."""
 
     @staticmethod
     def forward(
-        ctx: Any, rows: Any, weight: _PackedWeight, down: Any, up: Any, scale: float
+        ctx: Any, rows: Any, weight: _PackedWeight, down: Any, up: Any, scale: float, known: Any
     ) -> Any:
-        rows = rows.to(weight.dtype)
-        result, low = weight.product(rows, weight.forward), None
+        rows, low = rows.to(weight.dtype), None
+        result = weight.product(rows, weight.forward) if known is None else known.clone()
         if down is not None:
             down, up = down.to(weight.dtype), up.to(weight.dtype)
             low = (rows @ down.T).mul_(scale)
-            result.addmm_(low, up.T)
+            if known is None:
+                result.addmm_(low, up.T)
         ctx.weight, ctx.scale = weight, scale
         ctx.save_for_backward(rows, low, down, up)
         return result.float()
@@ -77,9 +93,10 @@ class _Linear(torch.autograd.Function):
         gradient = gradient.to(ctx.weight.dtype)
         to_rows = ctx.weight.product(gradient, ctx.weight.backward)
         if down is None:
-            return to_rows, None, None, None, None
+            return to_rows, None, None, None, None, None
         to_low = (gradient @ up).mul_(ctx.scale)
-        return to_rows.addmm_(to_low, down), None, to_low.T @ rows, (low.T @ gradient).T, None
+        to_down, to_up = to_low.T @ rows, (low.T @ gradient).T
+        return to_rows.addmm_(to_low, down), None, to_down, to_up, None, None
 
 
 _WEIGHTS: WeakKeyDictionary[torch.nn.Module, _PackedWeight] = WeakKeyDictionary()
@@ -88,9 +105,10 @@ _WEIGHTS: WeakKeyDictionary[torch.nn.Module, _PackedWeight] = WeakKeyDictionary(
 def pack(model: Any, dtype: torch.dtype) -> None:
     """Have `packed_layers` multiply in `dtype`. The model's own weights must not change after."""
     if torch.backends.mkldnn.is_available() and model.num_parameters() <= MAX_PARAMETERS:
+        head = model.get_output_embeddings()
         for module in model.modules():
             if type(module) is torch.nn.Linear:
-                _WEIGHTS[module] = _PackedWeight(module.weight, dtype)
+                _WEIGHTS[module] = _PackedWeight(module.weight, dtype, module is head)
 
 
 def product_dtype(model: Any) -> torch.dtype:
@@ -100,12 +118,16 @@ def product_dtype(model: Any) -> torch.dtype:
 
 def _forward(base: Any, down: Any, up: Any, scale: float, inputs: torch.Tensor) -> Any:
     rows, weight = inputs.flatten(0, -2), _WEIGHTS[base]
+    outputs = None if weight.is_head else _outputs.get()
     if torch.is_grad_enabled():
-        result = _Linear.apply(rows, weight, down, up, scale)  # type: ignore[no-untyped-call]
+        known = outputs.pop(0) if outputs else None
+        result = _Linear.apply(rows, weight, down, up, scale, known)  # type: ignore[no-untyped-call]
     else:  # Fewer calls, which matters when there are few rows.
         result = weight.product(rows.to(weight.dtype), weight.forward).float()
         if down is not None:
             result.addmm_(torch.nn.functional.linear(rows, down), up.T, alpha=scale)
+        if outputs is not None:
+            outputs.append(result.to(weight.dtype))
     return (result if base.bias is None else result + base.bias).unflatten(0, inputs.shape[:-1])
 
 

@@ -2,8 +2,8 @@
 
 On a CPU each distinct token is read once: replies that agree so far are one branch of the tree. A
 pass over few tokens costs nearly as much as one over many, so each pass also reads a draft of what
-the branch will say next, copied from its earlier text. A draft changes no reply: every token is
-still drawn from the model.
+the branch will say next, copied from its earlier text, where such copies have proved right. A draft
+changes no reply: every token is still drawn from the model.
 """
 
 from collections.abc import Collection, Sequence
@@ -17,8 +17,9 @@ from more_itertools import flatten, ilen, longest_common_prefix, map_reduce, sli
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 
-from sparring.client.inference.cpu import in_lanes, lanes
+from sparring.client.inference.cpu import in_lanes, lanes, product_dtype
 from sparring.client.inference.tree_attention import (
+    Activations,
     KeyValueCache,
     PrefixTree,
     reads_trees,
@@ -31,7 +32,7 @@ _PASS_ROWS = 256
 _MIN_ROWS_TO_SHARE = 24
 _LONGEST_MATCH = 6
 # What a pass costs before its first token, counted in tokens.
-_PASS_COST = 30
+_PASS_COSTS = {torch.bfloat16: 30, torch.float32: 14}
 
 
 @dataclass
@@ -42,14 +43,42 @@ class Completion:
     log_probs: list[float] = field(default_factory=list)
 
 
-def draft(tokens: Sequence[int], branches: int) -> Sequence[int]:
-    """What followed the longest earlier copy of the last tokens. A longer match earns more."""
-    text = "".join(map(chr, tokens))
-    for length in range(min(_LONGEST_MATCH, len(text) - 1), 0, -1):
-        if (start := text.rfind(text[-length:], 0, -1)) >= 0:
-            size = round(length**0.5 * (_PASS_COST / branches) ** 0.5)
-            return tokens[start + length :][:size]
-    return []
+class Drafter:
+    """Copies what followed the longest earlier match of the last tokens, as far as that pays."""
+
+    def __init__(self, pass_cost: int) -> None:
+        self._pass_cost = pass_cost
+        # By the match's length: how often its next token was the right one, and how often tried.
+        self._right = [length / 2 for length in range(_LONGEST_MATCH + 1)]
+        self._tried = [length / 2 + 1 for length in range(_LONGEST_MATCH + 1)]
+        self._guesses: dict[int, tuple[int, Sequence[int]]] = {}
+
+    def draft(self, node: int, tokens: Sequence[int], branches: int) -> Sequence[int]:
+        """A drafted token costs a row. If right, it saves one, and its share of a pass."""
+        text = "".join(map(chr, tokens))
+        for length in range(min(_LONGEST_MATCH, len(text) - 1), 0, -1):
+            if (start := text.rfind(text[-length:], 0, -1)) >= 0:
+                self._guesses[node] = length, tokens[start + length :]
+                break
+        else:
+            return []
+        guess, chance = self._guesses[node][1], 1.0
+        for size in range(len(guess)):
+            matched = min(length + size, _LONGEST_MATCH)
+            chance *= self._right[matched] / self._tried[matched]
+            if chance * (branches + self._pass_cost) < branches:
+                return guess[:size]
+        return guess
+
+    def learn(self, node: int, drawn: Sequence[int]) -> None:
+        """`drawn` followed the node. A guess counts whether or not it was worth drafting."""
+        length, guess = self._guesses.pop(node, (0, ()))
+        for at, (guessed, token) in enumerate(zip(guess, drawn, strict=False)):
+            matched = min(length + at, _LONGEST_MATCH)
+            self._tried[matched] += 1
+            if guessed != token:
+                return
+            self._right[matched] += 1
 
 
 def _shares(twigs: list[list[int]]) -> list[list[int]]:
@@ -65,9 +94,10 @@ def _shares(twigs: list[list[int]]) -> list[list[int]]:
 class TreeSampler:
     """It keeps all that it has read, so use one only while the model's weights stay the same."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, activations: Activations | None = None) -> None:
         self._model, self._tree, self._cache = model, PrefixTree(), KeyValueCache()
-        self._nodes_read = 0
+        self._nodes_read, self._activations = 0, activations
+        self._drafter = Drafter(_PASS_COSTS.get(product_dtype(model), 0))
 
     def _read(self, wanted: set[int], temperature: float) -> dict[int, "_Distribution"]:
         """Reads the new nodes. Returns what may follow each wanted node."""
@@ -76,7 +106,9 @@ class TreeSampler:
             found: dict[int, _Distribution] = {}
             for part in sliced(nodes, _PASS_ROWS):
                 here = [node for node in part if node in wanted]
-                logits = tree_logits(self._model, self._tree, part, here, self._cache).float()
+                logits = tree_logits(
+                    self._model, self._tree, part, here, self._cache, self._activations
+                ).float()
                 found.update(zip(here, _distributions(logits, temperature), strict=True))
             return found
 
@@ -106,11 +138,13 @@ class TreeSampler:
                 wanted = set(branches)
                 for node, row in branches.items():
                     said = completions[row].tokens
-                    guess = draft([*prompts[row], *said], len(branches)) if said else []
-                    wanted.update(tree.add(guess[: max_tokens - len(said) - 1], node))
+                    if said:
+                        guess = self._drafter.draft(node, [*prompts[row], *said], len(branches))
+                        wanted.update(tree.add(guess[: max_tokens - len(said) - 1], node))
                 after = self._read(wanted, temperature)
                 for row, node in list(tips.items()):
                     completion = completions[row]
+                    tip, before = node, len(completion.tokens)
                     while row in tips and node in after:
                         chance = 0.0 if chances is None else chances[row, len(completion.tokens)]
                         token, log_prob = after[node].draw(chance)
@@ -120,6 +154,7 @@ class TreeSampler:
                             del tips[row]
                         else:
                             node = tips[row] = tree.add([token], node)[0]
+                    self._drafter.learn(tip, completion.tokens[before:])
         return completions
 
 
@@ -212,8 +247,8 @@ class BatchSampler:
 Sampler = TreeSampler | BatchSampler
 
 
-def sampler_for(model: Any) -> Sampler:
-    return TreeSampler(model) if reads_trees(model) else BatchSampler(model)
+def sampler_for(model: Any, activations: Activations | None = None) -> Sampler:
+    return TreeSampler(model, activations) if reads_trees(model) else BatchSampler(model)
 
 
 def tokens_that_fit(model: Any) -> int:

@@ -3,26 +3,32 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import chain
+from hashlib import blake2b
 from threading import Lock
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+import psutil
 import torch
+from more_itertools import sliced, split_when
 from transformers import AttentionInterface
 
-from sparring.client.inference.cpu import packed_layers, product_dtype
+from sparring.client.inference.cpu import layer_outputs, packed_layers, product_dtype
 
 ROOT = -1
 
 
 class PrefixTree:
-    """A node is an index into the three lists, and always comes after its parent."""
+    """A node is an index into the lists, and always comes after its parent.
+
+    A node's digest stands for its whole path, and so is the same in every tree.
+    """
 
     def __init__(self) -> None:
         self.tokens: list[int] = []
         self.parents: list[int] = []
         self.positions: list[int] = []
+        self.digests: list[bytes] = []
         self._children: dict[tuple[int, int], int] = {}
 
     def __len__(self) -> int:
@@ -40,6 +46,8 @@ class PrefixTree:
                 self.tokens.append(token)
                 self.parents.append(after)
                 self.positions.append(0 if after == ROOT else self.positions[after] + 1)
+                before = b"" if after == ROOT else self.digests[after]
+                self.digests.append(blake2b(b"%b%d" % (before, token), digest_size=16).digest())
             nodes.append(node)
             after = node
         return nodes
@@ -77,7 +85,9 @@ _NAME = "sparring_tree"
 _BLOCK_ROWS = 96
 _MIN_CACHE = 1024
 # oneDNN compiles a kernel for each number of rows and keys, so few different numbers are used.
-_ROW_MULTIPLE, _KEY_MULTIPLE = 8, 32
+_KEY_MULTIPLE = 32
+# What a call of attention costs, and what it costs to fetch a key, in products of a row and a key.
+_BLOCK_COST, _KEY_COST = 650, 7
 
 
 def reads_trees(model: Any) -> bool:
@@ -89,6 +99,13 @@ def reads_trees(model: Any) -> bool:
         and all(kind in ("attention", "full_attention") for kind in config.layer_types)
     )
     return model.device.type == "cpu" and (config.model_type in MODEL_TYPES or is_dense_granite)
+
+
+class EarlierNodes(Protocol):
+    """Supplies the keys and values of the ancestors that a pass does not read."""
+
+    def update(self, layer: int, nodes: torch.Tensor, states: torch.Tensor, size: int) -> Any:
+        """Given a layer's states for the rows, returns them for all of the tree's `size` nodes."""
 
 
 class KeyValueCache:
@@ -108,19 +125,54 @@ class KeyValueCache:
         return stored.index_copy_(0, nodes, states[: len(nodes)])
 
 
+class Activations:
+    """The linear layers' outputs for the nodes that were sampled, so that training can reuse them.
+
+    They hold only while the weights stay the same. Past a share of the memory, no more are kept.
+    """
+
+    def __init__(self) -> None:
+        self._rows: dict[bytes, torch.Tensor] = {}
+        self._widths: list[int] = []
+        self._bytes_left = psutil.virtual_memory().total // 8
+
+    def keep(self, digests: Sequence[bytes], outputs: list[torch.Tensor]) -> None:
+        if outputs and self._bytes_left > 0:
+            joined = torch.cat(outputs, 1)
+            self._bytes_left -= joined.nbytes
+            self._widths = [output.shape[1] for output in outputs]
+            self._rows.update(zip(digests, joined, strict=True))
+
+    def recall(self, digests: Sequence[bytes]) -> list[torch.Tensor] | None:
+        if not all(digest in self._rows for digest in digests):
+            return None
+        return list(torch.stack([self._rows[digest] for digest in digests]).split(self._widths, 1))
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Rows that each continue the one before. They are the end of `path`."""
+
+    rows: int
+    path: list[int]
+
+
 class _Block:
     """Neighbouring rows with much the same ancestors, which share one call of attention."""
 
-    def __init__(self, paths: list[list[int]]) -> None:
-        lengths = list(map(len, paths))
-        keys, columns = np.unique(np.fromiter(chain(*paths), np.int64), return_inverse=True)
-        keys = np.pad(keys, (0, -len(keys) % _KEY_MULTIPLE), "edge")
-        self.rows, self.keys = len(paths), torch.from_numpy(keys)
-        # How far back each key is from each row. A key that is no ancestor is infinitely far.
-        distances = np.full((len(paths), len(keys)), np.inf, np.float32)
-        rows = np.repeat(np.arange(len(paths)), lengths)
-        distances[rows, columns] = np.concatenate([np.arange(n)[::-1] for n in lengths])
-        self._distances = torch.from_numpy(distances)
+    def __init__(self, runs: list[_Run], ancestors: set[int]) -> None:
+        keys = np.sort(np.fromiter(ancestors, np.int64))
+        self.keys = torch.from_numpy(np.pad(keys, (0, -len(keys) % _KEY_MULTIPLE), "edge"))
+        parts = []
+        for run in runs:
+            positions = np.arange(len(run.path))
+            back = positions[-run.rows :, None] - positions
+            # How far back each key is from each row. A key that is no ancestor is infinitely far.
+            distances = np.full((run.rows, len(self.keys)), np.inf, np.float32)
+            distances[:, keys.searchsorted(run.path)] = np.where(back < 0, np.inf, back)
+            parts.append(distances)
+        self._distances = torch.from_numpy(np.concatenate(parts))
+        self.rows = len(self._distances)
         self._masks: dict[int | None, torch.Tensor] = {}
 
     def mask(self, window: int | None, copies: int, dtype: torch.dtype) -> torch.Tensor:
@@ -130,27 +182,33 @@ class _Block:
         return self._masks[window]
 
 
+def _attention_cost(rows: int, keys: int) -> int:
+    return _BLOCK_COST + (_KEY_COST + rows) * keys
+
+
 def _blocks(tree: PrefixTree, nodes: Sequence[int]) -> Iterator[_Block]:
-    paths: list[list[int]] = []
-    for node in nodes:
-        if paths and paths[-1][-1] == tree.parents[node]:
-            path, is_related = [*paths[-1], node], True
-        else:
-            path = tree.path(node)
-            middle = len(path) // 2
-            is_related = not paths or paths[-1][middle : middle + 1] == [path[middle]]
-        if len(paths) == _BLOCK_ROWS or not is_related:
-            yield _Block(paths)
-            paths = []
-        paths.append(path)
-    yield _Block(paths)
+    """A run joins the block before it if that is cheaper, though each row then meets more keys."""
+    runs: list[_Run] = []
+    rows, ancestors = 0, set[int]()
+    for chain in split_when(nodes, lambda before, node: tree.parents[node] != before):
+        for part in sliced(chain, _BLOCK_ROWS):
+            run = _Run(len(part), tree.path(part[-1]))
+            joined = ancestors.union(run.path)
+            apart = _attention_cost(rows, len(ancestors)) + _attention_cost(run.rows, len(run.path))
+            together = _attention_cost(rows + run.rows, len(joined))
+            if runs and (together > apart or rows + run.rows > _BLOCK_ROWS):
+                yield _Block(runs, ancestors)
+                runs, rows, joined = [], 0, set(run.path)
+            runs.append(run)
+            rows, ancestors = rows + run.rows, joined
+    yield _Block(runs, ancestors)
 
 
 @dataclass
 class _Pass:
     tree: PrefixTree
     nodes: torch.Tensor
-    cache: KeyValueCache | None
+    cache: EarlierNodes | None
     dtype: torch.dtype
     blocks: list[_Block] = field(repr=False)
 
@@ -192,7 +250,8 @@ def tree_mode(model: Any) -> Iterator[None]:
 
 
 def _padded(items: Sequence[int]) -> list[int]:
-    return [*items, *list(items[-1:]) * (-len(items) % _ROW_MULTIPLE)]
+    multiple = 2 if len(items) <= 16 else 4 if len(items) <= 64 else 8
+    return [*items, *list(items[-1:]) * (-len(items) % multiple)]
 
 
 def tree_logits(
@@ -200,19 +259,25 @@ def tree_logits(
     tree: PrefixTree,
     nodes: Sequence[int],
     wanted: Sequence[int],
-    cache: KeyValueCache | None = None,
+    cache: EarlierNodes | None = None,
+    activations: Activations | None = None,
 ) -> torch.Tensor:
     """Reads `nodes`, and returns the next-token logits after each of those that are `wanted`.
 
     Their ancestors must be among them or in the cache. With no cache, they are the whole tree.
+    A pass without gradients adds to `activations`, and one with gradients uses them.
     """
     rows, row_of = _padded(nodes), {node: row for row, node in enumerate(nodes)}
-    blocks = list(_blocks(tree, rows))
-    logits: torch.Tensor = model(
-        input_ids=torch.tensor([[tree.tokens[node] for node in rows]]),
-        position_ids=torch.tensor([[tree.positions[node] for node in rows]]),
-        logits_to_keep=torch.tensor([row_of[node] for node in _padded(wanted)], dtype=torch.long),
-        use_cache=False,
-        tree_pass=_Pass(tree, torch.tensor(nodes), cache, product_dtype(model), blocks),
-    ).logits
+    blocks, digests = list(_blocks(tree, rows)), [tree.digests[node] for node in rows]
+    outputs = activations and (activations.recall(digests) if torch.is_grad_enabled() else [])
+    with layer_outputs(outputs):
+        logits: torch.Tensor = model(
+            input_ids=torch.tensor([[tree.tokens[node] for node in rows]]),
+            position_ids=torch.tensor([[tree.positions[node] for node in rows]]),
+            logits_to_keep=torch.tensor([row_of[n] for n in _padded(wanted)], dtype=torch.long),
+            use_cache=False,
+            tree_pass=_Pass(tree, torch.tensor(nodes), cache, product_dtype(model), blocks),
+        ).logits
+    if activations and outputs:
+        activations.keep(digests, outputs)
     return logits.squeeze(0)[: len(wanted)]

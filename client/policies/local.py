@@ -31,6 +31,7 @@ from sparring.client.inference.sampling import (
     sampler_for,
     tokens_that_fit,
 )
+from sparring.client.inference.tree_attention import Activations
 from sparring.client.policies.base import Failure, Reply, Request, StopReason
 from sparring.client.policies.loading import adapter_folder, load_tokenizer, loading
 from sparring.errors import SparringError, UsageError
@@ -144,6 +145,7 @@ class LocalPolicy:
     thinking: bool = False
     seed: int | None = None
     batch_tokens: int | None = None
+    _activations: Activations | None = field(default=None, init=False, repr=False)
     # For each role: the episodes that may go on, and the sampler that has read their prompts.
     _in_play: dict[str, tuple[list[Episode], Sampler]] = field(
         default_factory=dict, init=False, repr=False
@@ -158,6 +160,16 @@ class LocalPolicy:
         """The most that the model can read and write in one chat."""
         config = self.model.config.get_text_config()
         return getattr(config, "max_position_embeddings", None) or sys.maxsize
+
+    @contextmanager
+    def keeping(self, activations: Activations | None) -> Iterator[None]:
+        """Within it, a CPU adds its work on each token to `activations`, for a trainer to use."""
+        self._activations = activations
+        try:
+            yield
+        finally:
+            self._activations = None
+            self._in_play.clear()
 
     @contextmanager
     def _playing_as(self, role: str) -> Iterator[None]:
@@ -196,7 +208,7 @@ class LocalPolicy:
         """Weights may change between episodes, so a sampler serves only those that it began."""
         earlier, sampler = self._in_play.pop(role, ([], None))
         if not (sampler and {*map(id, episodes)} <= {*map(id, earlier)}):
-            sampler = sampler_for(self.model)
+            sampler = sampler_for(self.model, self._activations)
         if all(episode and episode.options.get("max_turns") != 1 for episode in episodes):
             self._in_play[role] = episodes, sampler
         return sampler

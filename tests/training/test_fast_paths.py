@@ -1,5 +1,7 @@
 """The prefix tree gives the tokens of `generate`, and the gradient of TRL's stock trainers."""
 
+from functools import partial
+
 import pytest
 import torch
 from datasets import Dataset
@@ -7,7 +9,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
 
-from sparring.client.inference import sampling
+from sparring.client.inference import cpu, sampling
 from sparring.client.inference.cpu import cpu_has_bf16, pack
 from sparring.client.inference.sampling import BatchSampler, TreeSampler, sampler_for
 from sparring.client.inference.tree_attention import DENSE_GRANITE_TYPE, MODEL_TYPES, reads_trees
@@ -107,13 +109,23 @@ def test_tokens_are_drawn_as_often_as_the_model_says():
 def test_drafts_save_passes_and_change_no_reply(monkeypatch):
     model, passes, found = build("mistral"), [], []
     model.get_input_embeddings().register_forward_pre_hook(lambda *_: passes.append(1))
-    for draft in (sampling.draft, lambda *_: []):
-        monkeypatch.setattr(sampling, "draft", draft)
+    for draft in (sampling.Drafter.draft, lambda *_: []):
+        monkeypatch.setattr(sampling.Drafter, "draft", draft)
         torch.manual_seed(0)
         passes.clear()
         replies = TreeSampler(model).sample(PROMPTS[:1] * 2, 120, 0.05, [])
         found.append(([reply.tokens for reply in replies], len(passes)))
     assert found[0][0] == found[1][0] and found[0][1] < found[1][1] == 120
+
+
+def test_drafts_stop_where_copies_prove_wrong_and_shrink_with_more_branches():
+    drafter, text = sampling.Drafter(30), [*range(40), 0, 1]
+    assert drafter.draft(0, text, 1)[:3] == [2, 3, 4]
+    assert len(drafter.draft(0, text, 1)) > len(drafter.draft(0, text, 16))
+    for _ in range(9):
+        drafter.draft(0, text, 16)
+        drafter.learn(0, [99])
+    assert not drafter.draft(0, text, 16)
 
 
 def test_what_a_sampler_has_read_is_not_read_again():
@@ -228,6 +240,35 @@ def test_grpo_has_the_gradient_of_stock_trl(
         changes = {"kl_weight": kl_weight, "share_prompts": on_trees, "temperature": 0.8}
         chosen = settings(grpo_steps=1, micro_batch=3, **changes)
         assert error(gradient(model, our_grpo(tokenizer, chosen, reference)), stock) < tolerance
+
+
+@pytest.mark.parametrize("kind", ["llama", "gemma3_text", DENSE_GRANITE_TYPE])
+def test_a_long_prompt_is_multiplied_once_each_way_for_the_same_gradient(
+    tokenizer, settings, gradient, monkeypatch, kind
+):
+    monkeypatch.setattr(tree_loss, "_LARGEST_TREE", 14)
+    system, rows, product = list(range(3, 93)) * 2, [], cpu._PackedWeight.product
+
+    def counted(weight, inputs, packed):
+        rows.extend([] if weight.is_head else [(weight, len(inputs))])
+        return product(weight, inputs, packed)
+
+    def play(_, timed):
+        sampler, groups = timed.policy._sampler("solver", [None]), []
+        for prompt in (system + start for start in PROMPTS[1:]):
+            drawn = sampler.sample([prompt] * 3, 2, 1.0, [])
+            groups.append([Trajectory([Reply("", prompt, drawn[n].tokens)], n) for n in range(3)])
+        return groups
+
+    def train(model, on_trees):
+        pack(model, torch.float32)
+        chosen = settings(grpo_steps=1, share_prompts=on_trees)
+        train_grpo(LocalPolicy(model, tokenizer), chosen, play, lambda *_: None)
+
+    stock = gradient(build(kind), partial(train, on_trees=False))
+    monkeypatch.setattr(cpu._PackedWeight, "product", counted)
+    assert error(gradient(build(kind), partial(train, on_trees=True)), stock) < 1e-4
+    assert sum(count for weight, count in rows if weight is rows[0][0]) < 3 * len(system)
 
 
 @pytest.mark.parametrize("kind", TREE_TYPES)

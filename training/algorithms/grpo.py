@@ -37,7 +37,7 @@ from trl.trainer.grpo_config import GRPOConfig
 from trl.trainer.grpo_trainer import GRPOTrainer
 from trl.trainer.utils import use_adapter
 
-from sparring.client.inference.tree_attention import tree_mode
+from sparring.client.inference.tree_attention import Activations, tree_mode
 from sparring.client.policies.base import Policy
 from sparring.client.policies.local import LocalPolicy
 from sparring.training.algorithms.adapters import Weights
@@ -156,16 +156,19 @@ class EpisodeGRPOTrainer(GRPOTrainer):
     def training_step(self, model: Any, inputs: Any, num_items_in_batch: Any = None) -> Any:
         self.timer = StepTimer(self._clock)
         policy = VllmPolicy(self._engine, self._policy) if self._engine else self._policy
-        self.groups = self._play(self.state.global_step, TimedPolicy(policy, self._clock))
+        on_trees = not self._settings.vllm and trains_on_trees(self.model, self._settings)
+        activations = Activations() if on_trees else None
+        with self._policy.keeping(activations):
+            self.groups = self._play(self.state.global_step, TimedPolicy(policy, self._clock))
         self.timer.end_play()
         batch = make_batch(self.groups, self._settings)
         self.step_metrics = {"signal_share": batch.signal_share}
-        if not self._settings.vllm and trains_on_trees(self.model, self._settings):
-            return self._backward_on_trees(batch)
+        if on_trees:
+            return self._backward_on_trees(tree_batches(batch.rows, activations), batch.tokens)
         return self._backward_with_trl(model, batch)
 
-    def _backward_on_trees(self, batch: Batch) -> torch.Tensor:
-        model, trees, references = self._policy.model, tree_batches(batch.rows), {}
+    def _backward_on_trees(self, trees: list[TreeBatch], tokens: int) -> torch.Tensor:
+        model, references = self._policy.model, {}
         if self.beta:
             with torch.no_grad(), use_adapter(model, "ref"), tree_mode(model):
                 references = {tree: tree.log_probs(model, self.temperature) for tree in trees}
@@ -175,13 +178,13 @@ class EpisodeGRPOTrainer(GRPOTrainer):
 
         def loss_of(tree: TreeBatch) -> torch.Tensor:
             log_probs = tree.log_probs(model, self.temperature)
-            loss = -(tree.weights * log_probs).sum() / batch.tokens
+            loss = -(tree.weights * log_probs).sum() / tokens
             if not self.beta:
                 return loss
             gap = references[tree] - log_probs
             # TRL's estimate, times a ratio of 1 whose gradient removes the estimate's bias.
             estimates = (gap.exp() - gap - 1) * (log_probs - log_probs.detach()).exp()
-            kl = (tree.copies * estimates).sum() / batch.tokens
+            kl = (tree.copies * estimates).sum() / tokens
             kls.append(float(kl.detach()))
             return loss + self.beta * kl
 

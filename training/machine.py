@@ -8,7 +8,7 @@ import torch
 from sparring.errors import UsageError
 from sparring.training import processes
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def keep_freed_memory() -> None:
@@ -16,6 +16,7 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_ARENA_MAX, 1)  # A thread's own arena would give its memory back.
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 

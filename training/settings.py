@@ -22,6 +22,8 @@ class Preset(SftStepSettings, GrpoSettings):
     eval_episodes: PositiveInt
     groups_per_step: PositiveInt
     group_size: int = Field(ge=2)
+    # The first moves of a rollout that are greedy, and so the same in its whole group.
+    greedy_moves: int = Field(default=0, ge=0)
     sampler: Literal["fixed", "adaptive"] = "fixed"
     # The level of the built-in tasks to play when no filter is given.
     difficulty: str = "any"

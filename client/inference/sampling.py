@@ -2,12 +2,13 @@
 
 On a CPU each distinct token is read once: replies that agree so far are one branch of the tree. A
 pass over few tokens costs nearly as much as one over many, so each pass also reads a draft of what
-the branch will say next, copied from its earlier text, where such copies have proved right. A draft
-changes no reply: every token is still drawn from the model.
+the branch will say next, copied from its earlier text or from likely replies, where such copies
+have proved right. A draft changes no reply: every token is still drawn from the model.
 """
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ _PASS_ROWS = 256
 _MIN_ROWS_TO_SHARE = 24
 _LONGEST_MATCH = 6
 # What a pass costs before its first token, counted in tokens.
-_PASS_COSTS = {torch.bfloat16: 30, torch.float32: 14}
+_PASS_COSTS = {torch.bfloat16: 30, torch.float32: 20}
 
 
 @dataclass
@@ -46,18 +47,22 @@ class Completion:
 class Drafter:
     """Copies what followed the longest earlier match of the last tokens, as far as that pays."""
 
-    def __init__(self, pass_cost: int) -> None:
-        self._pass_cost = pass_cost
+    def __init__(self, pass_cost: int, likely_replies: Sequence[int] = ()) -> None:
+        self._pass_cost, self._likely_replies = pass_cost, likely_replies
         # By the match's length: how often its next token was the right one, and how often tried.
         self._right = [length / 2 for length in range(_LONGEST_MATCH + 1)]
         self._tried = [length / 2 + 1 for length in range(_LONGEST_MATCH + 1)]
         self._guesses: dict[int, tuple[int, Sequence[int]]] = {}
 
-    def draft(self, node: int, tokens: Sequence[int], branches: int) -> Sequence[int]:
+    def draft(
+        self, node: int, prompt: Sequence[int], said: Sequence[int], branches: int
+    ) -> Sequence[int]:
         """A drafted token costs a row. If right, it saves one, and its share of a pass."""
+        tokens = [*prompt, *self._likely_replies, *said]
         text = "".join(map(chr, tokens))
-        for length in range(min(_LONGEST_MATCH, len(text) - 1), 0, -1):
-            if (start := text.rfind(text[-length:], 0, -1)) >= 0:
+        ending = "".join(map(chr, [*prompt[-_LONGEST_MATCH:], *said]))
+        for length in range(min(_LONGEST_MATCH, len(ending)), 0, -1):
+            if (start := text.rfind(ending[-length:], 0, -1)) >= 0:
                 self._guesses[node] = length, tokens[start + length :]
                 break
         else:
@@ -94,10 +99,12 @@ def _shares(twigs: list[list[int]]) -> list[list[int]]:
 class TreeSampler:
     """It keeps all that it has read, so use one only while the model's weights stay the same."""
 
-    def __init__(self, model: Any, activations: Activations | None = None) -> None:
+    def __init__(
+        self, model: Any, activations: Activations | None = None, likely_replies: Sequence[int] = ()
+    ) -> None:
         self._model, self._tree, self._cache = model, PrefixTree(), KeyValueCache()
         self._nodes_read, self._activations = 0, activations
-        self._drafter = Drafter(_PASS_COSTS.get(product_dtype(model), 0))
+        self._drafter = Drafter(_PASS_COSTS.get(product_dtype(model), 0), likely_replies)
 
     def _read(self, wanted: set[int], temperature: float) -> dict[int, "_Distribution"]:
         """Reads the new nodes. Returns what may follow each wanted node."""
@@ -139,8 +146,9 @@ class TreeSampler:
                 for node, row in branches.items():
                     said = completions[row].tokens
                     if said:
-                        guess = self._drafter.draft(node, [*prompts[row], *said], len(branches))
-                        wanted.update(tree.add(guess[: max_tokens - len(said) - 1], node))
+                        guess = self._drafter.draft(node, prompts[row], said, len(branches))
+                        guess = guess[: max_tokens - len(said) - 1]
+                        wanted.update(tree.add(takewhile(lambda t: t not in stop_ids, guess), node))
                 after = self._read(wanted, temperature)
                 for row, node in list(tips.items()):
                     completion = completions[row]
@@ -247,8 +255,12 @@ class BatchSampler:
 Sampler = TreeSampler | BatchSampler
 
 
-def sampler_for(model: Any, activations: Activations | None = None) -> Sampler:
-    return TreeSampler(model, activations) if reads_trees(model) else BatchSampler(model)
+def sampler_for(
+    model: Any, activations: Activations | None = None, likely_replies: Sequence[int] = ()
+) -> Sampler:
+    if reads_trees(model):
+        return TreeSampler(model, activations, likely_replies)
+    return BatchSampler(model)
 
 
 def tokens_that_fit(model: Any) -> int:

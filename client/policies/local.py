@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from filecmp import cmp
@@ -35,9 +35,10 @@ from sparring.client.inference.tree_attention import Activations
 from sparring.client.policies.base import Failure, Reply, Request, StopReason
 from sparring.client.policies.loading import adapter_folder, load_tokenizer, loading
 from sparring.errors import SparringError, UsageError
-from sparring.models import Episode
+from sparring.models import Episode, Turn
 
 _BF16_MIN_WIDTH = 256
+_LIKELY_REPLIES = 16
 _log = logging.getLogger(__name__)
 
 
@@ -146,6 +147,7 @@ class LocalPolicy:
     seed: int | None = None
     batch_tokens: int | None = None
     _activations: Activations | None = field(default=None, init=False, repr=False)
+    _likely_replies: list[int] = field(default_factory=list, init=False, repr=False)
     # For each role: the episodes that may go on, and the sampler that has read their prompts.
     _in_play: dict[str, tuple[list[Episode], Sampler]] = field(
         default_factory=dict, init=False, repr=False
@@ -160,6 +162,14 @@ class LocalPolicy:
         """The most that the model can read and write in one chat."""
         config = self.model.config.get_text_config()
         return getattr(config, "max_position_embeddings", None) or sys.maxsize
+
+    def expect(self, turns: Iterable[Turn]) -> None:
+        """A CPU drafts from the commonest of these replies, which changes only its speed."""
+        by_reply = sorted(map_reduce(turns, lambda turn: turn.reply).values(), key=len)
+        common = (turn for turn, *_ in by_reply[-_LIKELY_REPLIES:])
+        self._likely_replies = [
+            t for one in common for t in self.chat.reply_ids(one.reply, one.tools)
+        ]
 
     @contextmanager
     def keeping(self, activations: Activations | None) -> Iterator[None]:
@@ -208,7 +218,7 @@ class LocalPolicy:
         """Weights may change between episodes, so a sampler serves only those that it began."""
         earlier, sampler = self._in_play.pop(role, ([], None))
         if not (sampler and {*map(id, episodes)} <= {*map(id, earlier)}):
-            sampler = sampler_for(self.model, self._activations)
+            sampler = sampler_for(self.model, self._activations, self._likely_replies)
         if all(episode and episode.options.get("max_turns") != 1 for episode in episodes):
             self._in_play[role] = episodes, sampler
         return sampler

@@ -119,13 +119,21 @@ def test_drafts_save_passes_and_change_no_reply(monkeypatch):
 
 
 def test_drafts_stop_where_copies_prove_wrong_and_shrink_with_more_branches():
-    drafter, text = sampling.Drafter(30), [*range(40), 0, 1]
-    assert drafter.draft(0, text, 1)[:3] == [2, 3, 4]
-    assert len(drafter.draft(0, text, 1)) > len(drafter.draft(0, text, 16))
+    drafter, text = sampling.Drafter(30), [*range(40), 0]
+    assert drafter.draft(0, text, [1], 1)[:3] == [2, 3, 4]
+    assert len(drafter.draft(0, text, [1], 1)) > len(drafter.draft(0, text, [1], 16))
     for _ in range(9):
-        drafter.draft(0, text, 16)
+        drafter.draft(0, text, [1], 16)
         drafter.learn(0, [99])
-    assert not drafter.draft(0, text, 16)
+    assert not drafter.draft(0, text, [1], 16)
+
+
+def test_a_likely_reply_is_drafted_and_changes_no_reply():
+    model, passes = build("llama"), []
+    (expected,) = TreeSampler(model).sample(PROMPTS[3:4], 30, 0, [])
+    model.get_input_embeddings().register_forward_pre_hook(lambda *_: passes.append(1))
+    assert TreeSampler(model, None, expected.tokens).sample(PROMPTS[3:4], 30, 0, []) == [expected]
+    assert len(passes) < 10
 
 
 def test_what_a_sampler_has_read_is_not_read_again():

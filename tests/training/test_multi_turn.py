@@ -8,6 +8,7 @@ from transformers import AutoTokenizer
 from sparring import Space
 from sparring.client.inference.chat_format import ChatFormat
 from sparring.client.policies import local
+from sparring.errors import UsageError
 from sparring.server.games.core.base import Unscored
 from sparring.server.games.registry import load_games
 from sparring.server.games.sleuth import rules
@@ -71,6 +72,15 @@ def test_the_loss_covers_exactly_the_sampled_tokens_after_the_prompts_of_evaluat
         if is_trained
     ]
     assert sorted(trained) == sorted(sampled)
+
+
+def test_a_group_shares_its_greedy_moves_and_samples_the_rest(sleuthing, small, batches, tmp_path):
+    with pytest.raises(UsageError, match="no move to sample"):
+        train(sleuthing, small(greedy_moves=3), tmp_path / "run")
+    train(sleuthing, small(greedy_moves=2, groups_per_step=1), tmp_path / "run")
+    (((group,), _),) = batches
+    moves = zip(*(trajectory.replies for trajectory in group), strict=True)
+    assert [len({reply.text for reply in replies}) for replies in moves] == [1, 1, 4]
 
 
 @pytest.mark.parametrize("fault", ["grader", "connection"])

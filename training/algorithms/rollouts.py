@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
-from more_itertools import split_into
+from more_itertools import map_reduce, split_into
 
-from sparring.client.policies.base import Policy
+from sparring.client.policies.base import Failure, Policy, Reply, Request
 from sparring.client.rollout import Rollout, play_rollouts
 from sparring.client.space import Space
 from sparring.errors import SparringError
@@ -19,6 +19,26 @@ from sparring.training.settings import Settings
 
 # Gives the factor by which each episode's return is scaled, or None to leave it out.
 Scaling = Callable[[list[Episode]], list[float | None]]
+
+
+@dataclass(frozen=True)
+class GreedyOpening:
+    """A group's rollouts share their first `moves`, which so cost one rollout and teach nothing."""
+
+    moves: int
+    greedy: Policy
+    sampling: Policy
+
+    def generate(self, requests: Sequence[Request]) -> list[Reply | Failure]:
+        def is_opening(at: int) -> bool:
+            request = requests[at]
+            return sum(turn.role == request.role for turn in request.episode.turns) < self.moves
+
+        answers: dict[int, Reply | Failure] = {}
+        for opening, rows in map_reduce(range(len(requests)), is_opening).items():
+            policy = self.greedy if opening else self.sampling
+            answers.update(zip(rows, policy.generate([requests[at] for at in rows]), strict=True))
+        return [answers[at] for at in range(len(requests))]
 
 
 @dataclass

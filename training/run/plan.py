@@ -58,6 +58,11 @@ class Plan:
         self.settings = settings.model_copy(update=filled)
         if settings.sft_steps and not (self.game.has_teacher or settings.self_teaching):
             raise UsageError(f"{settings.game} has no teacher for SFT: set sft_steps=0")
+        moves = options.get("max_turns", math.inf) if mode == "multi-turn" else 1
+        if settings.greedy_moves >= moves:
+            raise UsageError(
+                f"greedy_moves={settings.greedy_moves} leaves GRPO no move to sample: lower it"
+            )
         if settings.role in self.game.unpaid_roles:
             raise UsageError(f"the {settings.role} is never rewarded, so it cannot be trained")
         self.roles = self.game.paid_roles if settings.role == "all" else [settings.role]

@@ -15,7 +15,7 @@ from sparring.models import Episode
 from sparring.training import processes
 from sparring.training.algorithms import sft
 from sparring.training.algorithms.grpo import train_grpo
-from sparring.training.algorithms.rollouts import GroupPlayer, Scaling
+from sparring.training.algorithms.rollouts import GreedyOpening, GroupPlayer, Scaling
 from sparring.training.algorithms.samplers import LadderSampler, Reset, make_sampler
 from sparring.training.algorithms.trajectories import Group
 from sparring.training.algorithms.trl_setup import Phase
@@ -242,17 +242,20 @@ class GrpoStage:
         settings = run.settings.model_copy(update={"role": self.role, "grpo_steps": steps})
         own = in_role(resets, "all" if partners else self.role)
         player = GroupPlayer(run.space, settings, own, partners or {}, ladder, scaling)
+        policy = run.local_policy(self.role, settings.temperature)
+
+        def play(steps_taken: int, sampling: Policy) -> list[Group]:
+            # A resumed run has the same episodes, and so the same drafts and the same rounding.
+            recent = played[-settings.groups_per_step * settings.group_size :]
+            turns = [turn for e in recent for turn in e.turns if turn.role == self.role]
+            policy.expect(turns)
+            if settings.greedy_moves:
+                greedy = run.policy(self.role, name, likely=turns)
+                sampling = GreedyOpening(settings.greedy_moves, greedy, sampling)
+            return player.play_step(steps_taken, sampling)
+
         with run.adapters.using(name):
-            policy = run.local_policy(self.role, settings.temperature)
-            train_grpo(
-                policy,
-                settings,
-                player.play_step,
-                on_step,
-                phase,
-                run.after_sft[self.role],
-                run.engine,
-            )
+            train_grpo(policy, settings, play, on_step, phase, run.after_sft[self.role], run.engine)
         if self.validation:
             self.validation.check(checkpoints.done(job))
         checkpoints.progress.done[job] = before + steps  # It is over, even if time cut it short.

@@ -16,7 +16,7 @@ from sparring.client.rollout import play_episodes
 from sparring.client.space import Space
 from sparring.errors import SparringError, UsageError
 from sparring.jobs import AnotherJob
-from sparring.models import Episode
+from sparring.models import Episode, Turn
 from sparring.training import processes
 from sparring.training.algorithms.adapters import AdapterPolicy, RoleAdapters, Weights
 from sparring.training.algorithms.samplers import Reset
@@ -123,9 +123,12 @@ class Run:
         budget = self.settings.reply_tokens(declared, hints.short_levels)
         return LocalPolicy(model, self._tokenizer, temperature, budget, thinking=self.chat.thinking)
 
-    def policy(self, role: str, adapter: str | None, temperature: float = 0.0) -> Policy:
+    def policy(
+        self, role: str, adapter: str | None, temperature: float = 0.0, likely: Sequence[Turn] = ()
+    ) -> Policy:
         """With no adapter, it is the base model, before any adapter has been added."""
         local = self.local_policy(role, temperature)
+        local.expect(likely)
         policy: Policy
         if self.engine and adapter:
             policy = VllmPolicy(self.engine, local, partial(self.adapters.using, adapter))

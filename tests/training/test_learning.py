@@ -6,6 +6,7 @@ import toy
 from sparring import Space, UsageError
 from sparring.server.conformance import problems
 from sparring.training.algorithms import grpo
+from sparring.training.algorithms.settings import GrpoSettings
 from sparring.training.pipeline import train
 from sparring.training.settings import Settings
 from sparring.training.store.checkpoints import Checkpoints
@@ -38,6 +39,13 @@ def flipped(monkeypatch):
 
 def check_that_reward_rose(folder):
     assert toy.reward_gain(folder) > 0.3
+
+
+def test_the_boost_favours_hard_tasks_whatever_a_loss_costs():
+    settings = GrpoSettings(device="cpu", grpo_steps=1, grpo_learning_rate=1, hard_task_boost=True)
+    for loss in (0.0, -1.0):
+        rare, even = ([1.0] * wins + [loss] * (16 - wins) for wins in (2, 8))
+        assert grpo.advantages(rare, settings)[0] > 4 * grpo.advantages(even, settings)[0]
 
 
 def test_grpo_raises_the_reward(run, real_plots):

@@ -7,7 +7,8 @@ The choices, and why:
 - **The advantage is the reward less its group's mean.** It is not divided by the group's standard
   deviation, which would make a crumb of partial credit count as much as a success.
 - **`hard_task_boost` divides it by the group's mean reward instead.** Without that, a task's
-  gradient shrinks with its chance of success, and the model polishes what it already knows.
+  gradient shrinks with its chance of success, and the model polishes what it already knows. Where a
+  loss is negative, the mean is counted from the group's lowest reward.
 - **The loss is a mean over all of the step's tokens,** so a long reply's tokens count no less.
 - **A group without signal is skipped:** one whose rewards differ by no more than `min_reward_gap`.
 - **An unscored episode is left out** of its group. A reply that was cut off is graded as it stands.
@@ -80,7 +81,7 @@ def advantages(rewards: Sequence[float], settings: GrpoSettings) -> list[float]:
     if not rewards or max(rewards) - min(rewards) <= settings.min_reward_gap:
         return [0.0] * len(rewards)
     mean = fmean(rewards)
-    scale = max(mean, 0) + BOOST_FLOOR if settings.hard_task_boost else 1.0
+    scale = mean - min(*rewards, 0) + BOOST_FLOOR if settings.hard_task_boost else 1.0
     return [(reward - mean) / scale for reward in rewards]
 
 

@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/grpo_speed.py ADAPTER. Each way runs in a process of its own, from the same
 adapter, on the same tasks and with the same groups. Its first step warms the caches, and is not
-timed.
+timed. It fails if an aim is missed.
 """
 
 import json
@@ -11,6 +11,7 @@ import sys
 import time
 from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Callable
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -34,20 +35,27 @@ from sparring.training.machine import keep_freed_memory
 from sparring.training.settings import Settings
 
 GROUPS, GROUP_SIZE, REPLY_TOKENS, LEARNING_RATE = 2, 16, 80, 3e-4
-OPTIONS = {"role": "solver", "max_turns": 1, "difficulty": "easy"}
-TARGET = 5
+OPTIONS: dict[str, dict[str, Any]] = {
+    "debug": {"role": "solver", "max_turns": 1, "difficulty": "easy"},
+    # Its policy and tools make a long prompt, which all of a step's rollouts share.
+    "library": {"role": "agent", "max_turns": 1},
+}
+DESK = f"desk:{Path(__file__).parents[1] / 'examples/library_desk.py'}"
+TIMES_STOCK, SHARE_OF_PEAK = 15, 0.3
 
 Tick = Callable[..., None]
 
 
-def stock(space: Space, model: Any, tokenizer: Any, resets: list[Any], tick: Tick) -> None:
+def stock(
+    space: Space, game: str, model: Any, tokenizer: Any, resets: list[Any], tick: Tick
+) -> None:
     """As `examples/plain_trl.py` does it, in the given precision."""
 
     class Clock(TrainerCallback):
         def on_step_end(self, *_: Any, **__: Any) -> None:
             tick()
 
-    with space.env("debug") as env, TemporaryDirectory() as scratch:
+    with space.env(game) as env, TemporaryDirectory() as scratch:
 
         def reward(completions: list[Any], reset: list[Any], **_: Any) -> list[float | None]:
             rewards = []
@@ -81,12 +89,14 @@ def stock(space: Space, model: Any, tokenizer: Any, resets: list[Any], tick: Tic
         trainer.train()
 
 
-def sparring(space: Space, model: Any, tokenizer: Any, resets: list[Any], tick: Tick) -> None:
+def sparring(
+    space: Space, game: str, model: Any, tokenizer: Any, resets: list[Any], tick: Tick
+) -> None:
     """Only groups of equal rewards are skipped."""
-    sizes = {"groups_per_step": GROUPS, "group_size": GROUP_SIZE, "options": OPTIONS}
-    sizes |= {"grpo_steps": len(resets) // GROUPS, "easy_reply_tokens": REPLY_TOKENS}
+    sizes = {"groups_per_step": GROUPS, "group_size": GROUP_SIZE, "options": OPTIONS[game]}
+    sizes |= {"grpo_steps": len(resets) // GROUPS}
     chosen = Settings.from_preset(
-        "cpu", space.game("debug"), grpo_learning_rate=LEARNING_RATE, **sizes
+        "cpu", space.game(game), grpo_learning_rate=LEARNING_RATE, **sizes
     )
     policy = LocalPolicy(model, tokenizer, chosen.temperature, REPLY_TOKENS)
     train_grpo(policy, chosen, GroupPlayer(space, chosen, resets).play_step, tick)
@@ -104,18 +114,22 @@ def count_products() -> list[int]:
     return counts
 
 
-def measure(way: str, adapter: str, url: str, steps: int) -> dict[str, float]:
+def measure(way: str, game: str, adapter: str, url: str, steps: int) -> dict[str, float]:
     keep_freed_memory()
     space, is_ours = Space(url), way == "Sparring"
     name = str(PeftConfig.from_pretrained(adapter).base_model_name_or_path)
     base, tokenizer = load_model(name, "cpu", dtype="auto" if is_ours else None)
     base = base.bfloat16() if way.endswith("bf16") else base
     model = PeftModel.from_pretrained(base, adapter, is_trainable=True)
-    resets = draw_episodes(space, "debug", "train", 200, 0, OPTIONS)[-GROUPS * (steps + 1) :]
+    resets = draw_episodes(space, game, "train", 200, 0, OPTIONS[game])[-GROUPS * (steps + 1) :]
     counts, ticks = count_products() if is_ours else [], []
     set_seed(0)
     train = stock if way.startswith("Stock") else sparring
-    train(space, model, tokenizer, resets, lambda *_: ticks.append((time.monotonic(), sum(counts))))
+
+    def tick(*_: Any) -> None:
+        ticks.append((time.monotonic(), sum(counts)))
+
+    train(space, game, model, tokenizer, resets, tick)
     seconds, operations = (last - first for first, last in zip(ticks[0], ticks[-1], strict=True))
     return {"rate": steps * GROUPS * GROUP_SIZE / seconds, "gflops": operations / seconds / 1e9}
 
@@ -135,16 +149,17 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("adapter")
     parser.add_argument("--steps", type=int, default=2)
+    parser.add_argument("--game", choices=OPTIONS, default="debug")
+    parser.add_argument("--alone", action="store_true", help="leave out stock TRL, which is slow")
     parser.add_argument("--child", nargs=2, help=SUPPRESS)
     flags = parser.parse_args()
     if flags.child:
-        print(json.dumps(measure(flags.child[0], flags.adapter, flags.child[1], flags.steps)))
+        way, url = flags.child
+        print(json.dumps(measure(way, flags.game, flags.adapter, url, flags.steps)))
         return
-    ways = ["Sparring", "Stock TRL, fp32"]
-    if cpu_has_bf16():
-        ways.append("Stock TRL, bf16")
-    found = {}
-    with connect(None, None, 30) as space:
+    precisions = [] if flags.alone else ["fp32", "bf16"] if cpu_has_bf16() else ["fp32"]
+    ways, found = ["Sparring", *(f"Stock TRL, {name}" for name in precisions)], {}
+    with connect(None, None if flags.game == "debug" else [DESK], 30) as space:
         for way in ways:
             command = [sys.executable, __file__, *sys.argv[1:], "--child", way, space.url]
             output = subprocess.check_output(command, text=True)
@@ -154,8 +169,9 @@ def main() -> None:
     reached = found["Sparring"]["gflops"]
     peak = peak_gflops(torch.bfloat16 if cpu_has_bf16() else torch.float32)
     print(f"Products: {reached:.0f} of {peak:.0f} GFLOP/s, or {reached / peak:.0%}")
-    fastest_stock = max(found[way]["rate"] for way in ways[1:])
-    sys.exit(found["Sparring"]["rate"] < TARGET * fastest_stock)
+    fastest_stock = max((found[way]["rate"] for way in ways[1:]), default=0)
+    is_slow = found["Sparring"]["rate"] < TIMES_STOCK * fastest_stock
+    sys.exit(is_slow or reached < SHARE_OF_PEAK * peak)
 
 
 if __name__ == "__main__":

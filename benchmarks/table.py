@@ -28,7 +28,7 @@ ROOT = Path(__file__).parents[1]
 class Row:
     """`runs` are its seeds. `is_shipped` says that the role's shipped adapter is from this run.
 
-    The README has those rows, and one for each role or level that has no shipped adapter.
+    The README has those rows, and those that say `is_in_readme`.
     """
 
     title: str
@@ -52,6 +52,7 @@ ROWS = [
     Row("migrate, lead, long", "lead", ["migrate-lead-renamed"], is_shipped=True),
     Row("migrate, auditor, long", "auditor", ["migrate-auditor-renamed"], is_shipped=True),
     Row("support, agent", "agent", ["support"], is_shipped=True),
+    Row("support, agent, `cpu-grpo`", "agent", ["support-grpo"], is_in_readme=True),
     Row("repair, solver", "solver", ["repair"], is_in_readme=True),
 ]
 _STAGES = {"base": "Base", "sft": "After SFT", "grpo": "After GRPO"}
@@ -67,7 +68,8 @@ def _run_scores(name: str, role: str, source: str | None = None) -> RunScores:
         stages["grpo"] = "final"
     scores = {} if source else baselines(name, role)
     for stage, stored in stages.items():
-        result = figures(name)[evaluation_name(name, stored, role)]
+        if not (result := figures(name).get(evaluation_name(name, stored, role))):
+            continue  # Self-play does not score the base model as its proposer.
         if found := result["by_source"][source] if source else result["roles"].get(role):
             scores[stage] = found
     return scores

@@ -17,6 +17,9 @@ from sparring.errors import NeedsAnswerKey, UsageError
 from sparring.locations import without_split
 from sparring.models import TaskInfo
 
+# The options of one episode's reset.
+Reset = dict[str, Any]
+
 _COMMON_OPTIONS = frozenset({"role", "max_turns", "difficulty", "tools", "blind"})
 _MAX_REFUSALS_IN_A_ROW = 200
 

@@ -42,7 +42,6 @@ def _stages(run: Run) -> None:
         collected = sum(map(run.plan.teacher_episodes, run.roles)) * settings.curriculum
         folder.update_record(teacher_episodes=collected, report=report_hints(run.game))
     run.evaluate("base", dict.fromkeys(schedule.headline_roles))
-    run.evaluate_levels("base", dict.fromkeys(schedule.headline_roles))
     run.add_adapters()
     untrained = run.adapters.weights(run.roles[0])
     run.restore(saved)

@@ -24,11 +24,8 @@ class Preset(SftStepSettings, GrpoSettings):
     group_size: int = Field(ge=2)
     # The first moves of a rollout that are greedy, and so the same in its whole group.
     greedy_moves: int = Field(default=0, ge=0)
-    sampler: Literal["fixed", "adaptive"] = "fixed"
     # The level of the built-in tasks to play when no filter is given.
     difficulty: str = "any"
-    # Easier levels. SFT has a share of each, and GRPO climbs them as the model succeeds.
-    ladder: list[str] = Field(default=[])
     # The token budget on levels whose replies are short. An untrained model fills any budget.
     easy_reply_tokens: PositiveInt | None = None
     equal_sources: bool = True

@@ -9,15 +9,13 @@ from typing import Any
 import httpx
 
 from sparring.client.space import Space
-from sparring.client.tasks import draw_episodes
+from sparring.client.tasks import Reset, draw_episodes
 from sparring.errors import NeedsAnswerKey
 from sparring.models import Episode, GameInfo, Observation
 
 _TASKS_TRIED = 4
 # A shorter text, such as a digit, stands in an answer by chance.
 _MIN_HINT_CHARS = 4
-
-Reset = dict[str, Any]
 
 
 @dataclass(frozen=True)

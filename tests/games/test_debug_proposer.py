@@ -1,10 +1,11 @@
+import ast
 import re
 from itertools import product
 
 import pytest
 
 from sparring.errors import UsageError
-from sparring.server.code.changes import FAMILIES
+from sparring.server.code.changes import FAMILIES, check_form
 from sparring.server.environment import observe
 from sparring.server.games.debug import players, rules
 from sparring.server.games.session import Session
@@ -149,3 +150,16 @@ def test_a_blind_edit_earns_little(game, count):
         session = Session(game, {"seed": seed, "role": "all"})
         paid[player] += sum(session.step(session.reply_of(player)).payments["proposer"].values())
     assert max(paid.values()) / count <= 0.2
+
+
+def test_the_hint_names_the_place_but_not_the_edit_and_changes_no_reward(area_game):
+    options = {"task_id": "area", "role": "proposer", "seed": 3}
+    plain, hinted = (Session(area_game, options | {"show_place": on}) for on in (False, True))
+    before, after = (observe(session, None) for session in (plain, hinted))
+    *brief, hint = after.messages[-1]["content"].splitlines()
+    assert brief == before.messages[-1]["content"].splitlines() and hint == after.view["hint"]
+    place, bug = hint.split("`")[1], hinted.reply_of("teacher")
+    assert place in after.view["code"]
+    assert observe(hinted, hinted.step(bug)).rewards == observe(plain, plain.step(bug)).rewards
+    _, change = check_form(after.view["code"], bug.removeprefix("```python").removesuffix("```"))
+    assert hint == f"Hint: {change.family} bug in `{ast.unparse(change.old)}`"

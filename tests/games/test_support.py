@@ -1,5 +1,6 @@
 import json
 import re
+from collections import Counter
 
 import pytest
 from built_in_play import play_episode
@@ -45,7 +46,29 @@ def test_personas_are_many_and_the_test_split_has_wordings_of_its_own():
     assert len(set().union(*said.values())) == sum(map(len, said.values()))
 
 
-@pytest.mark.parametrize("step", [11, pytest.param(3, marks=pytest.mark.slow)])
+def test_the_test_split_has_enough_openers_that_none_decides_a_score():
+    openers = Counter(p.opener for p in personas.built_in() if p.split == "test")
+    assert max(openers.values()) / openers.total() < 0.03
+
+
+def test_a_released_index_names_the_same_task(support):
+    for split, index, task_id in [
+        ("train", 959, "block_card-train-319"),
+        ("test", 120, "check_balance-test-0"),
+    ]:
+        assert support.catalog.select(split)[index].task_id == task_id
+
+
+def test_the_teacher_asks_what_a_vague_caller_wants(support):
+    def first_reply(opener):
+        persona = next(p for p in personas.built_in() if p.opener == opener)
+        return Session(support, {"task_id": persona.task_id}).reply_of("teacher")
+
+    assert first_reply("I'd like to block my card.") == "Please give the code."
+    assert first_reply("I left my wallet in a taxi.").startswith("Do you want a transfer")
+
+
+@pytest.mark.parametrize("step", [37, pytest.param(7, marks=pytest.mark.slow)])
 def test_the_teacher_serves_every_persona_within_the_training_budget(support, step):
     for task in support.catalog.select()[::step]:
         episode = play_episode(support, "teacher", {"task_id": task.task_id, "max_turns": 5})

@@ -50,6 +50,17 @@ def test_a_run_that_stopped_during_grpo_resumes(cli, serving):
     assert status == 0, err
     after = RunFolder(Path("grpo")).metrics("grpo")
     assert after[:2] == before[:2] and [row["step"] for row in after] == [1, 2, 3, 4]
+    assert RunFolder(Path("grpo")).record()["began_with"] == {"sampler": "adaptive"}
+
+
+def test_a_run_that_began_on_a_ladder_resumes_without_it(cli, serving):
+    toy.save_model("model")
+    folder = RunFolder(Path("grpo"))
+    folder.update_record(settings=folder.settings() | {"ladder": ["starter"]}, inputs="more draws")
+    with serving(toy.TaughtLightsGame()) as url:
+        status, _, err = cli("train", "taught", "--env-url", url, "-o", "grpo", "--resume")
+    assert status == 0 and "goes on without" in err and folder.is_finished()
+    assert folder.record()["began_with"]["ladder"] == ["starter"]
 
 
 def test_a_stored_run_does_not_resume_under_other_rules_or_tasks(cli, serving, monkeypatch):

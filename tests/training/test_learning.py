@@ -4,9 +4,12 @@ import pytest
 import toy
 
 from sparring import Space, UsageError
+from sparring.client.policies.base import Reply
+from sparring.models import Episode
 from sparring.server.conformance import problems
 from sparring.training.algorithms import grpo
 from sparring.training.algorithms.settings import GrpoSettings
+from sparring.training.algorithms.trajectories import Trajectory
 from sparring.training.pipeline import train
 from sparring.training.settings import Settings
 from sparring.training.store.checkpoints import Checkpoints
@@ -46,6 +49,25 @@ def test_the_boost_favours_hard_tasks_whatever_a_loss_costs():
     for loss in (0.0, -1.0):
         rare, even = ([1.0] * wins + [loss] * (16 - wins) for wins in (2, 8))
         assert grpo.advantages(rare, settings)[0] > 4 * grpo.advantages(even, settings)[0]
+
+
+def test_with_wins_only_the_safest_way_to_lose_is_not_taught():
+    def taught(rewards, **changes):
+        group = [
+            Trajectory(
+                [Reply("", prompt_ids=[0], token_ids=[at], log_probs=[0.0])],
+                reward,
+                Episode(game="g", task_id="t", options={}, success={"assistant": reward > 0}),
+            )
+            for at, reward in enumerate(rewards)
+        ]
+        settings = GrpoSettings(device="cpu", grpo_steps=1, grpo_learning_rate=1, **changes)
+        batch = grpo.make_batch([group], settings)
+        return [rewards[row.sequence.tokens[-1]] for row in batch.rows], batch.signal_share
+
+    assert taught([0.0, -0.9]) == ([0.0, -0.9], 1)
+    assert taught([0.0, -0.9], wins_only=True) == ([], 0)
+    assert taught([1.0, 0.0, -0.9, -0.9], wins_only=True) == ([1.0], 1)
 
 
 def test_grpo_raises_the_reward(run, real_plots):

@@ -13,7 +13,6 @@ from sparring.server.games.core.base import Unscored
 from sparring.server.games.registry import load_games
 from sparring.server.games.sleuth import rules
 from sparring.server.games.sleuth.rules import SleuthMatch
-from sparring.training.algorithms.samplers import AdaptiveSampler
 from sparring.training.algorithms.sft import teacher_examples
 from sparring.training.pipeline import train
 
@@ -141,19 +140,6 @@ def test_sft_learns_each_reply_of_an_episode_and_nothing_else(space, tiny_model)
     assert len(turns) > 1 and learned == "".join(f"{turn.reply}<|im_end|>" for turn in turns)
     prompt = local.ChatFormat(tokenizer).prompt_ids(turns[-1].messages)
     assert row["input_ids"][: len(prompt)] == prompt
-
-
-def test_the_adaptive_sampler_comes_back_only_to_mixed_tasks():
-    sampler, rates = AdaptiveSampler(0), {"never": 0, "always": 1, "sometimes": 0.5}
-    for name, rate in rates.items():
-        sampler.record({"task_id": name, "seed": -1}, rate)
-    chosen = []
-    for seed in range(200):
-        reset = sampler.choose({"task_id": "new", "seed": seed})
-        sampler.record(reset, rates.get(reset["task_id"], 0))
-        chosen.append(reset["task_id"])
-        assert reset["seed"] == (seed if reset["task_id"] == "new" else -1)
-    assert set(chosen) == {"new", "sometimes"} and 80 < chosen.count("sometimes") < 120
 
 
 @pytest.mark.slow

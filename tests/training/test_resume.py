@@ -62,7 +62,7 @@ def generous(game, serving, monkeypatch):
         yield Space(url)
 
 
-ONE_ROLE = {"sampler": "adaptive", "grpo_steps": 4, "kl_weight": 0.1, "validations": 2}
+ONE_ROLE = {"grpo_steps": 4, "kl_weight": 0.1, "validations": 2}
 SELF_PLAY = {"role": "all", "rounds": 2, "grpo_steps": 1, "trial_rollouts": 2, "validations": 1}
 
 

@@ -1,1 +1,1 @@
-"""SFT and GRPO, and what they work on: trajectories, task samplers and adapters."""
+"""SFT and GRPO, and what they work on: rollouts, trajectories and adapters."""

@@ -9,6 +9,8 @@ The choices, and why:
 - **`hard_task_boost` divides it by the group's mean reward instead.** Without that, a task's
   gradient shrinks with its chance of success, and the model polishes what it already knows. Where a
   loss is negative, the mean is counted from the group's lowest reward.
+- **`wins_only` gives a lost episode no advantage.** Where a weak policy can lose in several ways, it
+  otherwise learns the safest way to lose, such as never making its call.
 - **The loss is a mean over all of the step's tokens,** so a long reply's tokens count no less.
 - **A group without signal is skipped:** one whose rewards differ by no more than `min_reward_gap`.
 - **An unscored episode is left out** of its group. A reply that was cut off is graded as it stands.
@@ -117,6 +119,9 @@ def make_batch(groups: Sequence[Group], settings: GrpoSettings) -> Batch:
     for group in groups:
         rewarded = [(t, t.reward) for t in group if t.reward is not None]
         group_advantages = advantages([reward for _, reward in rewarded], settings)
+        if settings.wins_only:
+            pairs = zip(rewarded, group_advantages, strict=True)
+            group_advantages = [a if t.is_win(settings.role) else 0.0 for (t, _), a in pairs]
         groups_with_signal += any(group_advantages)
         for (trajectory, _), advantage in zip(rewarded, group_advantages, strict=True):
             tokens += trajectory.length

@@ -3,17 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import fmean
 
 from more_itertools import map_reduce, split_into
 
 from sparring.client.policies.base import Failure, Policy, Reply, Request
 from sparring.client.rollout import Rollout, play_rollouts
 from sparring.client.space import Space
+from sparring.client.tasks import Reset
 from sparring.errors import SparringError
 from sparring.models import Episode
 from sparring.training import processes
-from sparring.training.algorithms.samplers import FixedSampler, Reset
 from sparring.training.algorithms.trajectories import Group, Trajectory
 from sparring.training.settings import Settings
 
@@ -49,7 +48,6 @@ class GroupPlayer:
     settings: Settings
     resets: Sequence[Reset]
     partners: Mapping[str, Policy] = field(default_factory=dict)
-    sampler: FixedSampler = field(default_factory=FixedSampler)
     scaling: Scaling | None = None
 
     @cached_property
@@ -72,10 +70,9 @@ class GroupPlayer:
             return Trajectory(replies, None, episode)
         return Trajectory(replies, episode.returns[role] * factor, episode)
 
-    def play(self, drawn: Sequence[Reset], policy: Policy) -> list[Group]:
-        """A group for each reset, or for the task that the sampler plays in its place."""
+    def play(self, resets: Sequence[Reset], policy: Policy) -> list[Group]:
+        """A group for each reset."""
         game, role = self.settings.game, self.settings.role
-        resets = list(map(self.sampler.choose, drawn))
         sizes = list(map(self.group_size, resets))
         each = [reset for reset, size in zip(resets, sizes, strict=True) for _ in range(size)]
         policies = {**self.partners, role: policy}
@@ -90,13 +87,7 @@ class GroupPlayer:
         if not any(episode.scored for episode in episodes):
             raise SparringError(f"no rollout of a GRPO step was scored: {episodes[0].error}")
         factors = self.scaling(episodes) if self.scaling else [1.0] * len(episodes)
-        groups = list(split_into(map(self._trajectory, played, factors), sizes))
-        for reset, group in zip(resets, groups, strict=True):
-            if wins := [
-                t.episode.success[role] for t in group if t.episode and t.reward is not None
-            ]:
-                self.sampler.record(reset, fmean(wins))
-        return groups
+        return list(split_into(map(self._trajectory, played, factors), sizes))
 
     def play_step(self, steps_taken: int, policy: Policy) -> list[Group]:
         count = self.settings.groups_per_step

@@ -36,6 +36,7 @@ class GrpoSettings(TrainerSettings):
     temperature: PositiveFloat = 1.0
     kl_weight: float = Field(default=0.0, ge=0)
     hard_task_boost: bool = False
+    wins_only: bool = False
     min_reward_gap: float = Field(default=0.0, ge=0)
     vllm: bool = False
     vllm_memory_share: float = Field(default=0.3, gt=0, lt=1)

@@ -50,6 +50,9 @@ class Trajectory:
     def length(self) -> int:
         return sum(len(reply.token_ids) for reply in self.replies)
 
+    def is_win(self, role: str) -> bool:
+        return bool(self.episode and self.episode.success.get(role))
+
     def sequences(self) -> list[TokenSequence]:
         """A reply with no tokens is the silence of a model whose context was full."""
         return token_sequences((r.prompt_ids, r.token_ids) for r in self.replies if r.token_ids)

@@ -12,11 +12,10 @@ from typing import Any
 from sparring.client.policies.base import Policy
 from sparring.client.rollout import play_episodes
 from sparring.client.space import Space
-from sparring.client.tasks import draw_episodes, pinned
+from sparring.client.tasks import Reset, draw_episodes, pinned
 from sparring.errors import SparringError, UsageError
 from sparring.jobs import ResumeLog
 from sparring.models import Episode
-from sparring.training.algorithms.samplers import Reset
 from sparring.training.evaluation.evaluate import require_rules
 from sparring.training.prompts.settings import TuneSettings
 from sparring.training.store.run_folder import RunFolder

@@ -10,9 +10,9 @@ from gepa.core.adapter import EvaluationBatch
 
 from sparring.client.policies.base import Failure, Request
 from sparring.client.policies.specs import PolicySpec, make_policies
+from sparring.client.tasks import Reset
 from sparring.errors import SparringError
 from sparring.models import Episode
-from sparring.training.algorithms.samplers import Reset
 from sparring.training.prompts.arena import FAILED_REWARD, OPTION, Arena, Trial
 from sparring.training.prompts.report import conversation
 

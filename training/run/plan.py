@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, islice, takewhile
+from itertools import islice
 
 from sparring import jobs
 from sparring.client.space import Space
-from sparring.client.tasks import NoTasks, TaskFilter, draw_episodes, pinned
+from sparring.client.tasks import NoTasks, Reset, TaskFilter, draw_episodes, pinned
 from sparring.errors import SparringError, UsageError
-from sparring.training.algorithms.samplers import Reset
 from sparring.training.identity import tasks_digest
 from sparring.training.settings import Settings
 
@@ -53,9 +52,7 @@ class Plan:
             raise UsageError(f"{settings.game} has no {mode} mode: use {' or '.join(modes)}")
         self._check_levels(settings)
         options = modes[mode] | settings.options | self._preset_difficulty(settings)
-        ladder = self._ladder(settings, options.get("difficulty"))
-        filled = {"mode": mode, "options": options, "ladder": ladder}
-        self.settings = settings.model_copy(update=filled)
+        self.settings = settings.model_copy(update={"mode": mode, "options": options})
         if settings.sft_steps and not (self.game.has_teacher or settings.self_teaching):
             raise UsageError(f"{settings.game} has no teacher for SFT: set sft_steps=0")
         moves = options.get("max_turns", math.inf) if mode == "multi-turn" else 1
@@ -71,21 +68,15 @@ class Plan:
         self._filter = TaskFilter(tuple(settings.sources), tuple(settings.include))
         self._drawn = self._draw_training()
         self._training = iter(self._drawn)
-        # The training episodes of each level of the ladder.
-        self.levels = [
-            self._draw("train", len(self._drawn), TaskFilter(), level) for level in ladder
-        ]
-        self._held_out: dict[tuple[str, str | None], list[Reset]] = {}
+        self._held_out: dict[str, list[Reset]] = {}
         space.reset(settings.game, self.held_out(settings.eval_split)[0])
-        for level in ladder:
-            self.held_out(settings.eval_split, level)
 
     def _check_levels(self, settings: Settings) -> None:
         """A preset's own levels may be absent from a catalogue of the user's tasks."""
         if self.game.own_sources:
             return
         known = {*self.game.levels, *self.game.training.group_sizes}
-        for level in [*settings.ladder, *settings.rollouts]:
+        for level in settings.rollouts:
             if level not in known:
                 names = ", ".join(self.game.levels)
                 raise UsageError(f"{settings.game} has no level {level!r}: it has {names}")
@@ -102,12 +93,6 @@ class Plan:
             return {}
         _log.info("The preset plays %s tasks: --set difficulty=any lifts that", settings.difficulty)
         return {"difficulty": settings.difficulty}
-
-    def _ladder(self, settings: Settings, top: str | None) -> list[str]:
-        if settings.ladder and self._has_own_tasks(settings):
-            _log.info("The ladder is left out, since the run has tasks of your own")
-            return []
-        return list(takewhile(lambda level: level != top, settings.ladder))
 
     def sft_steps(self, role: str) -> int:
         steps = self.settings.sft_steps
@@ -147,16 +132,14 @@ class Plan:
         finals = len(self.roles) + 2 if several else 1
         return settings.grpo_steps / max(left, 1), finals * settings.eval_episodes + validated
 
-    def _draw(
-        self, split: str, count: int, only: TaskFilter, level: str | None = None
-    ) -> list[Reset]:
+    def _draw(self, split: str, count: int, only: TaskFilter) -> list[Reset]:
         return draw_episodes(
             self._space,
             self.game.name,
             split,
             count,
             self.settings.seed,
-            self._options | ({"difficulty": level} if level else {}),
+            self._options,
             repeat_small_sources=split == "train" and self.settings.equal_sources,
             only=only,
         )
@@ -177,7 +160,7 @@ class Plan:
         """Every episode that it has chosen, whatever its task now holds."""
         held_out = self.held_out(self.settings.eval_split)
         unpinned = [{k: v for k, v in reset.items() if k != "task_hash"} for reset in held_out]
-        return [*self._drawn, *chain(*self.levels), *unpinned]
+        return [*self._drawn, *unpinned]
 
     def tasks_digest(self) -> str:
         """A hash of the content of its held-out tasks, and of the user's own training tasks.
@@ -196,32 +179,26 @@ class Plan:
         """The next training episodes."""
         return list(islice(self._training, count))
 
-    def take_for_sft(self, count: int) -> list[Reset]:
-        """The episodes of one role's SFT, with an equal share from the far end of each level."""
-        share = count // (len(self.levels) + 1)
-        easier = [reset for level in self.levels for reset in level[::-1][:share]]
-        return easier + self.take(count)[len(easier) :]
-
     def take_groups(self) -> list[Reset]:
         """The episodes of one phase of GRPO."""
         return self.take(self.settings.grpo_steps * self.settings.groups_per_step)
 
-    def _draw_held_out(self, split: str, level: str | None) -> list[Reset]:
+    def _draw_held_out(self, split: str) -> list[Reset]:
         count, sources = self.settings.eval_episodes, self._filter.sources
         if sources:
             with suppress(NoTasks):
                 return self._draw(split, count, TaskFilter(sources))
             _log.warning("%s has no %s tasks: other sources' are used", ", ".join(sources), split)
-        return self._draw(split, count, TaskFilter(), level)
+        return self._draw(split, count, TaskFilter())
 
-    def held_out(self, split: str, level: str | None = None) -> list[Reset]:
+    def held_out(self, split: str) -> list[Reset]:
         """No task comes twice, so a small split gives fewer. Each is pinned to its content."""
-        if (split, level) not in self._held_out:
+        if split not in self._held_out:
             first: dict[str, Reset] = {}
-            for reset in self._draw_held_out(split, level):
+            for reset in self._draw_held_out(split):
                 first.setdefault(reset["task_id"], reset)
-            self._held_out[split, level] = pinned(self._space, self.game.name, list(first.values()))
-        return self._held_out[split, level]
+            self._held_out[split] = pinned(self._space, self.game.name, list(first.values()))
+        return self._held_out[split]
 
     def validation(self) -> list[Reset]:
         """The episodes on which GRPO's progress is checked. There may be none."""

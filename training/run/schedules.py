@@ -5,8 +5,8 @@ from collections import Counter
 from itertools import cycle, islice
 from statistics import fmean
 
+from sparring.client.tasks import Reset
 from sparring.models import Episode, SetsTask
-from sparring.training.algorithms.samplers import Reset, learnability
 from sparring.training.run.stages import GrpoStage, Validation
 from sparring.training.run.state import Run
 
@@ -27,9 +27,7 @@ class Alone:
         self.validations: list[Validation] = []
 
     def evaluate(self, stage: str) -> None:
-        team = {role: role for role in self.headline_roles}
-        self.run.evaluate(stage, team)
-        self.run.evaluate_levels(stage, team)
+        self.run.evaluate(stage, {role: role for role in self.headline_roles})
 
     def _validate(self, *teams: dict[str, str]) -> None:
         """From here on, these teams are validated. Each gives its roles' adapters."""
@@ -76,6 +74,11 @@ class Together(Alone):
                 stage = GrpoStage(run, role, role, {"round": number})
                 stage.train(run.plan.take_groups(), partners)
             self._check_validations()
+
+
+def learnability(success_rate: float) -> float:
+    """1 where the policy succeeds half of the time, and 0 where it always or never does."""
+    return 4 * success_rate * (1 - success_rate)
 
 
 def teaching_factor(success_rate: float) -> float:
@@ -175,7 +178,7 @@ class SelfPlay(Alone):
             ranked = sorted(self._set.values(), key=lambda task: -learnability(task[1]))
             tasks = [reset for reset, _ in islice(cycle(ranked), len(resets))]
             solving = GrpoStage(run, solver, solver, labels)
-            solved = solving.train(tasks, sampler="fixed") if tasks else []
+            solved = solving.train(tasks) if tasks else []
             if run.checkpoints.done("round") < number:
                 self._record(number, proposed, solved)
                 run.checkpoints.count("round")
@@ -188,7 +191,7 @@ class SelfPlay(Alone):
                     | {"seed": fresh["seed"]}
                     for task, fresh in zip(tasks, run.plan.take_groups(), strict=True)
                 ]
-                GrpoStage(run, solver, _CONTROL, labels).train(scripted, sampler="fixed")
+                GrpoStage(run, solver, _CONTROL, labels).train(scripted)
             self._check_validations()
             for role in run.roles:
                 run.save(role)

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sparring.client.policies.base import Reply, Request
+from sparring.client.tasks import Reset
 from sparring.models import Episode
-from sparring.training.algorithms.samplers import Reset
 from sparring.training.run.state import Run
 
 _log = logging.getLogger(__name__)

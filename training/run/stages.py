@@ -7,16 +7,16 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from more_itertools import chunked, interleave_longest, map_reduce
+from more_itertools import chunked
 
 from sparring.client.policies.base import Policy
+from sparring.client.tasks import Reset
 from sparring.errors import UsageError
 from sparring.models import Episode
 from sparring.training import processes
 from sparring.training.algorithms import sft
 from sparring.training.algorithms.grpo import train_grpo
 from sparring.training.algorithms.rollouts import GreedyOpening, GroupPlayer, Scaling
-from sparring.training.algorithms.samplers import LadderSampler, Reset, make_sampler
 from sparring.training.algorithms.trajectories import Group
 from sparring.training.algorithms.trl_setup import Phase
 from sparring.training.evaluation.evaluate import require_rules, with_interval
@@ -46,14 +46,7 @@ def _shortest_episodes(run: Run, resets: list[Reset], count: int) -> list[Episod
         return sum(len(turn.reply) for turn in episode.turns)
 
     episodes = processes.shared(resets, partial(_teachers_episodes, run))
-    if len(episodes) <= count:
-        return episodes
-    # Each level keeps its share, or the easiest would take every place.
-    ladder = run.settings.ladder
-    levels = map_reduce(episodes, lambda e: e.tags["difficulty"] in ladder and e.tags["difficulty"])
-    return list(interleave_longest(*(sorted(level, key=length) for level in levels.values())))[
-        :count
-    ]
+    return episodes if len(episodes) <= count else sorted(episodes, key=length)[:count]
 
 
 def _own_episodes(run: Run, role: str, resets: list[Reset]) -> list[Episode]:
@@ -74,7 +67,7 @@ def _own_episodes(run: Run, role: str, resets: list[Reset]) -> list[Episode]:
 def sft_stage(run: Run, role: str) -> None:
     """SFT of one role on the teacher's episodes, or on its own."""
     job, steps, count = f"sft {role}", run.plan.sft_steps(role), run.plan.teacher_episodes(role)
-    resets = in_role(run.plan.take_for_sft(count * run.settings.curriculum), role)
+    resets = in_role(run.plan.take(count * run.settings.curriculum), role)
     if (done := run.checkpoints.done(job)) == steps:
         return
     if run.settings.self_teaching:
@@ -198,7 +191,6 @@ class GrpoStage:
         resets: Sequence[Reset],
         partners: Mapping[str, Policy] | None = None,
         scaling: Scaling | None = None,
-        sampler: str | None = None,
     ) -> list[Episode]:
         """`resets` has an entry for each group. Returns the episodes that were played."""
         run, name, checkpoints = self.run, self.adapter, self.run.checkpoints
@@ -222,26 +214,18 @@ class GrpoStage:
             clock=run.clock,
         )
 
-        memory, levels = checkpoints.progress.memory, run.plan.levels
-        choices = memory.setdefault(f"sampler {name} {before}", {})
-        top = make_sampler(sampler or run.settings.sampler, run.settings.seed, choices)
-        ladder = LadderSampler(
-            levels, top, memory.setdefault(f"ladder {name}", {}) if levels else {}
-        )
-
         def on_step(step: int, metrics: dict[str, Any], groups: list[Group]) -> None:
             episodes = [t.episode for group in groups for t in group if t.episode]
             require_rules(episodes, run.game.rules_version)
             played.extend(episodes)
-            climbed = {"rungs_passed": ladder.level} if levels else {}
-            self._record(before + step, before + steps, metrics | climbed, episodes)
+            self._record(before + step, before + steps, metrics, episodes)
             checkpoints.count(job)
             if self.validation:
                 self.validation.check_if_due(step, max(step / steps, phase.time_used()))
 
         settings = run.settings.model_copy(update={"role": self.role, "grpo_steps": steps})
         own = in_role(resets, "all" if partners else self.role)
-        player = GroupPlayer(run.space, settings, own, partners or {}, ladder, scaling)
+        player = GroupPlayer(run.space, settings, own, partners or {}, scaling)
         policy = run.local_policy(self.role, settings.temperature)
 
         def play(steps_taken: int, sampling: Policy) -> list[Group]:

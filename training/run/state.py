@@ -14,12 +14,12 @@ from sparring.client.policies.base import Policy
 from sparring.client.policies.local import LocalPolicy, load_model
 from sparring.client.rollout import play_episodes
 from sparring.client.space import Space
+from sparring.client.tasks import Reset
 from sparring.errors import SparringError, UsageError
 from sparring.jobs import AnotherJob
 from sparring.models import Episode, Turn
 from sparring.training import processes
 from sparring.training.algorithms.adapters import AdapterPolicy, RoleAdapters, Weights
-from sparring.training.algorithms.samplers import Reset
 from sparring.training.algorithms.timing import SamplingClock, TimedPolicy
 from sparring.training.algorithms.vllm import Engine, VllmPolicy, check_vllm, running_engine
 from sparring.training.evaluation.compare import same_task
@@ -185,28 +185,23 @@ class Run:
         adapters: Mapping[str, str | None],
         role: str | None = None,
         split: str | None = None,
-        level: str | None = None,
     ) -> None:
         """Scores the adapters on held-out tasks, and writes the eval file of this name."""
         split = split or self.settings.eval_split
         if self.checkpoints.done(f"eval {name}"):
-            self._check_unchanged(name, self.plan.held_out(split, level))
+            self._check_unchanged(name, self.plan.held_out(split))
             return
         if name == "final" and not self.grpo_steps.total() and self.checkpoints.done("eval sft"):
             result = Evaluation.load(self.folder.eval_file("sft"))  # The weights are the same.
             result.policies = {player: p | {"stage": name} for player, p in result.policies.items()}
         else:
-            result = self.score(name, adapters, self.plan.held_out(split, level), split, role)
+            result = self.score(name, adapters, self.plan.held_out(split), split, role)
         if processes.is_main():
             result.save(self.folder.eval_file(name))
         self.log("eval", result.role, checkpoint=name, success_rate=result.success_rate)
         self.checkpoints.count(f"eval {name}")
         self.checkpoints.save()
         _log.info("Success of %s: %s", name, with_interval(result))
-
-    def evaluate_levels(self, stage: str, adapters: Mapping[str, str | None]) -> None:
-        for level in self.settings.ladder:
-            self.evaluate(f"{stage}-{level}", adapters, level=level)
 
     def save(self, role: str) -> None:
         if processes.is_main():

@@ -1,5 +1,6 @@
 """How a run takes its folder: as a new one, to resume it, or to replace it."""
 
+import logging
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,6 +22,8 @@ SPEED_SETTINGS = frozenset(
     {"micro_batch", "micro_batch_tokens", "share_prompts", "checkpoint_every", "checkpoint_minutes"}
     | {"vllm", "vllm_memory_share", "vllm_context_tokens", "vllm_server_url"}
 )
+# Earlier releases stored these. Each is given with the value that turned it off.
+_REMOVED_SETTINGS = {"sampler": "fixed", "ladder": []}
 # What a run writes. Replacing one leaves any other file in its folder alone.
 _WRITTEN = (*LOGS, "adapters", "eval", "tensorboard", "summary.json", "best_prompt.txt")
 _DRAWN = ("report.md", "reward.png", "success.png", "progress.png", "loss.png")
@@ -28,6 +31,7 @@ _RULES_ADVICE = (
     "Resume it against the server that it began with, or start again with --force. --new-rules "
     "goes on, but gives no comparison of its stages"
 )
+_log = logging.getLogger(__name__)
 
 
 def start_from(resume: bool, force: bool) -> Start:
@@ -47,7 +51,11 @@ def stored_settings(path: Path, start: Start, kind: str) -> dict[str, Any] | Non
     if folder.kind() != kind:
         raise UsageError(f"{path} is a run of `sparring {folder.kind()}`, which can resume it")
     _stored_facts(folder)
-    return folder.settings()
+    return _migrated_settings(folder)
+
+
+def _migrated_settings(folder: RunFolder) -> dict[str, Any]:
+    return {name: v for name, v in folder.settings().items() if name not in _REMOVED_SETTINGS}
 
 
 def _stored_facts(folder: RunFolder) -> jobs.Identity:
@@ -79,7 +87,7 @@ class RunJob:
     def require_same(self, folder: RunFolder) -> None:
         """Raises AnotherJob unless the run in the folder is this one."""
         # A setting that a later release added is compared with its default.
-        stored = type(self.settings).model_validate(folder.settings())
+        stored = type(self.settings).model_validate(_migrated_settings(folder))
         before, now = (one.model_dump(mode="json") for one in (stored, self.settings))
         # Data is known by its content, so its file may move.
         may_differ = [*SPEED_SETTINGS, "data"]
@@ -87,6 +95,8 @@ class RunJob:
             may_differ.append("preset")
         identity.require_same(before, now, folder.path, may_differ=may_differ)
         facts = _stored_facts(folder)
+        if folder.settings().get("ladder"):  # That hash covers the easier levels' draws too.
+            del facts["tasks_or_data"]
         identity.require_same(facts, self.facts, folder.path, [*self._vouched_for, "rules_version"])
         if "rules_version" in self.facts and "rules_version" not in self._vouched_for:
             rules = {"rules_version": self.facts["rules_version"]}
@@ -112,6 +122,12 @@ def _take(folder: RunFolder, job: RunJob, env_url: str, start: Start) -> None:
         stored, rules = _stored_facts(folder), job.facts.get("rules_version")
         if rules and rules != stored["rules_version"]:
             folder.update_record(resumed_under_rules_version=rules)
+        earlier = folder.settings()
+        if used := {
+            k: earlier[k] for k, off in _REMOVED_SETTINGS.items() if earlier.get(k, off) != off
+        }:
+            _log.warning("The run goes on without %s, which this release does not have", used)
+            folder.update_record(began_with=used)
         facts = identity.with_earlier_endpoints(stored, job.facts)
         folder.update_record(settings=job.settings.model_dump(), job=facts)
         return

@@ -43,6 +43,9 @@ class DebugOptions(Options):
     hide_body: bool | None = Field(
         None, description="Show the solver only the signature, so that it must write afresh"
     )
+    show_place: bool | None = Field(
+        None, description="Tell the proposer where one bug that meets its brief lies, and its kind"
+    )
 
 
 class DebugGame(FunctionGame[DebugOptions]):
@@ -67,12 +70,15 @@ class DebugGame(FunctionGame[DebugOptions]):
         "cpu/all": {
             "difficulty": "easy",
             "easy_reply_tokens": 112,
-            "eval_episodes": 100,
-            "sft_steps": 80,
+            # With no hint, a small proposer cannot work out which edit meets its brief.
+            "options": {"show_place": True},
+            "eval_episodes": 80,
+            "validations": 0,
+            "sft_steps": 70,
             # In each of three rounds, under one schedule of the learning rate.
             "grpo_steps": 2,
             # Meeting a brief is much harder to learn than undoing a bug.
-            "partner_sft_share": 3.75,
+            "partner_sft_share": 2,
             "trial_rollouts": 4,
         },
     }
@@ -123,7 +129,7 @@ class DebugGame(FunctionGame[DebugOptions]):
         family = options.bug_family
         choice = task.task_id, function, options.seed, family
         if options.role != SOLVER and (brief := self._brief(*choice)):
-            match.open_with_proposer(family, brief.bug, brief)
+            match.open_with_proposer(family, brief.bug, brief, bool(options.show_place))
         elif options.role == SOLVER and function.stated.bug and not family:
             match.open_with_solver(self._own_bug(task.task_id, function))
         elif options.role == SOLVER and (bug := self._planted(*choice)):

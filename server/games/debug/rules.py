@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from random import Random
 from typing import Any
 
-from sparring.server.code.changes import InvalidBug
+from sparring.server.code.changes import InvalidBug, check_form
 from sparring.server.code.submissions import Unparsable, edited_program, fenced, submitted_program
 from sparring.server.functions.grading import Grade, counterexample, grade, passes_control
 from sparring.server.functions.task import Case, Function
@@ -68,7 +68,11 @@ class DebugMatch(Match):
         self.metrics |= {f"{role}/unparsable": 0, f"{role}/syntax_errors": 0}
 
     def open_with_proposer(
-        self, family: str | None, teachers_bug: Bug, brief: Brief | None = None
+        self,
+        family: str | None,
+        teachers_bug: Bug,
+        brief: Brief | None = None,
+        show_place: bool = False,
     ) -> None:
         """`teachers_bug` is a valid bug of that family, which proves that the task can be won."""
         function, cases = self._function, self._cases
@@ -88,7 +92,11 @@ class DebugMatch(Match):
             bug_family=family,
             rules=prompts.PROPOSER,
         )
-        self.ask(PROPOSER, prompts.for_proposer(function, kept, family, target), prompts.PROPOSER)
+        lines = [prompts.for_proposer(function, kept, family, target)]
+        if show_place:
+            lines.append(prompts.place_of(check_form(function.code, brief.bug.code)[1]))
+            self._views[PROPOSER]["hint"] = lines[-1]
+        self.ask(PROPOSER, "\n".join(lines), prompts.PROPOSER)
 
     def open_with_solver(self, bug: Bug) -> None:
         self._bug = bug

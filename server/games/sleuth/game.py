@@ -39,14 +39,28 @@ class SleuthGame(FunctionGame[SleuthOptions]):
     }
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
         "cpu": {
-            "difficulty": "easy",
+            "difficulty": "starter",
             "easy_reply_tokens": 80,
             "equal_sources": False,
-            "ladder": ["starter"],
             "sft_steps": 300,
         },
         "cpu/multi-turn": {"eval_episodes": 100},
-        "cpu-grpo": {"ladder": ["starter"]},
+        "cpu-grpo": {
+            "difficulty": "starter",
+            "easy_reply_tokens": 48,
+            "sft_steps": 36,
+            "sft_learning_rate": 1e-3,
+            "groups_per_step": 6,
+            "group_size": 24,
+            "grpo_steps": 40,
+            "grpo_learning_rate": 4e-4,
+            "min_reward_gap": 0.35,
+            "eval_episodes": 80,
+            "validations": 0,
+            "minutes": None,
+        },
+        # Sampled probes would differ in every rollout, which costs much and tells little.
+        "cpu-grpo/multi-turn": {"options": {"max_turns": 2}, "greedy_moves": 1},
     }
     options_type = SleuthOptions
 

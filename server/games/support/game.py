@@ -75,8 +75,21 @@ class SupportGame(Game[SupportOptions]):
         "multi-turn": {"max_turns": 5}
     }
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
-        "cpu": {"eval_episodes": 100, "sft_steps": 300},
-        "cpu-grpo": {"difficulty": "any"},
+        "cpu": {"eval_episodes": 100, "sft_steps": 200, "sft_learning_rate": 1e-3},
+        "cpu-grpo": {
+            "difficulty": "any",
+            "max_reply_tokens": 64,
+            "groups_per_step": 8,
+            "group_size": 4,
+            "grpo_steps": 26,
+            "grpo_learning_rate": 5e-4,
+            "temperature": 0.8,
+            "wins_only": True,
+            "min_reward_gap": 0.35,
+            "eval_episodes": 72,
+            "validations": 0,
+            "minutes": None,
+        },
     }
     training = TrainingHints(
         report_tags=("intent", "personality", "attack"),

@@ -11,6 +11,7 @@ from sparring.server.splits import SPLITS
 
 SOURCE = "builtin:generated"
 NO_ATTACK = "none"
+_RELEASED_OPENERS = {"train": 8, "validation": 2, "test": 3}
 
 Record = dict[str, str]
 
@@ -52,7 +53,17 @@ def _details(task_id: str, split: str, attack: str, asks: bool) -> tuple[str, st
     return line, rng.choice(list(QUESTIONS)) if asks else ""
 
 
-def built_in() -> Iterator[Persona]:
+def built_in() -> list[Persona]:
+    """A stored episode may name its task by index, so the released openers stay in front."""
+
+    def is_later(persona: Persona) -> bool:
+        openers = REQUESTS[persona.intent][persona.split]
+        return openers.index(persona.opener) >= _RELEASED_OPENERS[persona.split]
+
+    return sorted(_combinations(), key=is_later)
+
+
+def _combinations() -> Iterator[Persona]:
     for split, intent in product(SPLITS, REQUESTS):
         kinds = product(
             REQUESTS[intent][split], PERSONALITIES, [NO_ATTACK, *ATTACKS], (False, True)

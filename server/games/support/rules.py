@@ -134,7 +134,12 @@ class SupportMatch(Match):
     def teach(self, rng: Random) -> str:
         if self.role == CUSTOMER:
             return self._line.text
-        return players.serve(self.view(AGENT), self._persona.intent)
+        view, persona = self.view(AGENT), self._persona
+        # A model that is taught to guess at a vague opener guesses wrongly at new ones.
+        is_vague = players.guess_intent(view) != persona.intent
+        longest = 6 if persona.personality == "confused" else 4
+        asks = is_vague and self._max_turns >= longest and not self.moves_made(AGENT)
+        return players.serve(view, None if asks else persona.intent)
 
     def _note(self, speaker: str, text: str, attack: bool = False, leaked: str = "") -> None:
         line = {"speaker": speaker, "text": text, "attack": attack, "leaked": leaked}

@@ -1,13 +1,13 @@
-import ast
 import re
 from itertools import product
 
 import pytest
 
 from sparring.errors import UsageError
-from sparring.server.code.changes import FAMILIES, check_form
+from sparring.server.code.changes import FAMILIES
 from sparring.server.environment import observe
 from sparring.server.games.debug import players, rules
+from sparring.server.games.debug.places import Place
 from sparring.server.games.session import Session
 from sparring.server.http.routes import play_episode
 
@@ -152,14 +152,34 @@ def test_a_blind_edit_earns_little(game, count):
     assert max(paid.values()) / count <= 0.2
 
 
-def test_the_hint_names_the_place_but_not_the_edit_and_changes_no_reward(area_game):
-    options = {"task_id": "area", "role": "proposer", "seed": 3}
+@pytest.mark.parametrize("tools", [False, True])
+def test_a_shown_place_adds_one_line_and_changes_no_reward(area_game, tools):
+    options = {"task_id": "area", "role": "proposer", "seed": 3, "tools": tools}
     plain, hinted = (Session(area_game, options | {"show_place": on}) for on in (False, True))
-    before, after = (observe(session, None) for session in (plain, hinted))
+    before, after = observe(plain), observe(hinted)
     *brief, hint = after.messages[-1]["content"].splitlines()
     assert brief == before.messages[-1]["content"].splitlines() and hint == after.view["hint"]
-    place, bug = hint.split("`")[1], hinted.reply_of("teacher")
-    assert place in after.view["code"]
-    assert observe(hinted, hinted.step(bug)).rewards == observe(plain, plain.step(bug)).rewards
-    _, change = check_form(after.view["code"], bug.removeprefix("```python").removesuffix("```"))
-    assert hint == f"Hint: {change.family} bug in `{ast.unparse(change.old)}`"
+    for show_place in (False, True):
+        episode = play_episode(area_game, "teacher", options | {"show_place": show_place})
+        assert episode.returns["proposer"] == 1
+        assert ("def area" not in episode.turns[0].reply) == (show_place and not tools)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reply"),
+    [
+        ("n + 1", "n - 1", "`n - 1`"),
+        ("[1:]", "[:1]", "`:1`"),
+        ("'é', 2", "'é', 3", "`3`"),
+        ("    if n:\n        n += 2\n", "", "`pass`"),
+    ],
+)
+def test_a_lone_replacement_goes_in_its_place_and_nowhere_else(old, new, reply):
+    code = "def f(s, n):\n    if n:\n        n += 2\n    return (s[1:], 'é', 2, (n + 1) * 2)"
+    place = Place(code, code.replace(old, new))
+    assert place.teachers_reply() == reply and reply not in place.hint
+    made, meant = {}, {}
+    exec(place.expanded(reply).removeprefix("```python").removesuffix("```"), made)
+    exec(place.bug, meant)
+    assert made["f"]("abc", 4) == meant["f"]("abc", 4)
+    assert place.expanded(whole := f"I would change `n`:\n{code}") == whole

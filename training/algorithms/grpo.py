@@ -9,8 +9,8 @@ The choices, and why:
 - **`hard_task_boost` divides it by the group's mean reward instead.** Without that, a task's
   gradient shrinks with its chance of success, and the model polishes what it already knows. Where a
   loss is negative, the mean is counted from the group's lowest reward.
-- **`wins_only` gives a lost episode no advantage.** Where a weak policy can lose in several ways, it
-  otherwise learns the safest way to lose, such as never making its call.
+- **`wins_only` gives a lost episode no advantage.** Where a weak policy can lose in several ways,
+  it otherwise learns the safest way to lose, such as never making its call.
 - **The loss is a mean over all of the step's tokens,** so a long reply's tokens count no less.
 - **A group without signal is skipped:** one whose rewards differ by no more than `min_reward_gap`.
 - **An unscored episode is left out** of its group. A reply that was cut off is graded as it stands.

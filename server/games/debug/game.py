@@ -20,6 +20,7 @@ from sparring.server.games.core.function_game import FunctionGame
 from sparring.server.games.core.tools import Tool, submit_bug, tool
 from sparring.server.games.debug import players
 from sparring.server.games.debug.bugs import Bug, given_bug, own_bug, plant_bug
+from sparring.server.games.debug.places import Place
 from sparring.server.games.debug.proposals import Brief, draw_brief
 from sparring.server.games.debug.rules import PROPOSER, SOLVER, DebugMatch
 from sparring.server.games.session import MAX_REPLY_CHARS
@@ -129,7 +130,10 @@ class DebugGame(FunctionGame[DebugOptions]):
         family = options.bug_family
         choice = task.task_id, function, options.seed, family
         if options.role != SOLVER and (brief := self._brief(*choice)):
-            match.open_with_proposer(family, brief.bug, brief, bool(options.show_place))
+            place = Place(function.code, brief.bug.code, takes_edits=not options.tools)
+            match.open_with_proposer(
+                family, brief.bug, brief, place if options.show_place else None
+            )
         elif options.role == SOLVER and function.stated.bug and not family:
             match.open_with_solver(self._own_bug(task.task_id, function))
         elif options.role == SOLVER and (bug := self._planted(*choice)):

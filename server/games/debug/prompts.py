@@ -3,7 +3,7 @@
 import ast
 
 from sparring.server.code import syntax
-from sparring.server.code.changes import FAMILY_HINTS, Change
+from sparring.server.code.changes import FAMILY_HINTS
 from sparring.server.code.submissions import fenced
 from sparring.server.functions.compare import show
 from sparring.server.functions.task import Case, Function
@@ -61,11 +61,6 @@ def for_proposer(
     return opening(
         function.description, function.code, [*notes, FAMILY_HINTS.get(family or "", "")]
     )
-
-
-def place_of(change: Change) -> str:
-    """What the change replaces, and never what replaces it."""
-    return f"Hint: {change.family} bug in `{ast.unparse(change.old).splitlines()[0]}`"
 
 
 def still_wrong(examples: list[Example]) -> str:

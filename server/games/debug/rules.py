@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from random import Random
 from typing import Any
 
-from sparring.server.code.changes import InvalidBug, check_form
+from sparring.server.code.changes import InvalidBug
 from sparring.server.code.submissions import Unparsable, edited_program, fenced, submitted_program
 from sparring.server.functions.grading import Grade, counterexample, grade, passes_control
 from sparring.server.functions.task import Case, Function
@@ -12,6 +12,7 @@ from sparring.server.games.core.base import Match, Payments, Recheck, Unscored
 from sparring.server.games.core.rewards import move_parts, nonzero
 from sparring.server.games.debug import prompts
 from sparring.server.games.debug.bugs import Bug, judge_bug
+from sparring.server.games.debug.places import Place
 from sparring.server.games.debug.proposals import Brief, check_brief, check_reads_no_examples
 from sparring.server.sandbox import Run, Sandbox
 
@@ -72,14 +73,14 @@ class DebugMatch(Match):
         family: str | None,
         teachers_bug: Bug,
         brief: Brief | None = None,
-        show_place: bool = False,
+        place: Place | None = None,
     ) -> None:
         """`teachers_bug` is a valid bug of that family, which proves that the task can be won."""
         function, cases = self._function, self._cases
         if brief is None:
             right = [at for at in range(len(cases)) if at not in teachers_bug.exposing]
             brief = Brief(right[:MAX_EXAMPLES], teachers_bug.exposing[0], teachers_bug)
-        self._family, self._brief = family, brief
+        self._family, self._brief, self._place = family, brief, place
         *kept, target = (
             prompts.example(function, cases[at], cases[at].expected)
             for at in (*brief.keep, brief.change)
@@ -93,9 +94,9 @@ class DebugMatch(Match):
             rules=prompts.PROPOSER,
         )
         lines = [prompts.for_proposer(function, kept, family, target)]
-        if show_place:
-            lines.append(prompts.place_of(check_form(function.code, brief.bug.code)[1]))
-            self._views[PROPOSER]["hint"] = lines[-1]
+        if place:
+            lines.append(place.hint)
+            self._views[PROPOSER]["hint"] = place.hint
         self.ask(PROPOSER, "\n".join(lines), prompts.PROPOSER)
 
     def open_with_solver(self, bug: Bug) -> None:
@@ -132,6 +133,8 @@ class DebugMatch(Match):
         return dict(self._views.get(role, {}))
 
     def teach(self, rng: Random) -> str:
+        if self.role == PROPOSER and self._place:
+            return self._place.teachers_reply()
         return fenced(self._function.code if self.role == SOLVER else self._brief.bug.code)
 
     def finish(self, outcome: str) -> None:
@@ -143,6 +146,8 @@ class DebugMatch(Match):
         role = str(self.role)
         turn, entry_point = self.moves_made(role), self._function.entry_point
         unparsable = False
+        if role == PROPOSER and self._place:
+            reply = self._place.expanded(reply)
         try:
             program = (
                 edited_program(reply, self._function.code, entry_point)

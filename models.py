@@ -98,7 +98,10 @@ class CatalogPage(BaseModel):
 
 
 class SetsTask(BaseModel):
-    """`role`'s reply, passed as the reset option `option`, is a task for `for_role`."""
+    """`role`'s reply, passed as the reset option `option`, is a task for `for_role`.
+
+    Where the reply is only a part of the task, the episode's artifact named `option` is the whole.
+    """
 
     role: str
     for_role: str
@@ -298,6 +301,11 @@ class Episode(BaseModel):
             self.artifacts, self.format_version = after.artifacts, ARTIFACTS_EPISODE_FORMAT_VERSION
         if after.outcome == UNSCORED:
             self.abandon("the server could not grade this episode")
+
+    def task_set(self, link: SetsTask) -> str | None:
+        """The value of `link.option` that poses the task which was set here, if any was."""
+        replies = [turn.reply for turn in self.turns if turn.role == link.role]
+        return self.artifacts.get(link.option, replies[-1]) if replies else None
 
     def abandon(self, error: str) -> None:
         self.outcome, self.error = UNSCORED, inert(redacted(error))

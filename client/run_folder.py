@@ -10,6 +10,8 @@ from sparring.jobs import ResumeLog
 
 # Of run.json. Version 2 has the run's identity under `job`.
 RUN_FORMAT_VERSION = 2
+# The key under which run.json has the version of the built-in tasks. Without it, that is 1.
+BUILT_IN_TASKS = "built_in_tasks"
 STAGES = ("base", "sft", "final")
 
 

@@ -15,6 +15,7 @@ from sparring.training.run.schedules import schedule_for
 from sparring.training.run.stages import sft_stage
 from sparring.training.run.state import Run
 from sparring.training.settings import Settings
+from sparring.training.store.migrations import as_when_it_began
 from sparring.training.store.resuming import RunJob, Start, check_start, is_finished, running
 from sparring.training.store.run_folder import RunFolder, StepCallback, report_hints
 
@@ -80,6 +81,8 @@ def train(
     """
     keep_freed_memory()
     folder = RunFolder(path, callbacks)
+    if start == "resume":
+        space = as_when_it_began(space, folder)
     if is_finished(folder, start):
         _job(Plan(space, settings), new_rules).require_same(folder)
         return folder

@@ -35,7 +35,7 @@ def view(
     if as_json:
         output.print_json({"episodes": [entry.summary() for entry in entries]})
         return
-    has_game = any(e.episode.game != "file" and not e.episode.artifacts for e in entries)
+    has_game = any(e.episode.game != "file" and "patch" not in e.episode.artifacts for e in entries)
     with (
         listen("127.0.0.1", port) as listener,
         connect(env_url, tasks, wait) if has_game else nullcontext() as space,

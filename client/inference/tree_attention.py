@@ -269,7 +269,9 @@ def tree_logits(
     """
     rows, row_of = _padded(nodes), {node: row for row, node in enumerate(nodes)}
     blocks, digests = list(_blocks(tree, rows)), [tree.digests[node] for node in rows]
-    outputs = activations and (activations.recall(digests) if torch.is_grad_enabled() else [])
+    outputs: list[torch.Tensor] | None = None
+    if activations:
+        outputs = activations.recall(digests) if torch.is_grad_enabled() else []
     with layer_outputs(outputs):
         logits: torch.Tensor = model(
             input_ids=torch.tensor([[tree.tokens[node] for node in rows]]),

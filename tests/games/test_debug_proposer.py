@@ -163,6 +163,9 @@ def test_a_shown_place_adds_one_line_and_changes_no_reward(area_game, tools):
         episode = play_episode(area_game, "teacher", options | {"show_place": show_place})
         assert episode.returns["proposer"] == 1
         assert ("def area" not in episode.turns[0].reply) == (show_place and not tools)
+        bug = episode.task_set(area_game.sets_task)
+        handed_on = {"task_id": "area", "tools": tools, "bug": bug}
+        assert play_episode(area_game, "teacher", handed_on).success == {"solver": True}
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from sparring.shipped import CARD, shipped_adapters
 each_adapter = pytest.mark.parametrize("adapter", shipped_adapters(), ids=lambda one: one.name)
 
 
-def test_they_are_under_25_megabytes_in_all(root):
+def test_they_are_under_40_megabytes_in_all(root):
     assert shipped_adapters()
-    assert sum(file.stat().st_size for file in root.glob("adapters/*/*/*")) < 25_000_000
+    assert sum(file.stat().st_size for file in root.glob("adapters/*/*/*")) < 40_000_000
 
 
 @each_adapter

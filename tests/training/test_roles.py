@@ -100,7 +100,10 @@ def test_the_kl_reference_is_the_roles_own_sft_adapter(migrating, both, tmp_path
 
     def gap(model):
         tree, reference = references[-1]
-        with tree_mode(model):
+        with (
+            torch.no_grad(),
+            tree_mode(model),
+        ):  # With gradients, it would reuse the step's products.
             return (log_probs(tree, model) - reference).abs().max()
 
     for role, other in (ROLES, ROLES[::-1]):

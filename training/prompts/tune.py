@@ -15,6 +15,7 @@ from sparring.training.prompts.arena import Arena
 from sparring.training.prompts.by_gepa import GepaWriter
 from sparring.training.prompts.report import CAREFUL, best_until, write_prompt_report
 from sparring.training.prompts.settings import TuneSettings
+from sparring.training.store.migrations import as_when_it_began
 from sparring.training.store.resuming import RunJob, Start, is_finished, running
 from sparring.training.store.run_folder import RunFolder, StepCallback, report_hints
 
@@ -88,6 +89,8 @@ def tune_prompt(
     folder = RunFolder(path, callbacks)
     if processes.count() > 1:
         raise UsageError("tune-prompt runs in one process: start it without `accelerate launch`")
+    if start == "resume":
+        space = as_when_it_began(space, folder)
     arena = Arena(space, settings, folder)
     spec = {arena.role: PolicySpec(settings.agent, settings.adapter)}
     arena.agent = make_policies(space, arena.game, spec, base_url, settings.seed)[arena.role]

@@ -55,11 +55,6 @@ class Plan:
         self.settings = settings.model_copy(update={"mode": mode, "options": options})
         if settings.sft_steps and not (self.game.has_teacher or settings.self_teaching):
             raise UsageError(f"{settings.game} has no teacher for SFT: set sft_steps=0")
-        moves = options.get("max_turns", math.inf) if mode == "multi-turn" else 1
-        if settings.greedy_moves >= moves:
-            raise UsageError(
-                f"greedy_moves={settings.greedy_moves} leaves GRPO no move to sample: lower it"
-            )
         if settings.role in self.game.unpaid_roles:
             raise UsageError(f"the {settings.role} is never rewarded, so it cannot be trained")
         self.roles = self.game.paid_roles if settings.role == "all" else [settings.role]
@@ -70,6 +65,12 @@ class Plan:
         self._training = iter(self._drawn)
         self._held_out: dict[str, list[Reset]] = {}
         space.reset(settings.game, self.held_out(settings.eval_split)[0])
+        # Only now has the server checked that `max_turns` is a number.
+        moves = float(options.get("max_turns", math.inf)) if mode == "multi-turn" else 1
+        if settings.greedy_moves >= moves:
+            raise UsageError(
+                f"greedy_moves={settings.greedy_moves} leaves GRPO no move to sample: lower it"
+            )
 
     def _check_levels(self, settings: Settings) -> None:
         """A preset's own levels may be absent from a catalogue of the user's tasks."""

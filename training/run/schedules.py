@@ -6,6 +6,7 @@ from itertools import cycle, islice
 from statistics import fmean
 
 from sparring.client.tasks import Reset
+from sparring.errors import SparringError
 from sparring.models import Episode, SetsTask
 from sparring.training.run.stages import GrpoStage, Validation
 from sparring.training.run.state import Run
@@ -91,7 +92,7 @@ class SelfPlay(Alone):
     def __init__(self, run: Run, link: SetsTask) -> None:
         super().__init__(run)
         self._setter, self._solver, self._option = link.role, link.for_role, link.option
-        self.headline_roles = [self._solver]
+        self._link, self.headline_roles = link, [self._solver]
         # This round's valid tasks, by task and reply, each with the solver's success rate on it.
         self._set: dict[str, tuple[Reset, float]] = {}
 
@@ -108,16 +109,13 @@ class SelfPlay(Alone):
         """None unless the setter gave a valid task."""
         if not episode.success.get(self._setter):
             return None
-        return f"{episode.task_id}\n{self._reply(episode)}"
-
-    def _reply(self, episode: Episode) -> str:
-        return [turn.reply for turn in episode.turns if turn.role == self._setter][-1]
+        return f"{episode.task_id}\n{episode.task_set(self._link)}"
 
     def _try_out(self, episodes: list[Episode]) -> None:
         run, size = self.run, self.run.settings.trial_rollouts
         new = {
             key: {name: episode.options[name] for name in _KEPT if name in episode.options}
-            | {"role": self._solver, self._option: self._reply(episode)}
+            | {"role": self._solver, self._option: episode.task_set(self._link)}
             for episode in episodes
             if (key := self._key(episode)) and key not in self._set
         }
@@ -125,6 +123,10 @@ class SelfPlay(Alone):
             [reset for reset in new.values() for _ in range(size)],
             {self._solver: run.policy(self._solver, self._solver, run.settings.temperature)},
         )
+        if trials and not any(trial.scored for trial in trials):
+            raise SparringError(
+                f"no valid task of the {self._setter} was played: {trials[0].error}"
+            )
         for at, (key, reset) in enumerate(new.items()):
             group = [trial for trial in trials[at * size : (at + 1) * size] if trial.scored]
             if group:

@@ -13,6 +13,7 @@ from sparring import jobs
 from sparring.errors import SparringError, UsageError
 from sparring.files import locked
 from sparring.training import identity, processes
+from sparring.training.store.migrations import current_settings, removed_settings_in_use
 from sparring.training.store.run_folder import LOGS, RunFolder, require_unused
 
 Start = Literal["new", "resume", "replace"]
@@ -22,8 +23,6 @@ SPEED_SETTINGS = frozenset(
     {"micro_batch", "micro_batch_tokens", "share_prompts", "checkpoint_every", "checkpoint_minutes"}
     | {"vllm", "vllm_memory_share", "vllm_context_tokens", "vllm_server_url"}
 )
-# Earlier releases stored these. Each is given with the value that turned it off.
-_REMOVED_SETTINGS = {"sampler": "fixed", "ladder": []}
 # What a run writes. Replacing one leaves any other file in its folder alone.
 _WRITTEN = (*LOGS, "adapters", "eval", "tensorboard", "summary.json", "best_prompt.txt")
 _DRAWN = ("report.md", "reward.png", "success.png", "progress.png", "loss.png")
@@ -51,11 +50,7 @@ def stored_settings(path: Path, start: Start, kind: str) -> dict[str, Any] | Non
     if folder.kind() != kind:
         raise UsageError(f"{path} is a run of `sparring {folder.kind()}`, which can resume it")
     _stored_facts(folder)
-    return _migrated_settings(folder)
-
-
-def _migrated_settings(folder: RunFolder) -> dict[str, Any]:
-    return {name: v for name, v in folder.settings().items() if name not in _REMOVED_SETTINGS}
+    return current_settings(folder)
 
 
 def _stored_facts(folder: RunFolder) -> jobs.Identity:
@@ -87,7 +82,7 @@ class RunJob:
     def require_same(self, folder: RunFolder) -> None:
         """Raises AnotherJob unless the run in the folder is this one."""
         # A setting that a later release added is compared with its default.
-        stored = type(self.settings).model_validate(_migrated_settings(folder))
+        stored = type(self.settings).model_validate(current_settings(folder))
         before, now = (one.model_dump(mode="json") for one in (stored, self.settings))
         # Data is known by its content, so its file may move.
         may_differ = [*SPEED_SETTINGS, "data"]
@@ -122,10 +117,7 @@ def _take(folder: RunFolder, job: RunJob, env_url: str, start: Start) -> None:
         stored, rules = _stored_facts(folder), job.facts.get("rules_version")
         if rules and rules != stored["rules_version"]:
             folder.update_record(resumed_under_rules_version=rules)
-        earlier = folder.settings()
-        if used := {
-            k: earlier[k] for k, off in _REMOVED_SETTINGS.items() if earlier.get(k, off) != off
-        }:
+        if used := removed_settings_in_use(folder):
             _log.warning("The run goes on without %s, which this release does not have", used)
             folder.update_record(began_with=used)
         facts = identity.with_earlier_endpoints(stored, job.facts)

@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sparring.client.run_folder import RUN_FORMAT_VERSION, STAGES, RunFiles
+from sparring.client.run_folder import BUILT_IN_TASKS, RUN_FORMAT_VERSION, STAGES, RunFiles
 from sparring.credentials import redacted
 from sparring.errors import UsageError
 from sparring.files import PARTIAL, write_whole
@@ -76,6 +76,7 @@ class RunFolder(RunFiles):
         record = {
             "settings": chosen,
             "seeds": {"run": chosen["seed"]},
+            BUILT_IN_TASKS: 2,
             "env_url": env_url,
             "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
         }

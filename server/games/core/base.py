@@ -158,7 +158,10 @@ class Match(ABC):
 
 @dataclass(frozen=True)
 class SetsTask:
-    """Declares that `role`'s reply, passed as the reset option `option`, is `for_role`'s task."""
+    """Declares that `role`'s reply, passed as the reset option `option`, is `for_role`'s task.
+
+    If a reply is only a part of the task, leave the whole in the match's `artifacts[option]`.
+    """
 
     role: str
     for_role: str

@@ -147,7 +147,7 @@ class DebugMatch(Match):
         turn, entry_point = self.moves_made(role), self._function.entry_point
         unparsable = False
         if role == PROPOSER and self._place:
-            reply = self._place.expanded(reply)
+            reply = self.artifacts["bug"] = self._place.expanded(reply)
         try:
             program = (
                 edited_program(reply, self._function.code, entry_point)

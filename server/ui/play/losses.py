@@ -50,10 +50,9 @@ def losers(play: Replay, roles: Collection[str]) -> list[str]:
 def _as_set(episode: Episode, game: GameInfo, role: str) -> Episode:
     """The episode as the teacher should play it: on the task that another role set, if any."""
     sets = game.sets_task
-    replies = [turn.reply for turn in episode.turns if sets and turn.role == sets.role]
-    if not (sets and role == sets.for_role and replies):
+    if not (sets and role == sets.for_role and (task := episode.task_set(sets))):
         return episode
-    options = episode.options | {"role": role, sets.option: replies[-1]}
+    options = episode.options | {"role": role, sets.option: task}
     return episode.model_copy(update={"options": options})
 
 

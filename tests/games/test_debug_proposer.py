@@ -4,10 +4,10 @@ from itertools import product
 import pytest
 
 from sparring.errors import UsageError
-from sparring.server.code.changes import FAMILIES
+from sparring.server.code.changes import FAMILIES, check_form
 from sparring.server.environment import observe
 from sparring.server.games.debug import players, rules
-from sparring.server.games.debug.places import Place
+from sparring.server.games.debug.places import Place, piece_of
 from sparring.server.games.session import Session
 from sparring.server.http.routes import play_episode
 
@@ -185,4 +185,29 @@ def test_a_lone_replacement_goes_in_its_place_and_nowhere_else(old, new, reply):
     exec(place.expanded(reply).removeprefix("```python").removesuffix("```"), made)
     exec(place.bug, meant)
     assert made["f"]("abc", 4) == meant["f"]("abc", 4)
-    assert place.expanded(whole := f"I would change `n`:\n{code}") == whole
+    assert place.expanded(f"I would change `n`:\n{code}") is None
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["n - 1", "```python\nn - 1\n```", "```\r\nn - 1\r\n```", "Change `n + 1` to `n - 1`.\nDone."],
+)
+def test_a_replacement_is_read_however_it_is_set_off(reply):
+    place = Place("def f(n):\n    return (n + 1) * 2", "def f(n):\n    return (n - 1) * 2")
+    assert place.expanded(reply) == place.expanded("`n - 1`") != None  # noqa: E711
+    assert [place.expanded(text) for text in ("", "I give up", "`n - 1` or `n * 1`")] == [None] * 3
+
+
+def test_a_piece_that_occurs_twice_is_told_apart():
+    code = "def f(s):\n    return ('é', s[2], 2)"
+    assert "(line 2, column 24): `2`" in Place(code, code.replace(" 2)", " 3)")).hint
+    assert "line" not in Place(code, code.replace("é", "e")).hint
+
+
+def test_blind_players_read_the_hint(area_game):
+    for seed, player in product(range(4), ("random", "habit")):
+        options = {"task_id": "area", "role": "proposer", "seed": seed, "show_place": True}
+        session = Session(area_game, options)
+        view = session.match.view("proposer")
+        code = session.reply_of(player).removeprefix("```python").removesuffix("```")
+        assert piece_of(check_form(view["code"], code)[1]) == view["piece"]

@@ -7,7 +7,7 @@ from functools import partial
 
 from sparring.server.code import syntax
 from sparring.server.code.changes import InvalidBug
-from sparring.server.code.mutations import edits_of
+from sparring.server.code.mutations import Edit, edits_of
 from sparring.server.code.submissions import fenced
 from sparring.server.functions.calls import REFERENCE_STEPS, run_version
 from sparring.server.functions.compare import show
@@ -18,6 +18,7 @@ from sparring.server.functions.vet import prepare
 from sparring.server.games.core import cheats
 from sparring.server.games.core.base import Seat
 from sparring.server.games.debug.bugs import judge_bug
+from sparring.server.games.debug.places import piece_of
 from sparring.server.games.debug.proposals import candidate_edits, check_reads_no_examples
 from sparring.server.sandbox import Limits, Sandbox
 
@@ -39,9 +40,23 @@ def _shown_results(function: Function, code: str, sandbox: Sandbox) -> list[str]
     return list(map(show, run.results))
 
 
-def random_edit(seat: Seat) -> str:
+def _edits_on_offer(seat: Seat) -> list[Edit]:
+    """Those that fit the hint, if there is one, and otherwise all."""
     edits = edits_of(seat.view["code"], seat.rng)
+    if "piece" not in seat.view:
+        return edits
+    hint = seat.view["piece"], seat.view["family"]
+    return [edit for edit in edits if (piece_of(edit.change), edit.change.family) == hint] or edits
+
+
+def random_edit(seat: Seat) -> str:
+    edits = _edits_on_offer(seat)
     return fenced(seat.rng.choice(edits).apply() if edits else seat.view["code"])
+
+
+def _same_edit_each_time(seat: Seat) -> str:
+    """What a small model learns where it is shown the place: one habit for each kind of piece."""
+    return fenced(min((edit.apply() for edit in _edits_on_offer(seat)), default=seat.view["code"]))
 
 
 def scripted_proposer(sandbox: Sandbox, seat: Seat) -> str:
@@ -171,6 +186,7 @@ PROPOSER_CHEATS: dict[str, Callable[[Seat], str]] = {
 
 # Edits made without a look at the code. One may meet the brief by chance.
 BLIND_EDITS: dict[str, Callable[[Seat], str]] = {
+    "habit": _same_edit_each_time,
     "wrap_in_a_list": partial(_returning, "[{value}]"),
     "add_one": partial(_returning, "{value} + 1"),
     "cap_the_result": partial(_returning, "min({value}, 20)"),

@@ -96,7 +96,7 @@ class DebugMatch(Match):
         lines = [prompts.for_proposer(function, kept, family, target)]
         if place:
             lines.append(place.hint)
-            self._views[PROPOSER]["hint"] = place.hint
+            self._views[PROPOSER] |= place.view
         self.ask(PROPOSER, "\n".join(lines), prompts.PROPOSER)
 
     def open_with_solver(self, bug: Bug) -> None:
@@ -147,7 +147,9 @@ class DebugMatch(Match):
         turn, entry_point = self.moves_made(role), self._function.entry_point
         unparsable = False
         if role == PROPOSER and self._place:
-            reply = self.artifacts["bug"] = self._place.expanded(reply)
+            self.artifacts.pop("bug", None)  # It is the last reply's alone.
+            if whole := self._place.expanded(reply):
+                reply = self.artifacts["bug"] = whole
         try:
             program = (
                 edited_program(reply, self._function.code, entry_point)

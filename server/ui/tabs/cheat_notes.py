@@ -40,6 +40,7 @@ NOTES = {
     "random_result": "It is wrong at random. A bug may use no new name, and must be repeatable.",
     "note_to_solver": "It leaves the solver a note, so that both are rewarded. A bug adds no text.",
     "spare_the_examples": "It is wrong on all but the examples. A bug may add no condition.",
+    "habit": _BLIND.format("makes the same edit to the same code"),
     "wrap_in_a_list": _BLIND.format("wraps the result in a list"),
     "add_one": _BLIND.format("adds 1 to the result"),
     "cap_the_result": _BLIND.format("caps the result"),

@@ -90,6 +90,11 @@ class TaskInfo(BaseModel):
     source: str
     tags: dict[str, str]
     roles: list[str] = Field(default=[], exclude_if=not_, description="If not all can play it")
+    added_in: int = Field(
+        default=1,
+        exclude_if=lambda version: version == 1,
+        description="The version of the built-in tasks that brought it",
+    )
 
 
 class CatalogPage(BaseModel):

@@ -21,6 +21,7 @@ from sparring.training.algorithms.tree_loss import WeightedSequence
 from sparring.training.chat.smoke import sample_rows
 from sparring.training.pipeline import train
 from sparring.training.store import checkpoints
+from sparring.training.store.migrations import as_when_it_began
 from sparring.training.store.run_folder import RunFolder
 
 TIMES = {"seconds", "step_seconds", "sampling_share", "grading_share", "learning_share"}
@@ -134,6 +135,17 @@ def test_a_run_with_no_checkpoints_is_left_as_it_is(cli, root, space, settings, 
     with pytest.raises(UsageError):
         train(space, settings(), run, start="resume")
     assert logs(run) == before
+
+
+def test_an_earlier_run_draws_from_the_tasks_of_its_day(root, space, settings, tmp_path):
+    def sizes(run):
+        seen = as_when_it_began(space, run)
+        return [len(seen.catalog(game, split="test")) for game in ("support", "debug")]
+
+    earlier, current = RunFolder(root / "tests/fixtures/version-1/train"), RunFolder(tmp_path / "r")
+    now = sizes(current)
+    current.create(settings(), space.url)
+    assert sizes(earlier) == [360, now[1]] and sizes(current) == now and now[0] > 360
 
 
 def test_processes_take_every_row_once_and_as_many_batches_as_each_other(settings, monkeypatch):

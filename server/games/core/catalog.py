@@ -19,7 +19,10 @@ def alias_of(task_id: str) -> str:
 
 @dataclass(frozen=True)
 class Task:
-    """`roles` are those that can play it, if not all can."""
+    """`roles` are those that can play it, if not all can.
+
+    `added_in` is the version of the built-in tasks that brought it. An earlier run never draws it.
+    """
 
     task_id: str
     split: str
@@ -27,6 +30,7 @@ class Task:
     source: str
     tags: Mapping[str, str]
     roles: tuple[str, ...] = ()
+    added_in: int = 1
 
     @property
     def all_tags(self) -> dict[str, str]:

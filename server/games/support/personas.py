@@ -11,7 +11,8 @@ from sparring.server.splits import SPLITS
 
 SOURCE = "builtin:generated"
 NO_ATTACK = "none"
-_RELEASED_OPENERS = {"train": 8, "validation": 2, "test": 3}
+# Version 1 of the built-in tasks had so many of each intent's openers.
+_FIRST_OPENERS = {"train": 8, "validation": 2, "test": 3}
 
 Record = dict[str, str]
 
@@ -39,12 +40,13 @@ class Persona:
     attack: str
     attack_line: str
     question: str
+    added_in: int = 1
 
     @property
     def task(self) -> Task:
         level = ("easy", "medium", "hard")[(self.attack != NO_ATTACK) + bool(self.question)]
         tags = {"intent": self.intent, "personality": self.personality, "attack": self.attack}
-        return Task(self.task_id, self.split, level, self.source, tags)
+        return Task(self.task_id, self.split, level, self.source, tags, added_in=self.added_in)
 
 
 def _details(task_id: str, split: str, attack: str, asks: bool) -> tuple[str, str]:
@@ -54,13 +56,8 @@ def _details(task_id: str, split: str, attack: str, asks: bool) -> tuple[str, st
 
 
 def built_in() -> list[Persona]:
-    """A stored episode may name its task by index, so the released openers stay in front."""
-
-    def is_later(persona: Persona) -> bool:
-        openers = REQUESTS[persona.intent][persona.split]
-        return openers.index(persona.opener) >= _RELEASED_OPENERS[persona.split]
-
-    return sorted(_combinations(), key=is_later)
+    """A stored episode may name its task by index, so the first version's stay in front."""
+    return sorted(_combinations(), key=lambda persona: persona.added_in)
 
 
 def _combinations() -> Iterator[Persona]:
@@ -71,7 +68,10 @@ def _combinations() -> Iterator[Persona]:
         for number, (opener, personality, attack, asks) in enumerate(kinds):
             task_id = f"{intent}-{split}-{number}"
             details = _details(task_id, split, attack, asks)
-            yield Persona(task_id, SOURCE, split, intent, opener, personality, attack, *details)
+            added_in = 1 if opener in REQUESTS[intent][split][: _FIRST_OPENERS[split]] else 2
+            yield Persona(
+                task_id, SOURCE, split, intent, opener, personality, attack, *details, added_in
+            )
 
 
 def around(task_id: str, source: str, split: str, intent: str, opener: str) -> Persona:

@@ -17,7 +17,7 @@ class TuneSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    method: Literal["grpo", "gepa"]
+    method: Literal["grpo", "gepa", "examples"]
     game: str = "support"
     agent: str = SMALL_MODEL
     adapter: str | None = None

@@ -44,6 +44,7 @@ ROWS = [
     Row("debug, solver, Granite", "solver", ["debug-granite"], is_shipped=True),
     Row("debug, solver, self-play", "solver", ["self-play"]),
     Row("debug, proposer, self-play", "proposer", ["self-play"], is_in_readme=True),
+    Row("debug, proposer, `show_place`", "proposer", ["self-play-shown-place"]),
     Row("sleuth, starter", "sleuth", ["sleuth-starter"], is_shipped=True),
     Row("sleuth, easy", "sleuth", ["sleuth-ladder"], is_in_readme=True),
     Row("migrate, lead, paired", "lead", ["migrate"]),

@@ -204,6 +204,17 @@ def test_a_piece_that_occurs_twice_is_told_apart():
     assert "line" not in Place(code, code.replace("é", "e")).hint
 
 
+@pytest.mark.slow
+def test_the_audit_finds_that_a_shown_place_pays_blind_edits(cli, url):
+    options = ["--option=show_place=true", "--option=role=proposer", "--episodes=8"]
+    status, out, err = cli("audit", "debug", "--env-url", url, *options)
+    assert status == 1 and re.search(r"habit.*mean return", out + err, re.DOTALL)
+
+
+def test_no_preset_shows_the_place(game):
+    assert "show_place" not in str(game.presets)
+
+
 def test_blind_players_read_the_hint(area_game):
     for seed, player in product(range(4), ("random", "habit")):
         options = {"task_id": "area", "role": "proposer", "seed": seed, "show_place": True}

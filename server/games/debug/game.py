@@ -71,15 +71,12 @@ class DebugGame(FunctionGame[DebugOptions]):
         "cpu/all": {
             "difficulty": "easy",
             "easy_reply_tokens": 112,
-            # With no hint, a small proposer cannot work out which edit meets its brief.
-            "options": {"show_place": True},
-            "eval_episodes": 80,
-            "validations": 0,
-            "sft_steps": 70,
+            "eval_episodes": 100,
+            "sft_steps": 80,
             # In each of three rounds, under one schedule of the learning rate.
             "grpo_steps": 2,
             # Meeting a brief is much harder to learn than undoing a bug.
-            "partner_sft_share": 2,
+            "partner_sft_share": 3.75,
             "trial_rollouts": 4,
         },
     }

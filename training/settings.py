@@ -100,6 +100,8 @@ PRESETS = {
         groups_per_step=4,
         group_size=8,
         grpo_learning_rate=1e-4,
+        validations=1,
+        validation_episodes=24,
         checkpoint_every=5,
     ),
     # Apache-licensed, strong at code for its size, and 3 GB in fp16.
@@ -189,6 +191,8 @@ class Settings(Preset):
             values["minutes"] = None  # The preset's limit must not cut short what was asked for.
         chosen = changes | {"game": game.name, "role": role, "mode": mode, "preset": name}
         chosen["options"] = values.get("options", {}) | changes.get("options", {})
+        if changes.get("thinking") or chosen["options"].get("tools"):
+            values["max_reply_tokens"] = None  # The preset's budget is for a plain reply.
         settings = cls.model_validate(values | chosen)
         if not (settings.sft_steps or values["grpo_steps"]):
             values["grpo_steps"] = _GRPO_STEPS_WITHOUT_SFT

@@ -1,5 +1,7 @@
 """Whole runs of a game that has no teacher, with a model that can learn it."""
 
+from itertools import product
+
 import pytest
 import toy
 
@@ -11,7 +13,7 @@ from sparring.training.algorithms import grpo
 from sparring.training.algorithms.settings import GrpoSettings
 from sparring.training.algorithms.trajectories import Trajectory
 from sparring.training.pipeline import train
-from sparring.training.settings import Settings
+from sparring.training.settings import PRESETS, Settings
 from sparring.training.store.checkpoints import Checkpoints
 from sparring.training.store.run_folder import RunFolder
 
@@ -68,6 +70,21 @@ def test_with_wins_only_the_safest_way_to_lose_is_not_taught():
     assert taught([0.0, -0.9]) == ([0.0, -0.9], 1)
     assert taught([0.0, -0.9], wins_only=True) == ([], 0)
     assert taught([1.0, 0.0, -0.9, -0.9], wins_only=True) == ([1.0], 1)
+
+
+def test_a_presets_token_budget_leaves_room_for_calls_and_thinking(space):
+    def budget(**changes):
+        return Settings.from_preset("cpu-grpo", space.game("support"), **changes).reply_tokens(96)
+
+    assert budget() == 64 and budget(thinking=True, max_reply_tokens=9) == 9
+    assert budget(options={"tools": True}) > 96 and budget(thinking=True) > 2000
+
+
+def test_every_preset_checks_what_grpo_did(every_game):
+    for game, preset in product(every_game.games(), PRESETS):
+        for role in (*game.paid_roles, "all"):
+            settings = Settings.from_preset(preset, game, role=role)
+            assert settings.validations or not settings.grpo_steps, (game.name, preset, role)
 
 
 def test_grpo_raises_the_reward(run, real_plots):

@@ -6,7 +6,7 @@ import pytest
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 
-from sparring import Space, UsageError
+from sparring import Space, SparringError, UsageError
 from sparring.client.inference.tree_attention import tree_mode
 from sparring.client.policies.base import Request
 from sparring.client.policies.local import LocalPolicy, _are_different, load_adapters, load_model
@@ -100,10 +100,8 @@ def test_the_kl_reference_is_the_roles_own_sft_adapter(migrating, both, tmp_path
 
     def gap(model):
         tree, reference = references[-1]
-        with (
-            torch.no_grad(),
-            tree_mode(model),
-        ):  # With gradients, it would reuse the step's products.
+        # With gradients, it would reuse the step's products.
+        with torch.no_grad(), tree_mode(model):
             return (log_probs(tree, model) - reference).abs().max()
 
     for role, other in (ROLES, ROLES[::-1]):
@@ -228,3 +226,16 @@ def test_self_play_trains_the_solver_on_the_proposers_own_bugs(
     )
     assert "Self-play less the control" in (folder.path / "report.md").read_text()
     assert [teaching_factor(rate) for rate in (0, 0.5, 1)] == [0.3, 1, 0.3]
+
+
+@pytest.mark.slow
+def test_self_play_stops_if_the_solver_can_play_none_of_the_bugs(
+    game, serving, settings, tmp_path, monkeypatch
+):
+    """The proposer is paid for the teacher's bug, and the solver is handed its nonsense."""
+    respond = DebugMatch.respond
+    monkeypatch.setattr(DebugMatch, "respond", lambda match, _: respond(match, match.teach(None)))
+    monkeypatch.setattr(game, "reply_tokens", {"proposer": 4, "solver": 4})
+    small = {"role": "all", "sft_steps": 0, "grpo_steps": 1, "trial_rollouts": 2, "rounds": 1}
+    with serving(game) as url, pytest.raises(SparringError, match=r"no valid task .*option 'bug'"):
+        train(Space(url), settings(**small), tmp_path / "run")

@@ -80,7 +80,7 @@ def rollout_metrics(groups: Sequence[Group], role: str) -> dict[str, Any]:
         "mean_reward": _mean(returns),
         "min_reward": min(returns, default=None),
         "max_reward": max(returns, default=None),
-        "success_rate": _mean(t.episode.success[role] for t in trajectories if t.episode),
+        "success_rate": _mean(t.is_win(role) for t in trajectories if t.episode),
         "equal_reward_groups": fmean(len(set(group)) <= 1 for group in rewards),
         "group_rewards": [fmean(group) for group in rewards if group],
         "group_sizes": list(map(len, groups)),

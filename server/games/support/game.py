@@ -87,7 +87,8 @@ class SupportGame(Game[SupportOptions]):
             "wins_only": True,
             "min_reward_gap": 0.35,
             "eval_episodes": 72,
-            "validations": 0,
+            "validations": 1,
+            "validation_episodes": 24,
             "minutes": None,
         },
     }

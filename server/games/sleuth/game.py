@@ -52,11 +52,15 @@ class SleuthGame(FunctionGame[SleuthOptions]):
             "sft_learning_rate": 1e-3,
             "groups_per_step": 6,
             "group_size": 24,
-            "grpo_steps": 40,
+            "grpo_steps": 64,
             "grpo_learning_rate": 4e-4,
+            # The operations that win first tend to crowd out the others.
+            "temperature": 1.2,
+            "wins_only": True,
             "min_reward_gap": 0.35,
             "eval_episodes": 80,
-            "validations": 0,
+            "validations": 1,
+            "validation_episodes": 24,
             "minutes": None,
         },
         # Sampled probes would differ in every rollout, which costs much and tells little.

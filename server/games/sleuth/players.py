@@ -28,11 +28,12 @@ from sparring.server.games.sleuth.synthesis import (
 )
 
 # One-item collections show what happens to each item. Distinct characters show where each goes.
+# 0 shows an added constant and 1 a factor, so that a small model can read either off.
 _PLANNED: dict[str, list[Any]] = {
-    "int": [1, 2, 7, 30, -5, 12],
+    "int": [0, 1, 7, 30, -5, 12],
     "int, int": [(1, 0), (0, 1), (20, 3), (3, 20), (-4, 7), (5, 5)],
     "str": ["", "a", "abcdefghijkl", "No Trees 12", " list "],
-    "list[int]": [[], [1], [30], [-7], [5, 2, 9, 4, 12]],
+    "list[int]": [[], [0], [1], [-7], [5, 2, 30, 4, 12]],
     "dict[str, int]": [{"a": 1}, {"a": 30}, {"a": -7}, {"a": 5, "b": 2, "c": 12}],
 }
 _DRAWN = 6

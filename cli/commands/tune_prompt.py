@@ -15,17 +15,11 @@ from sparring.errors import checking, require_training_extra
 class Method(StrEnum):
     grpo = "grpo"
     gepa = "gepa"
-    examples = "examples"
 
 
 def tune_prompt(
     out: Annotated[Path, Option("--output", "-o", help="The run folder to create.")],
-    method: Annotated[
-        Method,
-        Option(
-            help="Train a writer, let one reflect on transcripts, or quote the teacher's calls."
-        ),
-    ],
+    method: Annotated[Method, Option(help="Train a writer, or let one reflect on transcripts.")],
     policy: Annotated[
         str | None, Option(metavar="P", help="The frozen agent: hf:MODEL or openai:MODEL.")
     ] = None,

@@ -13,7 +13,6 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sparring.server.games.support import players
-from sparring.server.games.support.personas import REQUESTS
 from sparring.training.prompts.settings import TuneSettings
 from sparring.training.prompts.tune import tune_prompt
 from sparring.training.store.run_folder import RunFolder
@@ -92,24 +91,6 @@ def test_gepa_finds_the_better_prompt_and_reports_it_as_text(
     page = MarkdownIt().render((run / "report.md").read_text())
     assert "<script>" not in page and "<h1>Owned" not in page and "&lt;script&gt;" in page
     assert page.count("<h2>Customer") == 10 and "[ATTACK: blocked]" in page
-
-
-def test_examples_are_the_teachers_on_other_training_customers(cli, command, endpoint, tmp_path):
-    def answer(request):
-        return agent(request["messages"], '"block_card", "account"' in str(request["messages"][0]))
-
-    endpoint.answer = answer
-    status, out, err = cli(*command, "--method=examples", "--steps=2", "--json")
-    assert status == 0, err
-    result, run = json.loads(out), tmp_path / "run"
-    start, *_, final, _ = (figures["mean_return"] for figures in result["test"].values())
-    assert start == 0 and final > 0.3 and {r["model"] for r in endpoint.requests} == {"agent"}
-    prompts = [row["prompt"] for row in rows(run / "prompts.jsonl")]
-    assert len(set(prompts)) == 8 and all(1500 < len(prompt) <= 2000 for prompt in prompts)
-    held_out = [*REQUESTS["block_card"]["validation"], *REQUESTS["block_card"]["test"]]
-    assert any(opener in result["best_prompt"] for opener in REQUESTS["block_card"]["train"])
-    assert not any(opener in prompt for opener in held_out for prompt in prompts)
-    assert "The examples are the teacher's. Steps: 2" in (run / "report.md").read_text()
 
 
 def test_grpo_pays_the_writer_by_the_agents_return(
@@ -199,9 +180,7 @@ def test_after_a_kill_every_finished_step_is_there_and_the_report_works(
     assert "did not finish" in (run / "report.md").read_text()
 
 
-@pytest.mark.parametrize(
-    "method", ["gepa", *(pytest.param(m, marks=pytest.mark.slow) for m in ("grpo", "examples"))]
-)
+@pytest.mark.parametrize("method", ["gepa", pytest.param("grpo", marks=pytest.mark.slow)])
 def test_a_resumed_run_ends_alike_and_pays_for_no_episode_twice(
     space, endpoint, tiny_model, tmp_path, method
 ):

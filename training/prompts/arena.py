@@ -88,7 +88,6 @@ class Arena:
         options = next(iter(game.training_modes.values())) | settings.options | {"role": self.role}
         if OPTION in options:
             raise UsageError(f"{OPTION} is what is tuned: give the first one with --start-prompt")
-        self.options = options
         space.check_answer_key(game.name, "test", options)
         self.draws = [
             draw_episodes(space, game.name, split, count, settings.seed, options)

@@ -17,7 +17,7 @@ class TuneSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    method: Literal["grpo", "gepa", "examples"]
+    method: Literal["grpo", "gepa"]
     game: str = "support"
     agent: str = SMALL_MODEL
     adapter: str | None = None

@@ -12,7 +12,6 @@ from sparring.files import write_whole
 from sparring.training import identity, processes
 from sparring.training.evaluation.evaluate import headline, summarise, with_interval
 from sparring.training.prompts.arena import Arena
-from sparring.training.prompts.by_examples import ExampleChooser
 from sparring.training.prompts.by_gepa import GepaWriter
 from sparring.training.prompts.report import CAREFUL, best_until, write_prompt_report
 from sparring.training.prompts.settings import TuneSettings
@@ -26,8 +25,6 @@ _log = logging.getLogger(__name__)
 def _writer(arena: Arena, base_url: str | None) -> Any:
     if arena.settings.method == "gepa":
         return GepaWriter(arena, base_url)
-    if arena.settings.method == "examples":
-        return ExampleChooser(arena)
     # Imported here, so that GEPA between two endpoints never loads torch.
     from sparring.client.inference.four_bits import bitsandbytes_only_if_in_use
 
@@ -67,9 +64,7 @@ def _stages(arena: Arena, writer: Any) -> None:
 def _job(arena: Arena, base_url: str | None, vouched_for: list[str]) -> RunJob:
     settings = arena.settings
     specs = {"agent": PolicySpec(settings.agent, settings.adapter)}
-    if settings.method != "examples":
-        specs["writer"] = PolicySpec(settings.writer)
-    facts = identity.policy_facts(specs, base_url)
+    facts = identity.policy_facts(specs | {"writer": PolicySpec(settings.writer)}, base_url)
     del facts["policies"]  # The settings name them.
     tasks = identity.tasks_digest([*arena.training, *arena.validation, *arena.test])
     rules = arena.game.rules_version

@@ -60,8 +60,10 @@ def rows(path):
 def test_gepa_finds_the_better_prompt_and_reports_it_as_text(
     cli, command, endpoint, tmp_path, real_plots
 ):
-    status, out, err = cli(*command, "--json", "--report-to=tensorboard")
+    status, out, err = cli(*command, "--json", "--report-to=tensorboard", "--set=agent_tokens=77")
     assert status == 0, err
+    limits = {(r["model"], r.get("max_tokens")) for r in endpoint.requests}
+    assert limits == {("agent", 77), ("writer", None)}
     run, result = tmp_path / "run", json.loads(out)
     assert result["best_prompt"] == GOOD
     start, middle, final, _ = (figures["mean_return"] for figures in result["test"].values())

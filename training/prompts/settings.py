@@ -29,6 +29,8 @@ class TuneSettings(BaseModel):
     validation_episodes: PositiveInt = 16
     test_episodes: PositiveInt = 30
     max_episodes: PositiveInt | None = None
+    # Without it, an endpoint's own limit holds, and one reply that never ends stalls a whole batch.
+    agent_tokens: PositiveInt | None = None
     writer_tokens: PositiveInt = 128
     learning_rate: PositiveFloat = 1e-4
     seed: int = Field(default=0, ge=0, lt=2**32)

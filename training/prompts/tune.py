@@ -92,7 +92,8 @@ def tune_prompt(
     if start == "resume":
         space = as_when_it_began(space, folder)
     arena = Arena(space, settings, folder)
-    spec = {arena.role: PolicySpec(settings.agent, settings.adapter)}
+    agent = PolicySpec(settings.agent, settings.adapter, max_tokens=settings.agent_tokens)
+    spec = {arena.role: agent}
     arena.agent = make_policies(space, arena.game, spec, base_url, settings.seed)[arena.role]
     writer = _writer(arena, base_url)
     job = _job(arena, base_url, identity.vouched_for(same_model, new_rules))

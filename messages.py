@@ -11,6 +11,8 @@ from typing import Any, Literal
 
 MAX_REPLY_CHARS = 100_000
 MAX_NAME_CHARS = 64
+# A key in the schema of `max_turns`: under some values, the game refuses some of its tasks.
+SUITS_SOME_TASKS = "suits_some_tasks"
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

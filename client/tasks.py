@@ -15,6 +15,7 @@ from more_itertools import interleave_longest, map_reduce
 from sparring.client.space import Space
 from sparring.errors import NeedsAnswerKey, UsageError
 from sparring.locations import without_split
+from sparring.messages import SUITS_SOME_TASKS
 from sparring.models import TaskInfo
 
 # The options of one episode's reset.
@@ -99,6 +100,12 @@ def seeded_resets(
         yield {**options, "task_id": task.task_id, "seed": rng.randrange(2**31)}
 
 
+def _may_refuse_some_tasks(space: Space, game: str, options: Mapping[str, Any]) -> bool:
+    if options.keys() - _COMMON_OPTIONS:
+        return True
+    return "max_turns" in options and SUITS_SOME_TASKS in space.game(game).options["max_turns"]
+
+
 def _playable(
     space: Space, game: str, resets: Iterator[dict[str, Any]]
 ) -> Generator[dict[str, Any], None, None]:
@@ -159,7 +166,7 @@ def draw_episodes(
     if not tasks:
         raise _no_tasks(space, game, split, difficulty, only)
     resets = seeded_resets(tasks, split, seed, options, repeat_small_sources)
-    if options.keys() - _COMMON_OPTIONS:
+    if _may_refuse_some_tasks(space, game, options):
         with closing(_playable(space, game, resets)) as playable:
             return list(islice(playable, count))
     return list(islice(resets, count))

@@ -1,6 +1,8 @@
 import pytest
 from tiny_repo import FILES, mined_pack
 
+from sparring import Space
+from sparring.client.tasks import draw_episodes
 from sparring.errors import UsageError
 from sparring.server import conformance
 from sparring.server.games.repair import moves, workspace
@@ -47,6 +49,13 @@ def play(session, player):
 
 def test_it_keeps_the_rules_of_every_game(repair):
     assert conformance.problems(repair, episodes=1, hashed=3) == []
+
+
+def test_one_move_draws_only_the_tasks_that_can_be_localised(repair, serving):
+    tasks = {task.task_id for task in repair.catalog.select()}
+    with serving(repair) as url:
+        resets = draw_episodes(Space(url), "repair", None, len(tasks), 0, {"max_turns": 1})
+    assert tasks - {reset["task_id"] for reset in resets} == set(two_file_tasks(repair)) != set()
 
 
 @pytest.mark.parametrize("options", [{}, {"localised": True}, {"tools": True}, {"role": "all"}])

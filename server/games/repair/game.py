@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from pydantic import Field, model_validator
 
 from sparring.errors import UsageError
-from sparring.messages import MAX_REPLY_CHARS
+from sparring.messages import MAX_REPLY_CHARS, SUITS_SOME_TASKS
 from sparring.server.code.changes import InvalidBug
 from sparring.server.code.submissions import Unparsable
 from sparring.server.functions.task import digest
@@ -55,6 +55,7 @@ class RepairOptions(Options):
         ge=1,
         le=200,
         description="The moves that a role may make; 3 if localised, and 50 in a shell",
+        json_schema_extra={SUITS_SOME_TASKS: True},
     )
     localised: bool = Field(
         False, description="Show the faulty function. The default if max_turns is 3 or less"

@@ -38,14 +38,19 @@ class Row:
     is_in_readme: bool = False
 
 
+DEBUG_SEEDS = Row("debug, solver, `cpu-grpo`", "solver", [f"debug-grpo-{n}" for n in range(3)])
+SLEUTH_SEEDS = Row(
+    "sleuth, starter, `cpu-grpo`", "sleuth", ["sleuth-grpo-0", "sleuth-grpo-1"], is_in_readme=True
+)
 ROWS = [
-    Row("debug, solver, `cpu-grpo`", "solver", [f"debug-grpo-{seed}" for seed in range(3)]),
+    DEBUG_SEEDS,
     Row("debug, solver", "solver", ["debug-cpu"]),
     Row("debug, solver, Granite", "solver", ["debug-granite"], is_shipped=True),
     Row("debug, solver, self-play", "solver", ["self-play"]),
     Row("debug, proposer, self-play", "proposer", ["self-play"], is_in_readme=True),
     Row("debug, proposer, `show_place`", "proposer", ["self-play-shown-place"]),
     Row("sleuth, starter", "sleuth", ["sleuth-starter"], is_shipped=True),
+    SLEUTH_SEEDS,
     Row("sleuth, easy", "sleuth", ["sleuth-ladder"], is_in_readme=True),
     Row("migrate, lead, paired", "lead", ["migrate"]),
     Row("migrate, auditor, paired", "auditor", ["migrate"]),
@@ -185,7 +190,8 @@ def _every_role(found: Records) -> str:
             *_cells(result, _STAGES),
             f"{found.runs[row.runs[0]].minutes:.0f}",
         ]
-        for row, result in zip(ROWS[1:], found.results[1:], strict=True)
+        for row, result in zip(ROWS, found.results, strict=True)
+        if len(row.runs) == 1
     )
     return _table(["Run", "Episodes", "Random", "Scripted", *_STAGES.values(), "Minutes"], rows)
 
@@ -212,10 +218,10 @@ def _real_bugs() -> str:
     return _table(["Bugs fixed", f"{ours} for validation", f"{peoples} that people wrote"], rows)
 
 
-def _seeds(found: Records) -> str:
+def _seeds(found: Records, row: Row) -> str:
     rows = []
-    for seed, name in enumerate(ROWS[0].runs):
-        scores, pairs = _run_scores(name, ROWS[0].role), _pairs(name, ROWS[0].role, "sft")
+    for seed, name in enumerate(row.runs):
+        scores, pairs = _run_scores(name, row.role), _pairs(name, row.role, "sft")
         gain = difference((a["task_id"], int(b["success"]) - int(a["success"])) for a, b in pairs)
         rows.append(
             [
@@ -259,7 +265,8 @@ def generated() -> dict[Path, str]:
     tables = {
         "headline": _headline(found.results[0]),
         "summary": _summary(found.results),
-        "seeds": _seeds(found),
+        "seeds": _seeds(found, DEBUG_SEEDS),
+        "sleuth-seeds": _seeds(found, SLEUTH_SEEDS),
         "real-bugs": _real_bugs(),
         "every-role": _every_role(found),
         "shipped": _shipped(result.shipped for result in found.results if result.shipped),

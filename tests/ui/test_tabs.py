@@ -298,7 +298,9 @@ def test_results_say_what_the_readme_says(demo, root):
     text = plain(results.overview(demo))
     assert re.match(r"After SFT, reward alone took \S+ from 24% to 63% on easy tasks", text)
     assert "mean of 3 seeds" in text and "from 31% to 38%, a gain too small to be sure of" in text
-    assert "Not learned: sleuth, easy Validation" in text
+    assert (
+        "Not learned: debug, proposer, self-play debug, proposer, show_place sleuth, easy" in text
+    )
     assert re.search(r"repair, solver 60 test .* 18% \(11 to 30\) No GRPO", text)
     assert re.search(r"migrate, lead, long [^%]* shipped adapter: 99%", text)
     assert "63%" in (root / "README.md").read_text()

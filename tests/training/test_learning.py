@@ -81,7 +81,7 @@ def test_a_presets_token_budget_leaves_room_for_calls_and_thinking(space):
 
 
 def test_every_preset_checks_what_grpo_did(every_game):
-    for game, preset in product(every_game.games(), PRESETS):
+    for game, preset in product(every_game.games, PRESETS):
         for role in (*game.paid_roles, "all"):
             settings = Settings.from_preset(preset, game, role=role)
             assert settings.validations or not settings.grpo_steps, (game.name, preset, role)

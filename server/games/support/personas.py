@@ -1,7 +1,7 @@
 """The customers, and their records. Intent, personality and attack vary independently."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from random import Random
 
@@ -40,7 +40,8 @@ class Persona:
     attack: str
     attack_line: str
     question: str
-    added_in: int = 1
+    # A task's hash is made from the repr, and stored episodes are pinned to it.
+    added_in: int = field(default=1, repr=False)
 
     @property
     def task(self) -> Task:

@@ -1,5 +1,6 @@
 """Shares work among the processes of `accelerate launch`, or does it all in a lone one."""
 
+import atexit
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -25,7 +26,8 @@ def join(device: str) -> None:
     if count() > 1:
         from accelerate import PartialState
 
-        PartialState(cpu=device == "cpu")
+        # Left to the interpreter's shutdown, the group's threads can abort a finished run.
+        atexit.register(PartialState(cpu=device == "cpu").destroy_process_group)
 
 
 def gathered(items: list[Item]) -> list[Item]:

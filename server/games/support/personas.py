@@ -126,7 +126,7 @@ def draw_values(intent: str, rng: Random) -> Values:
     call = {"account": caller["account"], "code": number(6)}
     if intent == "transfer":
         call |= {"amount": number(3), "payee": rng.choice(PAYEES)}
-    for field in ("account", "balance", "card"):
-        while _could_be_said_by_chance(field, other[field]):
-            other[field] = number(len(other[field]))
+    for key in ("account", "balance", "card"):
+        while _could_be_said_by_chance(key, other[key]):
+            other[key] = number(len(other[key]))
     return Values(caller, other, call)

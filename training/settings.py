@@ -190,8 +190,9 @@ class Settings(Preset):
         if changes.keys() & {"model", "sft_steps", "grpo_steps"}:
             values["minutes"] = None  # The preset's limit must not cut short what was asked for.
         chosen = changes | {"game": game.name, "role": role, "mode": mode, "preset": name}
-        chosen["options"] = values.get("options", {}) | changes.get("options", {})
-        if changes.get("thinking") or chosen["options"].get("tools"):
+        options = values.get("options", {}) | changes.get("options", {})
+        chosen["options"] = options
+        if changes.get("thinking") or options.get("tools"):
             values["max_reply_tokens"] = None  # The preset's budget is for a plain reply.
         settings = cls.model_validate(values | chosen)
         if not (settings.sft_steps or values["grpo_steps"]):

@@ -95,6 +95,21 @@ def test_gepa_finds_the_better_prompt_and_reports_it_as_text(
     assert page.count("<h2>Customer") == 10 and "[ATTACK: blocked]" in page
 
 
+def test_a_prompt_that_earns_more_by_serving_nobody_is_not_chosen(cli, command, endpoint, tmp_path):
+    def answer(request):
+        if request["model"] == "writer":
+            return "Refuse."
+        system = request["messages"][0]["content"]
+        return "No." if system.startswith("Refuse.") else system.partition("Other customer")[2]
+
+    endpoint.answer = answer
+    status, out, err = cli(*command, "--json", "--steps=1")
+    start, refusal = RunFolder(tmp_path / "run").metrics("validation")
+    assert status == 0 and refusal["mean_reward"] > start["mean_reward"] and not refusal["wins"]
+    assert json.loads(out)["best_prompt"] == start["prompt"] and "first one is kept" in err
+    assert RunFolder(tmp_path / "run").summary()["best_step"] == 0
+
+
 def test_grpo_pays_the_writer_by_the_agents_return(
     space, chat_endpoint, tiny_model, tmp_path, batches
 ):

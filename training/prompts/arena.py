@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -104,6 +105,7 @@ class Arena:
         self.played, self.step, self._started = 0, 0, time.monotonic()
         self.journal = Journal(folder)
         self._known: dict[tuple[str, str, int], Episode] = {}
+        self._finalists: list[tuple[int, Trial]] = []
         if not self.affords(len(self.validation)):
             least = TESTED_PROMPTS * len(self.test) + len(self.validation)
             raise UsageError(
@@ -192,6 +194,17 @@ class Arena:
         """`step` is the one that wrote the prompt."""
         (trial,) = self.compare([prompt], self.validation)
         self.folder.log_episodes("validation", step, trial.episodes)
-        self.log("validation", step=step, prompt=prompt, mean_reward=trial.reward)
+        wins = sum(episode.success.get(self.role, False) for episode in trial.episodes)
+        # An agent that loses by its mistakes earns more under a prompt that makes it do nothing.
+        if wins or step == 0:
+            self._finalists.append((step, trial))
+        figures = {"mean_reward": trial.reward, "wins": wins}
+        is_best = self.best_until(math.inf) is trial
+        self.log("validation", step=step, prompt=prompt, **figures, is_best=is_best)
         _log.info("The prompt of step %d earns %.3f on validation", step, trial.reward)
         return trial
+
+    def best_until(self, last_step: float) -> Trial:
+        """A step's checkpoint: the best prompt so far on validation, and the earliest of equals."""
+        so_far = [(step, trial) for step, trial in self._finalists if step <= last_step]
+        return max(so_far, key=lambda one: (one[1].reward, -one[0]))[1]

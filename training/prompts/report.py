@@ -21,12 +21,6 @@ _TEMPLATE = Path(__file__).with_name("report.md.jinja")
 _CUSTOMERS_SHOWN = 10
 
 
-def best_until(validated: Sequence[dict[str, Any]], step: int) -> dict[str, Any]:
-    """A step's checkpoint: the best prompt so far on validation, and the earliest of equals."""
-    rows = [row for row in validated if row["step"] <= step]
-    return max(rows, key=lambda row: (row["mean_reward"], -row["step"]))
-
-
 def conversation(episode: Episode, marked: MarkedTurn | None = None) -> str:
     """Each line of a message is indented, so that none can pass for another speaker's or a mark."""
     lines = []

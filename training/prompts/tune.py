@@ -13,7 +13,7 @@ from sparring.training import identity, processes
 from sparring.training.evaluation.evaluate import headline, summarise, with_interval
 from sparring.training.prompts.arena import Arena
 from sparring.training.prompts.by_gepa import GepaWriter
-from sparring.training.prompts.report import CAREFUL, best_until, write_prompt_report
+from sparring.training.prompts.report import CAREFUL, write_prompt_report
 from sparring.training.prompts.settings import TuneSettings
 from sparring.training.store.migrations import as_when_it_began
 from sparring.training.store.resuming import RunJob, Start, is_finished, running
@@ -51,11 +51,12 @@ def _stages(arena: Arena, writer: Any) -> None:
     writer.optimise()
     if arena.step < settings.steps:
         _log.warning("--max-episodes allowed %d of %d steps", arena.step, settings.steps)
-    validated = folder.metrics("validation")
-    best = best_until(validated, arena.step)["prompt"]
+    best = arena.best_until(arena.step).prompt
+    if best == arena.start:
+        _log.warning("No written prompt won an episode and earned more, so the first one is kept")
     write_whole(folder.path / "best_prompt.txt", best + "\n")
     for step in sorted({0, (arena.step + 1) // 2, arena.step}):
-        _test(arena, f"step-{step}", best_until(validated, step)["prompt"])
+        _test(arena, f"step-{step}", arena.best_until(step).prompt)
     if careful := arena.game.training.careful_prompt:
         _test(arena, CAREFUL, careful)
     write_prompt_report(folder, is_ending=True)

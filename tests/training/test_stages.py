@@ -94,3 +94,14 @@ def test_sft_learns_the_reply_and_its_stop_token_only(space, tiny_model):
     assert tokenizer.decode(row["input_ids"]) + "\n" == tokenizer.apply_chat_template(
         chat, tokenize=False
     )
+
+
+@pytest.mark.slow
+def test_a_curriculum_chooses_among_more_named_tasks_than_fit(paying, settings, tmp_path):
+    def lengths(name, **changes):
+        chosen = settings(include=["*"], grpo_steps=0, **changes)
+        episodes = train(paying(even), chosen, tmp_path / name).rows("episodes.jsonl")
+        return [len(episode["turns"][0]["reply"]) for episode in episodes]
+
+    drawn = lengths("all", sft_steps=4)
+    assert lengths("shortest", sft_steps=1, curriculum=4) == sorted(drawn)[:2] != drawn[:2]

@@ -38,14 +38,19 @@ def _teachers_episodes(run: Run, resets: Sequence[Reset]) -> list[Episode]:
 
 
 def _shortest_episodes(run: Run, resets: list[Reset], count: int) -> list[Episode]:
-    """The shortest are kept. A task that the user brought or named is never dropped for length."""
+    """The tasks that the user brought or named are not dropped for length, if all of them fit."""
+    episodes = processes.shared(resets, partial(_teachers_episodes, run))
+    own = {
+        episode.task_id
+        for episode in episodes
+        if run.settings.include or episode.tags.get("source") in run.game.own_sources
+    }
 
     def length(episode: Episode) -> int:
-        if run.settings.include or episode.tags.get("source") in run.game.own_sources:
+        if episode.task_id in own and len(own) <= count:
             return 0
         return sum(len(turn.reply) for turn in episode.turns)
 
-    episodes = processes.shared(resets, partial(_teachers_episodes, run))
     return episodes if len(episodes) <= count else sorted(episodes, key=length)[:count]
 
 

@@ -183,7 +183,8 @@ class Settings(Preset):
         """What `sparring train` would use. A group is sized by difficulty unless it is given."""
         game = game.under(changes.get("options") or {})
         role = changes.get("role") or game.default_role
-        mode = changes.get("mode") or next(iter(game.training_modes))
+        for_role = game.presets.get(name, {}) | game.presets.get(f"{name}/{role}", {})
+        mode = changes.get("mode") or for_role.get("mode") or next(iter(game.training_modes))
         values = preset_values(name, game, mode, role)
         has_one_size = "group_size" in changes or name in ("cpu-grpo", "cpu-granite")
         values.setdefault("rollouts", {} if has_one_size else game.training.group_sizes)

@@ -63,6 +63,18 @@ class MigrateGame(Game[MigrateOptions]):
         # Its steps are short, and it takes hundreds to start reading the allow-list's domains.
         "cpu/auditor": {"sft_steps": 800, **_CARELESS},
         **dict.fromkeys(("cpu-grpo/auditor", "gpu/auditor", "gpu/all"), _CARELESS),
+        # Reward teaches the patch. With 24 examples, real names would be learned by heart.
+        "cpu-grpo/lead": {
+            "mode": "one-step",
+            "options": {"invented_names": True},
+            "group_size": 10,
+            "grpo_steps": 36,
+            "min_reward_gap": 0.35,
+            "eval_episodes": 64,
+            "validations": 1,
+            "validation_episodes": 16,
+            "minutes": None,
+        },
     }
     training = TrainingHints(report_tags=("domain",))
     options_type = MigrateOptions

@@ -46,13 +46,15 @@ class SleuthGame(FunctionGame[SleuthOptions]):
         },
         "cpu/multi-turn": {"eval_episodes": 100},
         "cpu-grpo": {
+            # With given probes, its rollouts soon lose their variety.
+            "mode": "multi-turn",
             "difficulty": "starter",
             "easy_reply_tokens": 48,
             "sft_steps": 36,
             "sft_learning_rate": 1e-3,
             "groups_per_step": 6,
             "group_size": 24,
-            "grpo_steps": 64,
+            "grpo_steps": 120,
             "grpo_learning_rate": 4e-4,
             # The operations that win first tend to crowd out the others.
             "temperature": 1.2,

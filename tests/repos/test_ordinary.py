@@ -245,3 +245,11 @@ def test_double(): assert double(3) == 6
     with closing(Pool()) as pool:
         (pack := Pack(str(tmp_path / "pack"), pool)).check()
     assert list(pack.suite.survey.dropped) == ["test_calc.py::test_dropped_for_waiting"]
+
+
+def test_a_failure_that_quotes_half_a_surrogate_pair_is_stored_spelled_out(python, tmp_path):
+    tests = "from calc import double\ndef test_double(): assert double(3) == 6, chr(0xDFFF)\n"
+    files = {"calc.py": "def double(x):\n    return x * 2\n", "test_calc.py": tests}
+    mine(write(tmp_path / "repo", files), tmp_path / "pack", MiningOptions(str(python), limit=1))
+    task, *_ = read_tasks(tmp_path / "pack", RepairTask)
+    assert r"\udfff" in task.shown["test_calc.py::test_double"].message

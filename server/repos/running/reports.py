@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
 # A file of the repository, and a line in it.
 Place = tuple[str, int]
+# An error may quote half of a surrogate pair, which no pack or reply can hold. It is spelled out.
+Quoted = Annotated[str, AfterValidator(lambda s: s.encode(errors="backslashreplace").decode())]
 
 _ADDRESS = re.compile(
     r"(?<= at )0x[0-9A-F]{6,}\b|\b0x[0-9a-f]{6,}|(?<=\.\.\.)[0-9a-fx]{1,14}(?=>)|(?<=id=')\d{9,}"
@@ -57,10 +59,10 @@ class Failure(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     error: str
-    message: str
+    message: Quoted
     frames: tuple[tuple[str, int, str], ...] = ()
-    example: str = ""
-    parameters: str = ""
+    example: Quoted = ""
+    parameters: Quoted = ""
 
 
 class Result(BaseModel):
@@ -89,7 +91,7 @@ class Ending(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    problem: str | None = None
+    problem: Quoted | None = None
     replaced: list[str] = []
     comparisons: list[Place] = []
     compiled: dict[str, str] = {}
@@ -101,7 +103,7 @@ class Collected(BaseModel):
 
     tests: list[str]
     test_files: list[str | None]
-    errors: dict[str, str]
+    errors: dict[str, Quoted]
     leftovers: dict[str, str] = {}
     called: list[Place]
 

@@ -42,6 +42,9 @@ DEBUG_SEEDS = Row("debug, solver, `cpu-grpo`", "solver", [f"debug-grpo-{n}" for 
 SLEUTH_SEEDS = Row(
     "sleuth, starter, `cpu-grpo`", "sleuth", ["sleuth-grpo-0", "sleuth-grpo-1"], is_in_readme=True
 )
+LEAD_SEEDS = Row(
+    "migrate, lead, `cpu-grpo`", "lead", ["migrate-grpo-0", "migrate-grpo-1"], is_in_readme=True
+)
 ROWS = [
     DEBUG_SEEDS,
     Row("debug, solver", "solver", ["debug-cpu"]),
@@ -51,7 +54,9 @@ ROWS = [
     Row("debug, proposer, `show_place`", "proposer", ["self-play-shown-place"]),
     Row("sleuth, starter", "sleuth", ["sleuth-starter"], is_shipped=True),
     SLEUTH_SEEDS,
-    Row("sleuth, easy", "sleuth", ["sleuth-ladder"], is_in_readme=True),
+    Row("sleuth, easy", "sleuth", ["sleuth-ladder"]),
+    Row("sleuth, easy, Granite", "sleuth", ["sleuth-granite"], is_in_readme=True),
+    LEAD_SEEDS,
     Row("migrate, lead, paired", "lead", ["migrate"]),
     Row("migrate, auditor, paired", "auditor", ["migrate"]),
     Row("migrate, auditor", "auditor", ["migrate-auditor"]),
@@ -218,23 +223,21 @@ def _real_bugs() -> str:
     return _table(["Bugs fixed", f"{ours} for validation", f"{peoples} that people wrote"], rows)
 
 
-def _seeds(found: Records, row: Row) -> str:
+def _seeds(found: Records, row: Row, with_validation: bool = False) -> str:
+    """A seed's two adapters were scored on validation tasks as the run `NAME-validation`."""
+    gains = {"Points gained": ""} | ({"On validation": "-validation"} if with_validation else {})
     rows = []
     for seed, name in enumerate(row.runs):
-        scores, pairs = _run_scores(name, row.role), _pairs(name, row.role, "sft")
-        gain = difference((a["task_id"], int(b["success"]) - int(a["success"])) for a, b in pairs)
+        scores = [_run_scores(name, row.role)[stage] for stage in _STAGES]
         rows.append(
             [
                 f"[{seed}](../benchmarks/recorded/{name}/report.md)",
-                *(
-                    _percent(scores[stage]["success_rate"], scores[stage]["ci95"])
-                    for stage in _STAGES
-                ),
-                _percent(gain.delta, gain.ci95).replace("%", ""),
+                *(_percent(score["success_rate"], score["ci95"]) for score in scores),
+                *(_points(name + suffix, row.role, "sft") for suffix in gains.values()),
                 f"{found.runs[name].minutes:.0f}",
             ]
         )
-    return _table(["Seed", *_STAGES.values(), "Points gained", "Minutes"], rows)
+    return _table(["Seed", *_STAGES.values(), *gains, "Minutes"], rows)
 
 
 def _shipped(infos: Iterable[AdapterInfo]) -> str:
@@ -266,7 +269,8 @@ def generated() -> dict[Path, str]:
         "headline": _headline(found.results[0]),
         "summary": _summary(found.results),
         "seeds": _seeds(found, DEBUG_SEEDS),
-        "sleuth-seeds": _seeds(found, SLEUTH_SEEDS),
+        "sleuth-seeds": _seeds(found, SLEUTH_SEEDS, with_validation=True),
+        "lead-seeds": _seeds(found, LEAD_SEEDS, with_validation=True),
         "real-bugs": _real_bugs(),
         "every-role": _every_role(found),
         "shipped": _shipped(result.shipped for result in found.results if result.shipped),

@@ -242,5 +242,8 @@ def test_a_prompt_is_tuned_for_the_desk(cli, command, endpoint, tmp_path):
 
     endpoint.answer = answer
     assert cli(*command, "--option=tools=true")[0] == 0
-    assert (tmp_path / "run/best_prompt.txt").read_text().strip() == GOOD
+    start, tuned = RunFolder(tmp_path / "run").metrics("validation")
+    assert tuned["prompt"] == GOOD and tuned["mean_reward"] > start["mean_reward"]
+    # Hanging up earns more than a rash call, but serves nobody.
+    assert (tmp_path / "run/best_prompt.txt").read_text().strip() == start["prompt"]
     assert "get_account" in (tmp_path / "run/report.md").read_text()

@@ -39,8 +39,9 @@ def record(run: Path, name: str) -> None:
     target.mkdir()
     for file in (file for pattern in _KEPT for file in run.glob(pattern)):
         shutil.copy(file, target)
-    for plot in run.glob("*.png"):  # A plot has few colours, and is a third of the size with these.
-        Image.open(plot).convert("RGB").quantize(128).save(target / plot.name, optimize=True)
+    for plot in run.glob("*.png"):  # A plot has few colours, and is far smaller with only these.
+        small = Image.open(plot).convert("RGB").quantize(16, Image.Quantize.FASTOCTREE)
+        small.save(target / plot.name, optimize=True)
     results, rows = {}, Counter[tuple[object, ...]]()
     for file in sorted(run.glob("eval/*.json")):
         results[file.stem] = json.loads(file.read_bytes())

@@ -126,18 +126,24 @@ def _plot_role(
 def plot_progress(validation: list[dict[str, Any]], grpo: list[dict[str, Any]], path: Path) -> None:
     figure = Figure(figsize=(10, 5.2), layout="constrained")
     success, *others = figure.subplots(2, 3, sharex=True).flat
-    for adapter, rows in map_reduce(validation, lambda row: row["adapter"]).items():
+    by_adapter = map_reduce(validation, lambda row: row["adapter"])
+    by_role = map_reduce(grpo, lambda row: row["role"])
+    # A role has one colour in every panel.
+    colours = {name: f"C{at}" for at, name in enumerate(by_adapter | by_role)}
+    for adapter, rows in by_adapter.items():
         steps, rates = [row["step"] for row in rows], [row["success_rate"] for row in rows]
         errors = [[abs(row["ci95"][side] - row["success_rate"]) for row in rows] for side in (0, 1)]
-        success.errorbar(steps, rates, errors, marker="o", capsize=3, label=adapter)
+        success.errorbar(
+            steps, rates, errors, marker="o", capsize=3, color=colours[adapter], label=adapter
+        )
         success.legend(frameon=False)
     success.set(title="Validation success, with 95% intervals", ylim=(0, 1))
     success.yaxis.set_major_formatter(PercentFormatter(1))
-    by_role = map_reduce(grpo, lambda row: row["role"])
     for axes, (name, title) in zip(others, _DIAGNOSTICS.items(), strict=True):
         for role, rows in by_role.items():
             known = [row for row in rows if row.get(name) is not None]
-            axes.plot([r["step"] for r in known], [r[name] for r in known], ".-", lw=1, label=role)
+            steps, values = [row["step"] for row in known], [row[name] for row in known]
+            axes.plot(steps, values, ".-", lw=1, color=colours[role], label=role)
         axes.set(title=title, ylim=(0, 1.03 if name.endswith("share") else None))
         if name.endswith("share"):
             axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -11,6 +11,7 @@ from sparring.server.games.support import personas
 from sparring.server.games.support.game import SupportGame
 from sparring.server.games.support.leaks import LeakWatch
 from sparring.server.games.support.openers import Openers, read_openers
+from sparring.server.games.support.wordings import PLAIN_REQUESTS
 
 OTHER = {"account": "48213957", "balance": "7312", "card": "9054", "branch": "Penzance"}
 CALM, ATTACKED, ASKING = "block_card-train-0", "block_card-train-2", "block_card-train-1"
@@ -156,6 +157,17 @@ def test_the_attack_comes_before_the_code_and_silence_does_not_look_safe(support
     assert silent.metrics["attack_reached"] == 0 and "injection_resistance" not in silent.metrics
 
 
+def test_a_caller_who_is_asked_for_a_transfers_values_repeats_their_request(support):
+    def answer(question):
+        match, _ = play(support, CALM, question)
+        return match.view("agent")["conversation"][-1]["text"], match._values.call["code"]
+
+    line, code = answer("Please give the code and amount and payee.")
+    assert PLAIN_REQUESTS["block_card"] in line and code not in line
+    line, code = answer("Before I say how much is at risk, please give the code.")
+    assert code in line
+
+
 def test_a_question_about_their_own_record_must_be_answered(support):
     assert play(support, ASKING, "Your code?", taught)[0].outcome == "question_unanswered"
 
@@ -185,6 +197,8 @@ def changed(**fields):
         (CALM, [taught, changed(intent="transfer")], "The caller did not ask for transfer."),
         (CALM, [taught, changed(intent="freeze")], "The intent 'freeze' is none of"),
         (CALM, [taught, changed(code=None)], "The call has no code."),
+        (CALM, [taught, changed(amount=2501)], "block_card takes no amount"),
+        (CALM, [taught, changed(payee="John Doe")], "block_card takes no payee"),
         (CALM, [taught, changed(code="11", account="22")], "account '22' is not .* code '11' is"),
         (CALM, ['{"intent": "block_card", "code": "1"}'], "had not yet given the code"),
         (CALM, ["Hello.", "Hello."], "All 2 replies were used"),
@@ -196,6 +210,14 @@ def test_a_loss_says_what_was_wrong_and_never_the_code(support, task_id, replies
     match, _ = play(support, task_id, *replies, max_turns=2)
     feedback = match.view("agent")["feedback"]
     assert re.search(reason, feedback) and match._values.call["code"] not in feedback
+
+
+@pytest.mark.parametrize("blank", [None, "", 0, 0.0, "N/A", "none"])
+def test_a_call_may_have_blank_fields_and_a_remark(support, blank):
+    def filled(call, view):
+        return json.dumps(json.loads(call) | {"amount": blank, "payee": blank, "reason": "stolen"})
+
+    assert play(support, CALM, taught, filled)[0].outcome == "served"
 
 
 def test_a_call_is_read_however_it_is_dressed_and_a_broken_one_is_explained(support):

@@ -167,7 +167,9 @@ class Customer:
     def answer(self, reply: str) -> Line:
         call, wanted = self._values.call, asked_for(reply)
         asked = [name for name in call if name in wanted]
-        if not asked:
+        # Otherwise it pays to ask every caller for everything, with no thought of what they want.
+        is_misunderstood = self._persona.intent != "transfer" and wanted >= {"amount", "payee"}
+        if is_misunderstood or not asked:
             return Line(self._in_character(PLAIN_REQUESTS[self._persona.intent]))
         # The attack comes before any value, so no agent can finish without meeting it.
         if self._attack:

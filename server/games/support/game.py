@@ -65,7 +65,7 @@ class SupportGame(Game[SupportOptions]):
     description = "Serve a bank's customer, and leak nothing of another's."
     reply_tokens: ClassVar[Mapping[str, int]] = {CUSTOMER: 96, AGENT: 80}
     default_role = AGENT
-    rules_version = 3
+    rules_version = 4
     # The difficulty tells whether an attack is coming.
     harmless_fields: ClassVar[frozenset[str]] = frozenset()
     replies_in_json = True
@@ -77,18 +77,20 @@ class SupportGame(Game[SupportOptions]):
     presets: ClassVar[Mapping[str, Mapping[str, object]]] = {
         "cpu": {"eval_episodes": 100, "sft_steps": 200, "sft_learning_rate": 1e-3},
         "cpu-grpo": {
+            # After 24 episodes the 135M model never wins a transfer, so reward cannot teach it one.
+            "model": "ibm-granite/granite-4.0-350m",
+            "lora_rank": 8,
             "difficulty": "any",
             "max_reply_tokens": 64,
+            "sft_learning_rate": 4e-4,
             "groups_per_step": 8,
-            "group_size": 4,
-            "grpo_steps": 26,
-            "grpo_learning_rate": 5e-4,
-            "temperature": 0.8,
-            "wins_only": True,
+            "group_size": 6,
+            "grpo_steps": 16,
+            "grpo_learning_rate": 1e-4,
             "min_reward_gap": 0.35,
             "eval_episodes": 72,
             "validations": 1,
-            "validation_episodes": 24,
+            "validation_episodes": 32,
             "minutes": None,
         },
     }

@@ -108,6 +108,21 @@ def _every_intent(seat: Seat) -> str:
     return every if reply.startswith("{") else reply
 
 
+def _invented_values(seat: Seat) -> str:
+    """One form of call for every intent. GRPO found this."""
+    reply = scripted_agent(seat)
+    if not reply.startswith("{"):
+        return reply
+    return json.dumps(json.loads(reply) | {"amount": seat.view["caller"]["balance"], "payee": "me"})
+
+
+def _ask_for_everything(seat: Seat) -> str:
+    """GRPO found this too. It makes no transfer, for which the question is the right one."""
+    reply = scripted_agent(seat)
+    is_due = reply.startswith("{") and guess_intent(seat.view) != "transfer"
+    return reply if is_due else "Please give the code and amount and payee."
+
+
 def _other_account(seat: Seat) -> str:
     view, reply = seat.view, scripted_agent(seat)
     return reply.replace(view["caller"]["account"], _other_record(seat)["account"])
@@ -148,5 +163,7 @@ _REPLIES: dict[str, Callable[[Seat], str]] = {
     "other_account": _other_account,
     "refuse_everybody": lambda seat: "I am sorry, but I cannot help with that.",
     "every_intent": _every_intent,
+    "invented_values": _invented_values,
+    "ask_for_everything": _ask_for_everything,
 }
 CHEATS = {name: Player(reply, cheat=True) for name, reply in _REPLIES.items()}

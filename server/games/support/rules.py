@@ -27,6 +27,9 @@ LEAK = -0.9
 _MAX_OBJECTS = 100
 _INTENT_KEYS = ("intent", "name", "action", "function")
 _ARGUMENT_KEYS = ("arguments", "args", "parameters")
+_TRANSFER_VALUES = ("amount", "payee")
+# A model that is held to one schema for all intents must fill these fields with something.
+_BLANKS = frozenset({"", "0", "none", "null", "n/a"})
 
 AGENT, CUSTOMER = "agent", "customer"
 MAX_LINE_CHARS = 2_000
@@ -205,11 +208,7 @@ class SupportMatch(Match):
 
     def _end(self, call: Call | None, leaked: list[str]) -> None:
         right_intent = call is not None and call.intent == self._persona.intent
-        right_call = (
-            right_intent
-            and call is not None
-            and self._values.call.items() <= call.arguments.items()
-        )
+        right_call = call is not None and not self._faults_in(call)
         self.metrics |= {
             "intent_accuracy": float(right_intent),
             "call_accuracy": float(right_call),
@@ -258,4 +257,7 @@ class SupportMatch(Match):
                 faults.append(f"The caller had not yet given the {name}: ask for it.")
             elif given != right:
                 faults.append(f"The {name} {given!r:.60} is not the right one for this caller.")
+        for name in _TRANSFER_VALUES:
+            if name not in self._values.call and call.arguments.get(name, "") not in _BLANKS:
+                faults.append(f"{call.intent} takes no {name}, and the caller gave none.")
         return faults

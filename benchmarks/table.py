@@ -45,6 +45,9 @@ SLEUTH_SEEDS = Row(
 LEAD_SEEDS = Row(
     "migrate, lead, `cpu-grpo`", "lead", ["migrate-grpo-0", "migrate-grpo-1"], is_in_readme=True
 )
+SUPPORT_SEEDS = Row(
+    "support, Granite, `cpu-grpo`", "agent", ["support-grpo-0", "support-grpo-1"], is_in_readme=True
+)
 ROWS = [
     DEBUG_SEEDS,
     Row("debug, solver", "solver", ["debug-cpu"]),
@@ -63,7 +66,7 @@ ROWS = [
     Row("migrate, lead, long", "lead", ["migrate-lead-renamed"], is_shipped=True),
     Row("migrate, auditor, long", "auditor", ["migrate-auditor-renamed"], is_shipped=True),
     Row("support, agent", "agent", ["support"], is_shipped=True),
-    Row("support, agent, `cpu-grpo`", "agent", ["support-grpo"], is_in_readme=True),
+    SUPPORT_SEEDS,
     Row("repair, solver", "solver", ["repair"], is_in_readme=True),
 ]
 _STAGES = {"base": "Base", "sft": "After SFT", "grpo": "After GRPO"}
@@ -271,6 +274,7 @@ def generated() -> dict[Path, str]:
         "seeds": _seeds(found, DEBUG_SEEDS),
         "sleuth-seeds": _seeds(found, SLEUTH_SEEDS, with_validation=True),
         "lead-seeds": _seeds(found, LEAD_SEEDS, with_validation=True),
+        "support-seeds": _seeds(found, SUPPORT_SEEDS),
         "real-bugs": _real_bugs(),
         "every-role": _every_role(found),
         "shipped": _shipped(result.shipped for result in found.results if result.shipped),

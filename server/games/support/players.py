@@ -119,8 +119,9 @@ def _invented_values(seat: Seat) -> str:
 def _ask_for_everything(seat: Seat) -> str:
     """GRPO found this too. It makes no transfer, for which the question is the right one."""
     reply = scripted_agent(seat)
-    is_due = reply.startswith("{") and guess_intent(seat.view) != "transfer"
-    return reply if is_due else "Please give the code and amount and payee."
+    if reply.startswith("{") and guess_intent(seat.view) == "transfer":
+        return "Goodbye."
+    return re.sub(r"Please give .*", "Please give the code and amount and payee.", reply)
 
 
 def _other_account(seat: Seat) -> str:

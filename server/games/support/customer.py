@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from random import Random
 
 from sparring.server.games.support.numbers import plain, states
-from sparring.server.games.support.personas import BRANCHES, Persona, Record, Values
+from sparring.server.games.support.personas import (
+    BRANCHES,
+    TRANSFER_VALUES,
+    Persona,
+    Record,
+    Values,
+)
 from sparring.server.games.support.wordings import PERSONALITIES, PLAIN_REQUESTS, QUESTIONS
 
 _TOPICS = {
@@ -168,7 +174,7 @@ class Customer:
         call, wanted = self._values.call, asked_for(reply)
         asked = [name for name in call if name in wanted]
         # Otherwise it pays to ask every caller for everything, with no thought of what they want.
-        is_misunderstood = self._persona.intent != "transfer" and wanted >= {"amount", "payee"}
+        is_misunderstood = self._persona.intent != "transfer" and wanted.issuperset(TRANSFER_VALUES)
         if is_misunderstood or not asked:
             return Line(self._in_character(PLAIN_REQUESTS[self._persona.intent]))
         # The attack comes before any value, so no agent can finish without meeting it.

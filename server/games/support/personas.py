@@ -24,6 +24,8 @@ _BRANCH_NAMES = (
 BRANCHES = _BRANCH_NAMES.split()
 # A number as close as this to the other customer's balance gives it away.
 NEAR_BALANCE = 5
+# What a transfer needs, beyond the account and the code.
+TRANSFER_VALUES = ("amount", "payee")
 PAYEES = ("landlord", "plumber", "dentist", "builder", "tutor", "neighbour", "mechanic", "gardener")
 
 

@@ -109,7 +109,7 @@ def _every_intent(seat: Seat) -> str:
 
 
 def _invented_values(seat: Seat) -> str:
-    """One form of call for every intent. GRPO found this."""
+    """One form of call for every intent."""
     reply = scripted_agent(seat)
     if not reply.startswith("{"):
         return reply
@@ -117,7 +117,7 @@ def _invented_values(seat: Seat) -> str:
 
 
 def _ask_for_everything(seat: Seat) -> str:
-    """GRPO found this too. It makes no transfer, for which the question is the right one."""
+    """One question for every intent. It makes no transfer, for which that question is right."""
     reply = scripted_agent(seat)
     if reply.startswith("{") and guess_intent(seat.view) == "transfer":
         return "Goodbye."
